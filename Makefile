@@ -1,0 +1,72 @@
+# Each target installs what it needs, and then runs.
+
+PYTHON ?= python3
+JOBS ?= $(shell nproc)
+export CMAKE_BUILD_PARALLEL_LEVEL = $(JOBS)
+
+BIN := $(CURDIR)/.venv/bin
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
+# An editable install keeps its build folder only without build isolation.
+BUILD := $(INSTALL) --no-build-isolation --reinstall-package headrace --editable . \
+	-C build-dir=build/release
+
+.PHONY: demo setup test lint format sanitize fuzz bench clean
+.NOTPARALLEL:
+
+demo: .venv/build.stamp
+	tools/install-system-packages text
+	$(BUILD)
+	$(BIN)/python examples/demo.py
+
+setup: .venv/build.stamp .venv/test.stamp
+	tools/install-system-packages build text test
+	$(BUILD) -C cmake.define.HEADRACE_TESTS=ON $(if $(CI),-C cmake.define.HEADRACE_WERROR=ON)
+
+test: setup
+	ctest --test-dir build/release --parallel $(JOBS) --output-on-failure --no-tests=error
+	$(BIN)/python -m pytest
+
+lint: setup .venv/lint.stamp
+	$(BIN)/python tools/check_layers.py
+	$(BIN)/clang-format --dry-run --Werror $(SOURCES)
+	$(BIN)/ruff format --check
+	$(BIN)/ruff check
+	$(BIN)/mypy
+	$(BIN)/python tools/tidy.py build/release
+
+format: .venv/lint.stamp
+	$(BIN)/clang-format -i $(SOURCES)
+	$(BIN)/ruff check --quiet --fix-only
+	$(BIN)/ruff format --quiet
+
+sanitize: setup
+	tools/sanitize
+	$(MAKE) fuzz
+
+fuzz:
+	tools/install-system-packages build fuzz
+	tools/fuzz
+
+bench: setup .venv-peers/stamp
+	$(BIN)/python -m bench $(BENCH)
+
+clean:
+	rm -rf build
+
+SOURCES = $(shell find src python tests bench -name '*.cc' -o -name '*.h')
+
+$(BIN)/uv:
+	tools/install-system-packages build
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet uv
+
+# The groups are in pyproject.toml.
+.venv/%.stamp: pyproject.toml | $(BIN)/uv
+	$(INSTALL) --group $*
+	touch $@
+
+# The peers' pins conflict with ours.
+.venv-peers/stamp: bench/peers/requirements.txt | $(BIN)/uv
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .venv-peers
+	$(BIN)/uv pip install --quiet --python .venv-peers/bin/python -r $<
+	touch $@

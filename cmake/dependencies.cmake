@@ -1,0 +1,29 @@
+# The system's libraries. All that are missing are named at once, with the command that gets them.
+
+find_package(Threads REQUIRED)
+find_package(CLI11 QUIET)
+find_package(fmt QUIET)
+find_package(nlohmann_json QUIET)
+find_package(simdjson QUIET)
+find_package(ZLIB QUIET)
+find_path(TOML_INCLUDE_DIR toml++/toml.h)
+find_library(ISAL_LIBRARY isal)
+find_library(XXHASH_LIBRARY xxhash)
+find_library(ZSTD_LIBRARY zstd)
+
+set(missing "")
+foreach(pair
+    CLI11_FOUND=libcli11-dev fmt_FOUND=libfmt-dev nlohmann_json_FOUND=nlohmann-json3-dev
+    simdjson_FOUND=libsimdjson-dev ZLIB_FOUND=zlib1g-dev TOML_INCLUDE_DIR=libtomlplusplus-dev
+    ISAL_LIBRARY=libisal-dev XXHASH_LIBRARY=libxxhash-dev ZSTD_LIBRARY=libzstd-dev)
+  string(REPLACE "=" ";" pair ${pair})
+  list(GET pair 0 found)
+  list(GET pair 1 package)
+  if(NOT ${found})
+    string(APPEND missing " ${package}")
+  endif()
+endforeach()
+if(missing)
+  message(FATAL_ERROR "Headrace needs libraries that this machine lacks. On Debian or Ubuntu:\n"
+                      "  sudo apt-get install${missing}\n")
+endif()

@@ -1,0 +1,54 @@
+// What the binding files share. Each binds one topic.
+#pragma once
+
+#include <nanobind/nanobind.h>
+#include <unistd.h>
+
+#include <string>
+#include <string_view>
+
+#include "prepare/plugins.h"
+
+namespace headrace {
+
+namespace nb = nanobind;
+
+void bind_dataset(nb::module_& module);
+void bind_loader(nb::module_& module);
+void bind_prepare(nb::module_& module);
+
+// Paths cross as bytes, since a file's name need not be UTF-8.
+inline std::string to_string(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
+nb::str to_str(std::string_view text);
+
+// Runs the handlers of signals that have arrived, and throws what they raise. Needs the GIL.
+inline void check_signals() {
+  if (PyErr_CheckSignals() != 0) throw nb::python_error();
+}
+
+// Lets other Python threads run.
+class WithoutGil {
+ public:
+  WithoutGil() : state_(PyEval_SaveThread()) {}
+  WithoutGil(const WithoutGil&) = delete;
+  WithoutGil& operator=(const WithoutGil&) = delete;
+
+  // An exiting interpreter ends a daemon thread that asks for the GIL by unwinding its stack, which
+  // would abort the process here. The thread sleeps instead, as it does from Python 3.14 on.
+  ~WithoutGil() {
+    try {
+      PyEval_RestoreThread(state_);
+    } catch (...) {
+      while (true) ::pause();
+    }
+  }
+
+ private:
+  PyThreadState* state_;
+};
+
+// The tokenizers and the Parquet reader of `headrace._plugins`. Any thread may call them.
+Plugins python_plugins();
+void bind_plugins(nb::module_& module);
+
+}  // namespace headrace

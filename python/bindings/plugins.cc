@@ -1,0 +1,117 @@
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/shared_ptr.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include "bindings.h"
+#include "store/place.h"
+
+namespace headrace {
+namespace {
+
+using Integers = nb::ndarray<const uint32_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
+
+// A Python object that any thread may drop.
+std::shared_ptr<nb::object> share(nb::object object) {
+  return {new nb::object(std::move(object)), [](nb::object* held) {
+            const nb::gil_scoped_acquire gil;
+            delete held;
+          }};
+}
+
+// The package's errors become the core's, which can then skip a bad file or print a hint.
+template <typename Call>
+auto in_python(const Call& call) {
+  const nb::gil_scoped_acquire gil;
+  try {
+    return call();
+  } catch (const nb::python_error& raised) {
+    const nb::module_ errors = nb::module_::import_("headrace.errors");
+    for (const auto& [name, code] : {std::pair("UsageError", Code::kUsage),
+                                     {"InputError", Code::kInvalid},
+                                     {"NotFoundError", Code::kNotFound},
+                                     {"ChangedError", Code::kChanged},
+                                     {"Error", Code::kIo}}) {
+      if (!raised.matches(errors.attr(name))) continue;
+      const auto text_of = [&](const char* attribute) {
+        return to_string(nb::cast<nb::bytes>(
+            raised.value().attr(attribute).attr("encode")("utf-8", "backslashreplace")));
+      };
+      throw Error(code, "{}", text_of("message")).with_hint(text_of("hint"));
+    }
+    throw;
+  }
+}
+
+nb::object plugin(const char* name) { return nb::module_::import_("headrace._plugins").attr(name); }
+
+std::vector<uint32_t> copy_of(nb::handle array) {
+  const auto integers = nb::cast<Integers>(array);
+  return {integers.data(), integers.data() + integers.size()};
+}
+
+Tokenizer load(const TokenizerOptions& options) {
+  const std::optional<nb::str> eos =
+      options.eos_token ? std::optional(to_str(*options.eos_token)) : std::nullopt;
+  const nb::object loaded = plugin("load_tokenizer")(
+      nb::bytes(options.name.data(), options.name.size()), eos, options.engine, options.threads);
+  const Field info = Field::parse(nb::cast<std::string>(loaded[0]), options.name, Code::kInvalid);
+  return {.info = read_tokenizer(info),
+          .prefix = read_ids(info["prefix_ids"]),
+          .suffix = read_ids(info["suffix_ids"]),
+          .encode = [encode = share(loaded[1])](std::span<const std::string_view> texts) {
+            return in_python([&] {
+              nb::list list;
+              for (const std::string_view text : texts)
+                list.append(nb::str(text.data(), text.size()));
+              const nb::object encoded = (*encode)(list);
+              return Encoded{copy_of(encoded[0]), copy_of(encoded[1])};
+            });
+          }};
+}
+
+Column open(std::shared_ptr<Reader> file, const std::string& name) {
+  return [batches = share(plugin("read_parquet")(std::move(file), to_str(name)))] {
+    return in_python([&] {
+      std::vector<std::optional<std::string>> values;
+      for (const nb::handle value : nb::builtins()["next"](*batches, nb::list())) {
+        values.push_back(value.is_none() ? std::nullopt
+                                         : std::optional(to_string(nb::cast<nb::bytes>(value))));
+      }
+      return values;
+    });
+  };
+}
+
+}  // namespace
+
+Plugins python_plugins() {
+  return {
+      .load_tokenizer =
+          [](const TokenizerOptions& options) { return in_python([&] { return load(options); }); },
+      .open_parquet =
+          [](const std::shared_ptr<Reader>& file, const std::string& name) {
+            return in_python([&] { return open(file, name); });
+          }};
+}
+
+void bind_plugins(nb::module_& module) {
+  nb::class_<Reader>(module, "Reader")
+      .def_prop_ro("size", [](const Reader& self) { return self.info().size; })
+      .def(
+          "read",
+          [](const Reader& self, uint64_t offset, uint64_t size) {
+            std::string bytes;
+            {
+              const WithoutGil released;
+              offset = std::min(offset, self.info().size);
+              bytes =
+                  read_range(self, {offset, offset + std::min(size, self.info().size - offset)});
+            }
+            return nb::bytes(bytes.data(), bytes.size());
+          },
+          nb::arg("offset"), nb::arg("size"), "Fewer bytes only at the end of the file.");
+}
+
+}  // namespace headrace

@@ -1,0 +1,64 @@
+#include "prepare/prepare.h"
+
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include <chrono>
+
+#include "base/text.h"
+#include "bindings.h"
+#include "open/opener.h"
+
+namespace headrace {
+namespace {
+
+void run(const PrepareOptions& options, const nb::callable& progress) {
+  using Clock = std::chrono::steady_clock;
+  Clock::time_point reported;
+  const WithoutGil released;
+  prepare(
+      options, make_opener(), python_plugins(),
+      [&](uint64_t done, uint64_t total) {
+        if (done < total && Clock::now() - reported < std::chrono::milliseconds(30)) return;
+        const nb::gil_scoped_acquire gil;
+        check_signals();
+        progress(done, total);
+        reported = Clock::now();
+      },
+      [](const std::string& /*note*/) {});
+}
+
+}  // namespace
+
+void bind_prepare(nb::module_& module) {
+  module.def(
+      "parse_size", [](const std::string& text) { return parse_size(text); }, nb::arg("text"));
+  module.def(
+      "prepare",
+      [](const std::vector<nb::bytes>& inputs, const nb::bytes& output, const nb::bytes& tokenizer,
+         const std::optional<std::string>& eos_token, const std::string& engine,
+         const std::string& text_field, bool keep_crlf, const std::string& format,
+         const std::string& dtype, const std::string& on_error, bool eos, bool special_tokens,
+         uint64_t shard_bytes, unsigned threads, const nb::callable& progress) {
+        PrepareOptions options{{},
+                               to_string(output),
+                               {to_string(tokenizer), eos_token, engine},
+                               {text_field, keep_crlf},
+                               format,
+                               dtype,
+                               on_error,
+                               eos,
+                               special_tokens,
+                               shard_bytes,
+                               threads};
+        for (const nb::bytes& input : inputs) options.inputs.push_back(to_string(input));
+        run(options, progress);
+      },
+      nb::kw_only(), nb::arg("inputs"), nb::arg("output"), nb::arg("tokenizer"),
+      nb::arg("eos_token").none(), nb::arg("engine"), nb::arg("text_field"), nb::arg("keep_crlf"),
+      nb::arg("format"), nb::arg("dtype"), nb::arg("on_error"), nb::arg("eos"),
+      nb::arg("special_tokens"), nb::arg("shard_bytes"), nb::arg("threads"), nb::arg("progress"));
+}
+
+}  // namespace headrace

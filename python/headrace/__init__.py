@@ -1,0 +1,46 @@
+"""A data plane for training large models."""
+
+from importlib import import_module
+from typing import Any
+
+from headrace._batch import Batch, Segment
+from headrace._dataset import Dataset
+from headrace._loader import Loader
+from headrace._prepare import prepare
+from headrace.errors import (
+    ChangedError,
+    CorruptError,
+    Error,
+    ExistsError,
+    InputError,
+    NotFoundError,
+    StateError,
+    StorageError,
+    UsageError,
+)
+
+__all__ = [
+    "Batch",
+    "ChangedError",
+    "CorruptError",
+    "Dataset",
+    "Error",
+    "ExistsError",
+    "InputError",
+    "Loader",
+    "NotFoundError",
+    "Segment",
+    "StateError",
+    "StorageError",
+    "UsageError",
+    "prepare",
+]
+
+
+def __getattr__(name: str) -> Any:
+    # Both are slow to import, and PyTorch is optional.
+    if name == "torch":
+        return import_module("headrace.torch")
+    if name == "__version__":
+        return import_module("importlib.metadata").version("headrace")
+    raise AttributeError(f"module 'headrace' has no attribute {name!r}")

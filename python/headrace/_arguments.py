@@ -1,0 +1,52 @@
+"""Checks of arguments on their way to the core, so that a wrong one is named."""
+
+import json
+import operator
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from headrace import _core
+from headrace.errors import Error, UsageError
+
+Place = str | bytes | os.PathLike[str] | os.PathLike[bytes]
+
+
+def place(name: str, value: Place) -> bytes:
+    try:
+        return os.fsencode(value)
+    except (TypeError, UnicodeError):
+        raise UsageError(f"{name} must be a path, not {value!r:.80}") from None
+
+
+def count(name: str, value: int, *, bits: int = 32) -> int:
+    try:
+        number = operator.index(value)
+    except TypeError:
+        number = -1
+    if not 0 <= number < 1 << bits:
+        raise UsageError(
+            f"{name} must be a whole number from 0 to 2**{bits} - 1, not {value!r:.80}"
+        )
+    return number
+
+
+def size(name: str, value: int | str) -> int:
+    return _core.parse_size(value) if isinstance(value, str) else count(name, value, bits=62)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, os.PathLike):
+        return os.fsdecode(value)
+    if isinstance(value, Mapping):
+        return dict(value)
+    if hasattr(value, "tolist"):  # NumPy's and PyTorch's numbers.
+        return value.tolist()
+    raise TypeError(f"it holds {value!r:.80}")
+
+
+def as_json(name: str, value: Any, error: type[Error]) -> str:
+    try:
+        return json.dumps(value, default=_plain, allow_nan=False)
+    except (TypeError, ValueError, RecursionError) as problem:
+        raise error(f"{name} must be made of strings and finite numbers: {problem}") from None

@@ -1,0 +1,64 @@
+"""Random access to a dataset's documents."""
+
+import json
+import operator
+import os
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from headrace import _arguments, _core
+from headrace.errors import DocumentIndexError
+
+
+class Dataset:
+    """A prepared or indexed dataset, or a Megatron pair by its prefix. Reads are verified."""
+
+    def __init__(self, place: _arguments.Place) -> None:
+        self._native = _core.Dataset(_arguments.place("place", place))
+
+    def __len__(self) -> int:
+        return self._native.documents
+
+    def __getitem__(self, document: int) -> NDArray[np.int64]:
+        return self._native.read(self._number(document))
+
+    def __iter__(self) -> Iterator[NDArray[np.int64]]:
+        return map(self._native.read, range(len(self)))
+
+    @property
+    def place(self) -> str:
+        return os.fsdecode(self._native.place)
+
+    @property
+    def tokens(self) -> int:
+        return self._native.tokens
+
+    @property
+    def info(self) -> dict[str, Any]:
+        """What `headrace inspect --json` prints."""
+        return dict(json.loads(self._native.describe()))
+
+    def origin(self, document: int) -> dict[str, Any] | None:
+        """The document's "file", and its "line" (from 1) or Parquet "row" (from 0).
+
+        None for data that `prepare` did not make.
+        """
+        origin: dict[str, Any] | None = json.loads(self._native.origin(self._number(document)))
+        return origin
+
+    def _number(self, document: int) -> int:
+        number = operator.index(document)
+        if not -len(self) <= number < len(self):
+            raise DocumentIndexError(
+                f"{self.place}: has {len(self)} documents, not one at {number}"
+            )
+        return number % len(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.place,)
+
+    def __repr__(self) -> str:
+        return f"<Dataset {self.place!r}: {len(self):,} documents, {self.tokens:,} tokens>"

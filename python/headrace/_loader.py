@@ -1,0 +1,138 @@
+"""The loader, for any kind of array."""
+
+import json
+from collections.abc import Mapping
+from typing import Any, Generic, Literal, TypeVar
+
+from numpy.typing import NDArray
+
+from headrace import _arguments, _core, _ranks
+from headrace._batch import Batch
+from headrace.errors import EndlessError, InputError, StateError, UsageError
+
+AnyBatch = TypeVar("AnyBatch")
+Self = TypeVar("Self", bound="BaseLoader[Any]")
+
+
+class BaseLoader(Generic[AnyBatch]):
+    def __init__(
+        self,
+        recipe: _arguments.Place | Mapping[str, Any],
+        rank: int | None = None,
+        world_size: int | None = None,
+        *,
+        process_group: Any = None,
+        labels: Literal["unshifted", "shifted"] = "unshifted",
+        threads: int | None = None,
+        prefetch: int | None = None,
+        memory: int | str = "512MiB",
+    ) -> None:
+        """Open a recipe, a TOML file or a mapping, as one data-parallel rank.
+
+        Args:
+            rank, world_size: By default `torch.distributed`'s, then torchrun's, then 0 of 1.
+            process_group: The data-parallel group, in place of those two.
+            labels: "unshifted", as Hugging Face models take them, or "shifted" to the next token.
+            threads: How many build batches. By default 1 to 4, by the cores.
+            prefetch: How many batches are built ahead. By default about 12 MiB of them.
+            memory: The most that open windows may hold.
+        """
+        if labels not in ("unshifted", "shifted"):
+            raise UsageError(f"labels must be 'unshifted' or 'shifted', not {labels!r}")
+        rank, world_size = _ranks.resolve(rank, world_size, process_group)
+        self.rank = _arguments.count("rank", rank)
+        self.world_size = _arguments.count("world_size", world_size)
+        self._options: dict[str, Any] = {
+            "rank": self.rank,
+            "world_size": self.world_size,
+            "shifted_labels": labels == "shifted",
+            "threads": _arguments.count("threads", threads or 0),
+            "prefetch": _arguments.count("prefetch", prefetch or 0),
+            "memory_bytes": _arguments.size("memory", memory),
+        }
+        if isinstance(recipe, Mapping):
+            self._recipe = _arguments.as_json("the recipe", recipe, InputError).encode(), True
+        else:
+            self._recipe = _arguments.place("recipe", recipe), False
+        self._open()
+
+    def _open(self) -> None:
+        self._native = _core.Loader(*self._recipe, _core.LoaderOptions(**self._options))
+
+    def _wrap(self, native: _core.Batch) -> AnyBatch:
+        raise NotImplementedError
+
+    def __iter__(self: Self) -> Self:
+        """Iterating again goes on from where it stopped."""
+        _ranks.refuse_accelerate()
+        return self
+
+    def __next__(self) -> AnyBatch:
+        _ranks.refuse_workers()
+        native = self._native.next()
+        if native is None:
+            raise StopIteration
+        return self._wrap(native)
+
+    def __len__(self) -> int:
+        """The steps of the whole run, whatever has been consumed."""
+        if (steps := self.steps) is None:
+            raise EndlessError("the run is endless", "give the recipe `steps` or `epochs`")
+        return steps
+
+    def __bool__(self) -> bool:
+        return True
+
+    @property
+    def step(self) -> int:
+        """The step of the next batch."""
+        return self._native.step()
+
+    @property
+    def steps(self) -> int | None:
+        """The steps of the whole run; None if it is endless."""
+        return self._native.steps()
+
+    def seek(self, step: int) -> None:
+        """Make `step` the next batch, without reading those before it."""
+        self._native.seek(_arguments.count("step", step, bits=64))
+
+    def state_dict(self) -> dict[str, Any]:
+        """Plain JSON, equal on all ranks. It counts what was consumed, not what was built ahead."""
+        return dict(json.loads(self._native.state()))
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Go on from a state saved at any world size. An edited recipe applies from its step."""
+        self._native.load_state(_arguments.as_json("the state", state_dict, StateError))
+
+    def stats(self) -> dict[str, Any]:
+        """Counts of what this rank has consumed, in all and by source, and its time waiting."""
+        return dict(json.loads(self._native.stats()))
+
+    def close(self) -> None:
+        """Stop the threads and free their memory. Asking for a batch starts them again."""
+        self._native.pause()
+
+    def __enter__(self: Self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_native": self._native.state()}
+
+    def __setstate__(self, pickled: dict[str, Any]) -> None:
+        vars(self).update(pickled)
+        self._open()
+        self._native.load_state(pickled["_native"])
+
+
+class Loader(BaseLoader[Batch[NDArray[Any]]]):
+    """Yields one rank's share of each step of a recipe, as NumPy arrays."""
+
+    def _wrap(self, native: _core.Batch) -> Batch[NDArray[Any]]:
+        values = native.values()
+        batch = Batch(input_ids=values[0], labels=values[1], position_ids=values[2])
+        batch._native = native
+        return batch

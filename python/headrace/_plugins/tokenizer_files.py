@@ -1,0 +1,84 @@
+"""Finds a tokenizer's files, on disk or on the Hugging Face hub."""
+
+import json
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from headrace.errors import InputError, NotFoundError
+
+_HINT = "--tokenizer takes a hub name, a tokenizer.json or its folder, or 'bytes'"
+# In rising order of authority.
+_SETTINGS_FILES = ("config.json", "special_tokens_map.json", "tokenizer_config.json")
+
+
+class TokenizerFiles(NamedTuple):
+    definition: str  # The text of tokenizer.json.
+    settings: dict[str, Any]  # The files beside it, merged.
+
+
+def _on_disk(folder: Path, filename: str) -> Path | None:
+    return folder / filename if (folder / filename).is_file() else None
+
+
+def _on_hub(name: str, filename: str) -> Path | None:
+    import huggingface_hub
+    from huggingface_hub import errors
+
+    try:
+        return Path(huggingface_hub.hf_hub_download(name, filename))
+    except errors.LocalEntryNotFoundError as problem:
+        if filename != "tokenizer.json":  # Offline, the cache may hold the tokenizer alone.
+            return None
+        reason = f"the Hugging Face hub cannot be reached ({problem.__cause__ or 'offline'})"
+    except errors.EntryNotFoundError:
+        return None
+    except errors.GatedRepoError:
+        reason = "the model is gated; accept its terms and log in with `hf auth login`"
+    except (errors.HFValidationError, errors.RepositoryNotFoundError):
+        reason = "no such model on the Hugging Face hub"
+    except Exception as problem:  # The hub's HTTP client, and so its errors, differ by release.
+        reason = f"the Hugging Face hub did not give it ({str(problem).splitlines()[:1]})"
+    raise NotFoundError(f"{name}: no such tokenizer file, and {reason}", _HINT)
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except (OSError, UnicodeError) as problem:
+        raise InputError(f"{path}: cannot be read as UTF-8 text: {problem}", _HINT) from None
+
+
+def _convert(name: str) -> TokenizerFiles:
+    """Older models have only a vocabulary or a SentencePiece file, which transformers converts."""
+    try:
+        from transformers import AutoTokenizer
+
+        loaded = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+        return TokenizerFiles(loaded.backend_tokenizer.to_str(), dict(loaded.special_tokens_map))
+    except Exception as problem:
+        raise InputError(
+            f"{name}: has no tokenizer.json, and transformers could not make one: {problem}", _HINT
+        ) from None
+
+
+def find_files(name: str) -> TokenizerFiles:
+    path = Path(name).expanduser()
+    find: Callable[[str], Path | None]
+    if path.is_file():
+        find = partial(_on_disk, path.parent)
+    elif name.lower().endswith(".json") and not path.exists():
+        raise NotFoundError(f"{name}: no such tokenizer file", _HINT)
+    else:
+        find = partial(_on_disk, path) if path.is_dir() else partial(_on_hub, name)
+    definition = path if path.is_file() else find("tokenizer.json")
+    if definition is None:
+        return _convert(name)
+    settings: dict[str, Any] = {}
+    for found in filter(None, map(find, _SETTINGS_FILES)):
+        try:
+            settings |= {k: v for k, v in json.loads(_read(found)).items() if v is not None}
+        except (json.JSONDecodeError, AttributeError) as problem:
+            raise InputError(f"{found}: is not a JSON object: {problem}") from None
+    return TokenizerFiles(_read(definition), settings)

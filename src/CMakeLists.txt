@@ -1,0 +1,29 @@
+# One static library for each folder. A folder includes only those before it in this file, and
+# tools/check_layers.py reads the order from here.
+
+function(headrace_layer name)
+  file(GLOB sources CONFIGURE_DEPENDS ${name}/*.cc)
+  list(FILTER sources EXCLUDE REGEX "/main\\.cc$")
+  add_library(headrace_${name} STATIC ${sources})
+  target_link_libraries(headrace_${name} PUBLIC headrace_options ${ARGN})
+endfunction()
+
+headrace_layer(base fmt::fmt nlohmann_json::nlohmann_json Threads::Threads
+               PRIVATE ${ISAL_LIBRARY} ${XXHASH_LIBRARY})
+headrace_layer(store headrace_base)
+headrace_layer(dataset headrace_store)
+headrace_layer(prepare headrace_dataset PRIVATE simdjson::simdjson ZLIB::ZLIB ${ZSTD_LIBRARY})
+headrace_layer(plan headrace_dataset)
+headrace_layer(loader headrace_plan)
+headrace_layer(open headrace_store)
+headrace_layer(cli headrace_loader headrace_open headrace_prepare PRIVATE CLI11::CLI11)
+
+target_include_directories(headrace_plan SYSTEM PRIVATE ${TOML_INCLUDE_DIR})
+set_source_files_properties(cli/cli.cc PROPERTIES
+                            COMPILE_DEFINITIONS HEADRACE_VERSION="${PROJECT_VERSION}")
+
+add_executable(headrace cli/main.cc)
+target_link_libraries(headrace PRIVATE headrace_cli)
+if(SKBUILD)
+  install(TARGETS headrace DESTINATION ${SKBUILD_SCRIPTS_DIR})
+endif()

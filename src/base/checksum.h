@@ -1,0 +1,33 @@
+// CRC-32C finds damage in small pieces; the 128-bit XXH3 digest names whole contents.
+// Neither resists an attacker.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "base/integers.h"
+
+struct XXH3_state_s;
+
+namespace headrace {
+
+// `bytes` must be shorter than 2 GiB.
+uint32_t crc32c(std::string_view bytes);
+
+class Digest {
+ public:
+  Digest();
+
+  void update(std::string_view bytes);
+
+  // 32 hexadecimal digits, for all the bytes so far.
+  std::string hex() const;
+
+ private:
+  std::unique_ptr<XXH3_state_s, void (*)(XXH3_state_s*)> state_;
+};
+
+std::string digest_of(std::string_view bytes);
+
+}  // namespace headrace

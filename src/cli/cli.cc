@@ -1,0 +1,193 @@
+// Parses the command line. CLI11 is slow to compile, so it stays in this file.
+#include "cli/cli.h"
+
+#include <CLI/CLI.hpp>
+
+#include "base/text.h"
+#include "cli/commands.h"
+#include "cli/terminal.h"
+#include "open/opener.h"
+
+namespace headrace {
+namespace {
+
+class CommandLine {
+ public:
+  explicit CommandLine(const Plugins& plugins)
+      : context_{.opener = make_opener(), .plugins = plugins} {
+    app_.set_version_flag("--version", "headrace " HEADRACE_VERSION);
+    app_.require_subcommand(0, 1);
+    add_prepare();
+    add_index();
+    add_inspect();
+    add_explain();
+    add_verify();
+  }
+
+  int run(const std::vector<std::string>& arguments) {
+    refuse_unknown_command(arguments);
+    try {
+      app_.parse(std::vector<std::string>(arguments.rbegin(), arguments.rend()));
+    } catch (const CLI::Success& request) {
+      return app_.exit(request);
+    } catch (const CLI::ParseError& problem) {
+      const auto chosen = app_.get_subcommands();
+      throw Error(Code::kUsage, "{}", problem.what())
+          .with_hint(fmt::format("see `headrace {}--help`",
+                                 chosen.empty() ? "" : chosen[0]->get_name() + " "));
+    }
+    if (action_) return action_();
+    fmt::print(stderr, "{}", app_.help());
+    return 2;
+  }
+
+ private:
+  void refuse_unknown_command(const std::vector<std::string>& arguments) const {
+    if (arguments.empty() || arguments[0].starts_with('-')) return;
+    if (std::ranges::find(names_, arguments[0]) != names_.end()) return;
+    const auto meant = closest(arguments[0], names_);
+    throw Error(Code::kUsage, "{} is not a command", quote(arguments[0]))
+        .with_hint(meant ? fmt::format("did you mean '{}'?", *meant) : "see `headrace --help`");
+  }
+
+  CLI::App& command(const char* name, const char* summary, std::function<int()> action) {
+    names_.emplace_back(name);
+    CLI::App& added = *app_.add_subcommand(name, summary);
+    added.callback([this, action = std::move(action)] { action_ = action; });
+    added.add_flag("--json", context_.json, "Print the result as JSON");
+    added.add_flag("-q,--quiet", context_.quiet, "Show no progress and no notes");
+    return added;
+  }
+
+  // An option whose text is handed to `take`.
+  static CLI::Option* option(CLI::App& command, const char* name, const char* value,
+                             const std::function<void(const std::string&)>& take,
+                             const char* help) {
+    return command.add_option_function<std::string>(name, take, help)->type_name(value);
+  }
+
+  template <typename Text>
+  static CLI::Option* text_option(CLI::App& command, const char* name, const char* value,
+                                  Text& into, const char* help) {
+    return option(command, name, value, [&into](const std::string& text) { into = text; }, help);
+  }
+
+  static CLI::Option* add_tokenizer(CLI::App& command, TokenizerOptions& tokenizer) {
+    CLI::Option* name = text_option(command, "--tokenizer", "NAME", tokenizer.name,
+                                    "A Hugging Face hub name, a tokenizer.json, or 'bytes'");
+    text_option(command, "--eos-token", "TEXT", tokenizer.eos_token,
+                "The end token, if not the tokenizer's own")
+        ->needs(name);
+    return name;
+  }
+
+  static void add_place(CLI::App& command, PlaceArguments& arguments, const char* name,
+                        const char* help) {
+    text_option(command, name, "PLACE", arguments.place, help)->required();
+    text_option(command, "--state", "FILE", arguments.state,
+                "A loader's saved state, for a run whose recipe was edited");
+  }
+
+  void add_prepare() {
+    PrepareOptions& o = prepare_;
+    CLI::App& c = command("prepare", "Tokenize text into a dataset",
+                          [&] { return run_prepare(context_, o); });
+    c.add_option("inputs", o.inputs, "JSONL, Parquet or text files, folders and patterns")
+        ->type_name("PLACE")
+        ->required();
+    text_option(c, "-o,--output", "PLACE", o.output, "A new folder for the dataset")->required();
+    add_tokenizer(c, o.tokenizer)->required();
+    text_option(c, "--text-field", "NAME", o.extract.text_field,
+                "The field or column with the text [text]");
+    text_option(c, "--format", "FORMAT", o.format, "jsonl, parquet or text [by each file's name]");
+    text_option(c, "--on-error", "ACTION", o.on_error,
+                "For a bad record: fail, or skip and log it [fail]");
+    c.add_flag_callback("--no-eos", [&o] { o.eos = false; }, "Append no end token");
+    c.add_flag_callback(
+        "--no-special-tokens", [&o] { o.special_tokens = false; },
+        "Leave out what the tokenizer itself adds, such as a start token");
+    c.add_flag("--keep-crlf", o.extract.keep_crlf, "Keep the CRLF line ends of text files");
+    text_option(c, "--dtype", "TYPE", o.dtype, "uint16 or int32 [the narrower that fits]");
+    option(
+        c, "--shard-size", "SIZE",
+        [&o](const std::string& text) { o.shard_bytes = parse_size(text); },
+        "Bytes of tokens in a shard [16MiB, growing to 1GiB]");
+    option(
+        c, "-j,--threads", "N",
+        [&o](const std::string& text) {
+          o.threads =
+              static_cast<unsigned>(std::min<uint64_t>(parse_count("--threads", text), ~0U));
+        },
+        "Threads [one for each core]");
+    text_option(c, "--engine", "NAME", o.tokenizer.engine,
+                "tokenizers, or fast [fast if installed and known to be exact]");
+  }
+
+  void add_index() {
+    CLI::App& c = command("index", "Give Megatron pairs a manifest and checksums, in place",
+                          [&] { return run_index(context_, index_); });
+    c.add_option("pairs", index_.pairs, "Prefixes, .idx files, folders and patterns")
+        ->type_name("PLACE")
+        ->required();
+    text_option(c, "-o,--output", "PLACE", index_.output, "A folder for the manifest")->required();
+    add_tokenizer(c, index_.tokenizer);
+  }
+
+  void add_inspect() {
+    CLI::App& c = command("inspect", "Describe a dataset or a recipe",
+                          [&] { return run_inspect(context_, place_); });
+    add_place(c, place_, "place", "A dataset, a Megatron pair or a recipe");
+  }
+
+  void add_explain() {
+    CLI::App& c = command("explain", "List a step's documents, or a document's steps",
+                          [&] { return run_explain(context_, explain_); });
+    add_place(c, explain_.recipe, "recipe", "A recipe");
+    CLI::Option* step = option(
+        c, "--step", "N",
+        [this](const std::string& text) { explain_.step = parse_count("--step", text); },
+        "A step, counted from 0");
+    text_option(c, "--document", "SOURCE:N", explain_.document, "A document, counted from 0")
+        ->excludes(step);
+    option(
+        c, "--epochs", "N",
+        [this](const std::string& text) { explain_.epochs = parse_count("--epochs", text); },
+        "How many of the document's epochs to search [10]");
+  }
+
+  void add_verify() {
+    CLI::App& c = command("verify", "Check a dataset, or all of a recipe's, against its checksums",
+                          [&] { return run_verify(context_, place_); });
+    add_place(c, place_, "place", "A dataset, a Megatron pair or a recipe");
+  }
+
+  CLI::App app_{"A data plane for training large models.", "headrace"};
+  std::vector<std::string_view> names_;
+  Context context_;
+  std::function<int()> action_;
+  PrepareOptions prepare_;
+  IndexArguments index_;
+  PlaceArguments place_;
+  ExplainArguments explain_;
+};
+
+}  // namespace
+
+int run_cli(const std::vector<std::string>& arguments, const Plugins& plugins) {
+  try {
+    const int status = CommandLine(plugins).run(arguments);
+    if (std::fflush(stdout) != 0) throw system_error(errno, "write", "standard output");
+    return status;
+  } catch (const Error& error) {
+    if (error.code() == Code::kNeedsPython) throw;
+    print_error(error.what(), error.hint());
+    return error.code() == Code::kUsage ? 2 : 1;
+  } catch (const std::bad_alloc&) {
+    print_error("out of memory", "");
+  } catch (const std::exception& error) {
+    print_error(error.what(), "");
+  }
+  return 1;
+}
+
+}  // namespace headrace

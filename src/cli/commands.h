@@ -1,0 +1,44 @@
+// The commands, one to a file. Data goes to stdout and messages to stderr. Each returns the exit
+// status, or throws.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "prepare/prepare.h"
+
+namespace headrace {
+
+struct Context {
+  Opener opener;
+  Plugins plugins;
+  bool json = false;
+  bool quiet = false;
+};
+
+struct IndexArguments {
+  std::vector<std::string> pairs;
+  std::string output;
+  TokenizerOptions tokenizer;  // With no name, none is recorded.
+};
+
+struct PlaceArguments {
+  std::string place;
+  std::optional<std::string> state;
+};
+
+struct ExplainArguments {
+  PlaceArguments recipe;
+  std::optional<uint64_t> step;
+  std::optional<std::string> document;  // "SOURCE:NUMBER"
+  uint64_t epochs = 10;
+};
+
+int run_prepare(const Context& context, const PrepareOptions& options);
+int run_index(const Context& context, const IndexArguments& arguments);
+int run_inspect(const Context& context, const PlaceArguments& arguments);
+int run_explain(const Context& context, const ExplainArguments& arguments);
+int run_verify(const Context& context, const PlaceArguments& arguments);
+
+}  // namespace headrace

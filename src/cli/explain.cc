@@ -1,0 +1,95 @@
+#include <nlohmann/json.hpp>
+
+#include "base/text.h"
+#include "cli/places.h"
+#include "cli/terminal.h"
+
+namespace headrace {
+namespace {
+
+Json as_json(const std::vector<ExplainedSegment>& segments) {
+  Json list = Json::array();
+  for (const auto& [step, segment, source, origin] : segments) {
+    list.push_back({{"step", step},
+                    {"row", segment.row},
+                    {"start", segment.start},
+                    {"source", source},
+                    {"document", segment.document},
+                    {"offset", segment.offset},
+                    {"length", segment.length},
+                    {"epoch", segment.epoch},
+                    {"origin", origin ? origin->json() : Json()}});
+  }
+  return list;
+}
+
+void print_segments(const std::vector<ExplainedSegment>& segments) {
+  std::vector<std::vector<std::string>> table = {
+      {"step", "row", "start", "length", "document", "offset", "epoch", "origin"}};
+  for (const auto& [step, segment, source, origin] : segments) {
+    table.push_back({std::to_string(step), std::to_string(segment.row),
+                     std::to_string(segment.start), std::to_string(segment.length),
+                     fmt::format("{}:{}", source, segment.document), std::to_string(segment.offset),
+                     std::to_string(segment.epoch), origin ? origin->text() : ""});
+  }
+  print_table(table);
+}
+
+void explain_document(const Context& context, const ExplainArguments& arguments,
+                      const std::string& typed) {
+  const size_t colon = typed.rfind(':');
+  if (colon == std::string::npos) {
+    throw Error(Code::kUsage, "--document takes SOURCE:NUMBER, such as web:1234, not {}",
+                quote(typed));
+  }
+  const std::string source = typed.substr(0, colon);
+  const uint64_t document = parse_count("--document", typed.substr(colon + 1));
+  Explainer run = open_run(context, arguments.recipe);
+  const std::vector<ExplainedSegment> segments = run.document(source, document, arguments.epochs);
+  const uint32_t number = run.number_of(source);
+  const std::optional<uint64_t> end = steps_of(run.plan(), run.recipe());
+  const bool complete = run.plan().epochs_before(number, end.value_or(kMostRows)) <=
+                        static_cast<double>(arguments.epochs);
+  if (context.json) {
+    Json steps = Json::array();
+    for (const ExplainedSegment& segment : segments) {
+      if (steps.empty() || steps.back() != segment.step) steps.push_back(segment.step);
+    }
+    const std::optional<Origin> origin = run.origin_of(number, document);
+    print_json({{"source", source},
+                {"document", document},
+                {"origin", origin ? origin->json() : Json()},
+                {"steps", steps},
+                {"complete", complete},
+                {"segments", as_json(segments)}});
+    return;
+  }
+  if (!segments.empty()) print_segments(segments);
+  ProgressBar notes("", context.quiet);
+  if (!complete) {
+    notes.note(fmt::format("The run goes on past the {} searched; see --epochs.",
+                           counted(arguments.epochs, "epoch")));
+  } else if (segments.empty()) {
+    notes.note("The run does not read this document.");
+  }
+}
+
+}  // namespace
+
+int run_explain(const Context& context, const ExplainArguments& arguments) {
+  if (arguments.document) {
+    explain_document(context, arguments, *arguments.document);
+    return 0;
+  }
+  if (!arguments.step) throw Error(Code::kUsage, "explain needs --step N or --document SOURCE:N");
+  const std::vector<ExplainedSegment> segments =
+      open_run(context, arguments.recipe).step(*arguments.step);
+  if (context.json) {
+    print_json({{"step", *arguments.step}, {"segments", as_json(segments)}});
+  } else {
+    print_segments(segments);
+  }
+  return 0;
+}
+
+}  // namespace headrace

@@ -1,0 +1,30 @@
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "cli/commands.h"
+#include "cli/terminal.h"
+#include "dataset/describe.h"
+#include "dataset/indexer.h"
+
+namespace headrace {
+
+int run_index(const Context& context, const IndexArguments& arguments) {
+  std::optional<TokenizerInfo> tokenizer;
+  if (!arguments.tokenizer.name.empty())
+    tokenizer = load_tokenizer(arguments.tokenizer, context.plugins).info;
+  std::vector<Place> patterns(arguments.pairs.size());
+  std::ranges::transform(arguments.pairs, patterns.begin(), context.opener);
+  const Place output = context.opener(arguments.output);
+
+  ProgressBar bar("Indexing", context.quiet);
+  const Manifest manifest = index_pairs(
+      patterns, output, tokenizer, [&](uint64_t done, uint64_t total) { bar.update(done, total); });
+  const Dataset dataset(output);
+  bar.note(fmt::format("Indexed {} and {} in {}: {}", counted(dataset.documents(), "document"),
+                       counted(dataset.tokens(), "token"), counted(manifest.shards.size(), "pair"),
+                       arguments.output));
+  if (context.json) print_json(describe(dataset));
+  return 0;
+}
+
+}  // namespace headrace

@@ -1,0 +1,28 @@
+// The native program. What needs a Python-only library is handed to `headrace-python`, the same
+// command inside the package, which is installed beside it.
+#include <unistd.h>
+
+#include <csignal>
+#include <filesystem>
+
+#include "cli/cli.h"
+#include "cli/terminal.h"
+
+int main(int argc, char** argv) {
+  static_cast<void>(std::signal(SIGXFSZ, SIG_IGN));  // A file size limit is then a failed write.
+  try {
+    return headrace::run_cli({argv + 1, argv + argc}, {});
+  } catch (const headrace::Error& needs_python) {
+    std::string name = "headrace-python";
+    std::error_code ignored;
+    std::string beside =
+        std::filesystem::read_symlink("/proc/self/exe", ignored).replace_filename(name);
+    argv[0] = beside.data();
+    ::execv(argv[0], argv);
+    argv[0] = name.data();
+    ::execvp(argv[0], argv);
+    headrace::print_error(needs_python.what(),
+                          "install it with `pip install .` in a clone of Headrace");
+    return 1;
+  }
+}

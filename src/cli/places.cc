@@ -1,0 +1,25 @@
+#include "cli/places.h"
+
+#include "base/text.h"
+
+namespace headrace {
+
+bool names_recipe(const Context& context, const PlaceArguments& arguments) {
+  const Place place = context.opener(arguments.place);
+  const bool recipe = lower_case(place.name()).ends_with(".toml");
+  if (!recipe && arguments.state)
+    throw Error(Code::kUsage, "--state goes with a recipe, a .toml file");
+  return recipe;
+}
+
+Explainer open_run(const Context& context, const PlaceArguments& arguments) {
+  OpenRecipe recipe(context.opener, load_recipe(context.opener, arguments.place));
+  std::optional<State> state;
+  if (arguments.state) {
+    const Place file = context.opener(*arguments.state);
+    state = decode_state(file.read(kLargestStateBytes), file.key);
+  }
+  return {std::move(recipe), state};
+}
+
+}  // namespace headrace

@@ -1,0 +1,38 @@
+#include <nlohmann/json.hpp>
+
+#include "base/text.h"
+#include "cli/commands.h"
+#include "cli/terminal.h"
+#include "dataset/describe.h"
+
+namespace headrace {
+
+int run_prepare(const Context& context, const PrepareOptions& options) {
+  ProgressBar bar("Preparing", context.quiet);
+  const auto start = std::chrono::steady_clock::now();
+  const Manifest manifest = prepare(
+      options, context.opener, context.plugins,
+      [&](uint64_t done, uint64_t total) { bar.update(done, total); },
+      [&](const std::string& text) { bar.note(text); });
+  const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
+
+  const Dataset dataset(context.opener(options.output));
+  const Provenance provenance = manifest.provenance.value_or(Provenance());
+  bar.note(fmt::format("Prepared {} and {} from {} in {:.1f} s: {}",
+                       counted(dataset.documents(), "document"), counted(dataset.tokens(), "token"),
+                       counted(provenance.files, "file"), elapsed.count(), options.output));
+  if (provenance.tally.empty > 0)
+    bar.note(fmt::format("Skipped {}.", counted(provenance.tally.empty, "empty text")));
+  if (provenance.tally.bad > 0) {
+    bar.note(fmt::format("Skipped {}; see {}", counted(provenance.tally.bad, "bad record"),
+                         (dataset.place() / kSkippedName).key));
+  }
+  if (provenance.tally.crlf_files > 0) {
+    bar.note(fmt::format("Read CRLF as LF in {}; --keep-crlf keeps it.",
+                         counted(provenance.tally.crlf_files, "text file")));
+  }
+  if (context.json) print_json(describe(dataset));
+  return 0;
+}
+
+}  // namespace headrace

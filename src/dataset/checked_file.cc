@@ -1,0 +1,83 @@
+#include "dataset/checked_file.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/text.h"
+
+namespace headrace {
+namespace {
+
+// Small enough to be checked while it is still in the processor's cache.
+constexpr uint64_t kStrideBytes = 128 * kKiB;
+
+}  // namespace
+
+Interval CheckedFile::widened(Interval range) const {
+  if (range.begin > range.end || range.end > size()) {
+    throw Error(Code::kCorrupt, "{}: has {} bytes, and its index points at byte {}", key(),
+                format_count(size()), format_count(std::max(range.begin, range.end)));
+  }
+  if (!has_checksums()) return range;
+  return {range.begin / kPieceBytes * kPieceBytes,
+          std::min(divide_up(range.end, kPieceBytes) * kPieceBytes, size())};
+}
+
+void CheckedFile::read_widened(Interval range, char* out) const {
+  if (!has_checksums()) {
+    data_->read(range.begin, {out, range.size()});
+    data_->check_unchanged();
+    return;
+  }
+  std::string checksums(checksum_bytes(range.size()), '\0');
+  checksums_.file->read(checksums_.offset + checksum_bytes(range.begin), checksums);
+  for (uint64_t at = 0; at < range.size(); at += kPieceBytes) {
+    const uint64_t left = range.size() - at;
+    if (at % kStrideBytes == 0)
+      data_->read(range.begin + at, {out + at, std::min(left, kStrideBytes)});
+    const std::string_view piece(out + at, std::min(left, kPieceBytes));
+    if ((crc32c(piece) ^ checksums_.salt) == load<uint32_t>(&checksums[checksum_bytes(at)]))
+      continue;
+    throw Error(Code::kCorrupt, "{}: bytes {} to {} do not match their checksum in {}", key(),
+                format_count(range.begin + at), format_count(range.begin + at + piece.size()),
+                checksums_.file->info().key)
+        .with_hint("restore the shard from a copy, or prepare the dataset again");
+  }
+}
+
+std::string_view CheckedFile::read(Interval range, std::string& scratch) const {
+  const Interval wide = widened(range);
+  if (scratch.size() < wide.size()) scratch.resize(wide.size());
+  read_widened(wide, scratch.data());
+  return std::string_view(scratch).substr(range.begin - wide.begin, range.size());
+}
+
+void Checksummer::update(std::string_view bytes) {
+  digest_.update(bytes);
+  while (!bytes.empty()) {
+    const std::string_view part = bytes.substr(0, kPieceBytes - partial_.size());
+    bytes.remove_prefix(part.size());
+    if (part.size() == kPieceBytes) {
+      checksums_.push_back(crc32c(part));
+    } else if (partial_.append(part).size() == kPieceBytes) {
+      checksums_.push_back(crc32c(partial_));
+      partial_.clear();
+    }
+  }
+}
+
+std::string Checksummer::take(uint32_t salt, bool at_end) {
+  if (at_end && !partial_.empty()) checksums_.push_back(crc32c(std::exchange(partial_, {})));
+  std::string stored;
+  for (const uint32_t checksum : checksums_) append_value(stored, checksum ^ salt);
+  checksums_.clear();
+  return stored;
+}
+
+std::string shard_digest(const Checksummer& tokens, const Checksummer& index) {
+  return digest_of(tokens.digest() + index.digest());
+}
+
+uint32_t salt_from(const std::string& digest) { return crc32c(digest); }
+
+}  // namespace headrace

@@ -1,0 +1,77 @@
+// Reads a dataset in place: a prepared folder, an indexed one, or a bare Megatron pair.
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "dataset/lengths.h"
+#include "dataset/manifest.h"
+#include "dataset/megatron_index.h"
+#include "store/place.h"
+
+namespace headrace {
+
+struct Shard {
+  CheckedFile tokens;
+  MegatronIndex index;
+};
+
+// Thread-safe. Shards are opened when first used, and never written to.
+class Dataset final : public Lengths {
+ public:
+  // The tokens of a range that lie in one shard.
+  struct Extent {
+    size_t shard = 0;
+    Interval tokens;  // Among all the dataset's.
+    Interval bytes;   // In the shard's .bin.
+  };
+
+  // `place` is a folder with a manifest, or a pair's prefix, .bin or .idx.
+  explicit Dataset(const Place& place);
+
+  const Place& place() const { return place_; }
+  // Made up for a bare pair.
+  const Manifest& manifest() const { return manifest_; }
+  bool has_checksums() const { return has_checksums_; }
+  uint64_t documents() const { return first_documents_.back(); }
+  uint64_t tokens() const { return first_tokens_.back(); }
+  // Names the content, wherever it lies. For a bare pair it covers the sizes and samples only.
+  const std::string& fingerprint() const { return fingerprint_; }
+
+  // Checks that the shard's files have the sizes and the header that the manifest gives.
+  const Shard& shard(size_t number) const;
+  size_t shard_of_document(uint64_t document) const;
+  uint64_t first_document_of(size_t shard) const { return first_documents_[shard]; }
+  CheckedFile open_origins(size_t shard) const;
+
+  DocumentStarts of_documents(Interval documents) const override;
+  DocumentStarts covering(Interval tokens) const override;
+
+  std::vector<Extent> extents(Interval tokens) const;
+  std::vector<int64_t> read_document(uint64_t document) const;
+
+ private:
+  void open_manifest(const Place& file);
+  void open_bare_pair(const Place& prefix);
+  std::unique_ptr<const Shard> open_shard(size_t number) const;
+  CheckedFile::Checksums checksums_of(size_t shard) const;
+  void append_starts(size_t shard, Interval documents, DocumentStarts& result) const;
+
+  Place place_;
+  Manifest manifest_;
+  bool has_checksums_ = true;
+  std::string fingerprint_;
+  // By shard, with the totals at the end.
+  std::vector<uint64_t> first_documents_{0};
+  std::vector<uint64_t> first_tokens_{0};
+
+  mutable std::mutex mutex_;
+  mutable std::vector<std::unique_ptr<const Shard>> shards_;
+};
+
+// The prefix of the Megatron pair that `place` names, if there is one. Half a pair is an error.
+std::optional<Place> find_pair(const Place& place);
+
+}  // namespace headrace

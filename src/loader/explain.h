@@ -1,0 +1,51 @@
+// Answers questions about a run without reading its tokens: what a step holds, where a document is
+// read, and how the run divides among its sources.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "dataset/origins.h"
+#include "loader/batch.h"
+
+namespace headrace {
+
+struct ExplainedSegment {
+  uint64_t step = 0;
+  Segment segment;  // Its row is in the global batch.
+  std::string source;
+  std::optional<Origin> origin;
+};
+
+class Explainer {
+ public:
+  // With a saved state, the run is the one that a loader would resume into.
+  Explainer(OpenRecipe recipe, const std::optional<State>& state);
+
+  const Recipe& recipe() const { return recipe_.recipe(); }
+  const Run& run() const { return run_; }
+  const std::vector<std::shared_ptr<const Source>>& sources() const { return sources_; }
+  Plan& plan() { return *plan_; }
+
+  std::vector<ExplainedSegment> step(uint64_t step);
+
+  // In its source's first `epochs` epochs, by step.
+  std::vector<ExplainedSegment> document(const std::string& source, uint64_t document,
+                                         uint64_t epochs);
+
+  std::optional<Origin> origin_of(uint32_t source, uint64_t document);
+  uint32_t number_of(const std::string& source) const;
+
+ private:
+  std::vector<ExplainedSegment> segments(uint64_t step, Interval slots,
+                                         const std::function<bool(const Piece&)>& wanted);
+
+  OpenRecipe recipe_;
+  Run run_;
+  std::vector<std::shared_ptr<const Source>> sources_;
+  std::unique_ptr<Plan> plan_;
+  std::map<uint32_t, Origins> origins_;
+};
+
+}  // namespace headrace

@@ -1,0 +1,137 @@
+#include "loader/feed.h"
+
+#include <algorithm>
+
+#include "base/process.h"
+#include "base/text.h"
+
+namespace headrace {
+namespace {
+
+// Small enough that a buffer is still in the processor's cache when its turn comes again.
+constexpr uint64_t kPrefetchBytes = 12 * kMiB;
+constexpr std::chrono::milliseconds kQuickBuild{2};
+
+uint64_t largest_batch_bytes(const Plan& plan, uint32_t world_size) {
+  uint64_t tokens = 1;
+  for (const Stage& stage : plan.stages()) {
+    tokens = std::max(tokens, uint64_t{stage.shape.batch} / world_size * stage.shape.seq_len);
+  }
+  return 3 * sizeof(int64_t) * tokens;
+}
+
+void check_shape(const Shape& shape, uint64_t step, uint32_t world_size,
+                 const std::string& origin) {
+  const std::string when = step == 0 ? "" : fmt::format(" from step {}", step);
+  if (shape.batch % world_size != 0) {
+    throw Error(Code::kUsage, "{}: global_batch is {}{}, which the world size {} does not divide",
+                origin, shape.batch, when, world_size)
+        .with_hint(fmt::format("use a global_batch such as {}; under model parallelism, pass the "
+                               "data-parallel rank and world_size",
+                               divide_up(shape.batch, world_size) * world_size));
+  }
+  const uint64_t tokens = uint64_t{shape.batch} / world_size * shape.seq_len;
+  if (tokens >= uint64_t{1} << 31U) {
+    throw Error(Code::kUsage, "{}: a rank's batch has {} tokens{}, and cu_seqlens counts to 2^31",
+                origin, format_count(tokens), when);
+  }
+}
+
+}  // namespace
+
+void Loans::lend(Buffer buffer, uint64_t bytes) {
+  const std::lock_guard lock(mutex_);
+  loans_.emplace_back(std::move(buffer), bytes);
+}
+
+Buffer Loans::take(uint64_t bytes) {
+  const std::lock_guard lock(mutex_);
+  while (!loans_.empty()) {
+    auto loan = std::move(loans_.front());
+    loans_.pop_front();
+    if (loan.second >= bytes) return loan.first;
+  }
+  return nullptr;
+}
+
+size_t Loans::size() const {
+  const std::lock_guard lock(mutex_);
+  return loans_.size();
+}
+
+void check_world_size(const std::vector<Stage>& stages, const Recipe& recipe, uint64_t step,
+                      uint32_t world_size) {
+  const uint64_t end = recipe.steps.value_or(kNever);
+  for (size_t i = 0; i < stages.size() && stages[i].first_step < end; ++i) {
+    if (i + 1 < stages.size() && stages[i + 1].first_step <= std::min(step, end - 1)) continue;
+    check_shape(stages[i].shape, stages[i].first_step, world_size, recipe.origin);
+  }
+}
+
+Feed::Feed(const OpenRecipe& recipe, const Run& run, uint64_t first_step,
+           const LoaderOptions& options, std::shared_ptr<Loans> loans)
+    : options_(options),
+      style_{.pad_id = recipe.pad_id(), .shifted_labels = options.shifted_labels},
+      next_step_(first_step),
+      end_step_(recipe.recipe().steps.value_or(kNever)),
+      sources_(recipe.sources_of(run)),
+      names_(std::make_shared<std::vector<std::string>>()),
+      plan_(make_plan(run, sources_)),
+      windows_(sources_, options.memory_bytes),
+      loans_(std::move(loans)) {
+  check_world_size(plan_->stages(), recipe.recipe(), first_step, options.world_size);
+  for (const auto& source : sources_) names_->push_back(source->name());
+  // The consumer builds batches too when it would otherwise wait, so it counts as one of the cores.
+  const unsigned threads =
+      options.threads != 0 ? options.threads : std::clamp(available_cores() - 1, 1U, 4U);
+  const uint64_t batch_bytes = largest_batch_bytes(*plan_, options.world_size);
+  depth_ =
+      options.prefetch != 0
+          ? options.prefetch
+          : std::max<uint64_t>(threads + 1, std::min<uint64_t>(kPrefetchBytes / batch_bytes, 32));
+  buffers_.emplace(2 * (depth_ + 2) * batch_bytes);
+  pipeline_ = std::make_unique<Pipeline<Batch>>([this] { return plan_next(); }, threads, depth_);
+}
+
+Feed::~Feed() {
+  for (const auto& source : sources_) source->cancel();
+}
+
+Pipeline<Batch>::Job Feed::plan_next() {
+  const uint64_t step = next_step_++;
+  if (step >= end_step_ || !plan_->has_step(step)) return {};
+  const Shape shape = plan_->shape(step);
+  const uint32_t count = shape.batch / options_.world_size;
+  const uint64_t first = uint64_t{options_.rank} * count;
+  std::vector<RowToRead> rows;
+  rows.reserve(count);
+  for (const PlannedRow& row : plan_->rows(step, {first, first + count})) {
+    rows.push_back(
+        row.layout ? RowToRead{windows_.window_of(row), row.position.row, row.epoch(), row.source}
+                   : RowToRead{});
+  }
+  return [this, step, count, seq_len = shape.seq_len, rows = std::move(rows)] {
+    return build({.step = step, .rows = count, .seq_len = seq_len, .source_names = names_}, rows);
+  };
+}
+
+Batch Feed::build(Batch batch, const std::vector<RowToRead>& rows) {
+  const auto start = std::chrono::steady_clock::now();
+  batch.buffer = loans_->take(batch.bytes());
+  if (!batch.buffer) batch.buffer = buffers_->acquire(batch.bytes());
+  fill_batch(rows, style_, batch);
+  builds_are_quick_.store(std::chrono::steady_clock::now() - start < kQuickBuild,
+                          std::memory_order_relaxed);
+  return batch;
+}
+
+// Sleeping and being woken takes as long as a small batch. Slow work is left to the threads, so
+// that the consumer can always be interrupted.
+bool Feed::wait(std::chrono::milliseconds timeout) {
+  while (builds_are_quick_.load(std::memory_order_relaxed) && !pipeline_->ready() &&
+         pipeline_->help()) {
+  }
+  return pipeline_->wait(timeout);
+}
+
+}  // namespace headrace

@@ -1,0 +1,79 @@
+// Threads that build one rank's batches ahead of need, from a given step on.
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <optional>
+
+#include "base/pipeline.h"
+#include "loader/batch.h"
+#include "loader/window_cache.h"
+
+namespace headrace {
+
+struct LoaderOptions {
+  uint32_t rank = 0;
+  uint32_t world_size = 1;
+  bool shifted_labels = false;
+  unsigned threads = 0;   // 0: by the cores.
+  unsigned prefetch = 0;  // Batches; 0: by their size.
+  uint64_t memory_bytes = 512 * kMiB;
+};
+
+// Memory of the consumer's, such as pinned memory, for batches to be built in. Thread-safe.
+class Loans {
+ public:
+  // `buffer` is dropped when its batch is, or when it proves too small.
+  void lend(Buffer buffer, uint64_t bytes);
+  Buffer take(uint64_t bytes);
+  size_t size() const;
+
+ private:
+  mutable std::mutex mutex_;
+  std::deque<std::pair<Buffer, uint64_t>> loans_;
+};
+
+// Belongs to one consumer. Dropping it stops the threads.
+class Feed {
+ public:
+  Feed(const OpenRecipe& recipe, const Run& run, uint64_t first_step, const LoaderOptions& options,
+       std::shared_ptr<Loans> loans);
+  ~Feed();
+  Feed(const Feed&) = delete;
+  Feed& operator=(const Feed&) = delete;
+
+  bool ready() { return pipeline_->ready(); }
+  size_t depth() const { return depth_; }
+
+  // Whether the next batch, or the end, came in time.
+  bool wait(std::chrono::milliseconds timeout);
+  // None at the end of the run.
+  std::optional<Batch> next() {
+    return pipeline_->take([] {});
+  }
+
+ private:
+  Pipeline<Batch>::Job plan_next();
+  Batch build(Batch batch, const std::vector<RowToRead>& rows);
+
+  LoaderOptions options_;
+  BatchStyle style_;
+  uint64_t next_step_;
+  uint64_t end_step_;
+  std::vector<std::shared_ptr<const Source>> sources_;
+  std::shared_ptr<std::vector<std::string>> names_;
+  std::unique_ptr<Plan> plan_;
+  WindowCache windows_;
+  std::shared_ptr<Loans> loans_;
+  size_t depth_ = 0;
+  std::optional<BufferPool> buffers_;
+  std::atomic<bool> builds_are_quick_{false};
+  std::unique_ptr<Pipeline<Batch>> pipeline_;
+};
+
+// Throws kUsage unless `world_size` divides the batch of every step from `step` on. With kNever,
+// that of the recipe's last step.
+void check_world_size(const std::vector<Stage>& stages, const Recipe& recipe, uint64_t step,
+                      uint32_t world_size);
+
+}  // namespace headrace

@@ -1,0 +1,69 @@
+// A window that rows are being read from: its packing, and those of its blocks that are in memory.
+#pragma once
+
+#include <atomic>
+#include <deque>
+#include <memory>
+#include <mutex>
+
+#include "base/buffer_pool.h"
+#include "loader/sources.h"
+
+namespace headrace {
+
+// What all the windows of one loader hold. Packings and tokens each get half of the limit.
+struct WindowMemory {
+  explicit WindowMemory(uint64_t limit_bytes)
+      : half_bytes(limit_bytes / 2), blocks(limit_bytes / 8) {}
+
+  uint64_t half_bytes;
+  std::atomic<uint64_t> packing_bytes{0};
+  BufferPool blocks;
+};
+
+// Thread-safe. It is packed by the first thread that needs it.
+//
+// A block's first few pieces are read by themselves, so a first batch reads little. A block that is
+// used more is read whole, if memory allows: one large read costs as much as a few dozen small.
+class OpenWindow {
+ public:
+  OpenWindow(Window window, std::shared_ptr<const Source> source,
+             std::shared_ptr<WindowMemory> memory);
+  ~OpenWindow();
+  OpenWindow(const OpenWindow&) = delete;
+  OpenWindow& operator=(const OpenWindow&) = delete;
+
+  std::span<const Piece> row(uint64_t number);
+
+  // Writes the verified tokens of one of `row`'s pieces.
+  void read(const Piece& piece, int64_t* out, std::string& scratch);
+
+ private:
+  struct Block {
+    Interval tokens;
+    Interval bytes;
+    const CheckedFile* file = nullptr;
+    std::atomic<uint32_t> uses{0};
+    std::atomic<const char*> resident{nullptr};  // Its first token, in `buffer`.
+    Buffer buffer;
+  };
+
+  void pack();
+  void add_blocks(const Dataset& dataset, Interval tokens);
+  const char* make_resident(Block& block);
+
+  Window window_;
+  std::shared_ptr<const Source> source_;
+  std::shared_ptr<WindowMemory> memory_;
+
+  std::mutex packing_mutex_;
+  std::atomic<bool> packed_{false};
+  PackedRows rows_;
+  TokenType type_ = TokenType::kUint16;
+  size_t width_ = 0;
+  std::deque<Block> blocks_;
+  std::vector<uint64_t> block_ends_;
+  uint64_t counted_bytes_ = 0;
+};
+
+}  // namespace headrace

@@ -1,0 +1,77 @@
+// Opens a recipe and its datasets, and joins them to a run.
+#pragma once
+
+#include <atomic>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "dataset/dataset.h"
+#include "plan/plan.h"
+
+namespace headrace {
+
+// A recipe whose paths are absolute.
+Recipe load_recipe(const Opener& opener, const std::string& typed);
+Recipe recipe_from_json(const Opener& opener, std::string_view text);
+
+// One source of a run. One that an edit removed is opened only if an earlier step is asked for.
+// Thread-safe.
+class Source final : public Lengths {
+ public:
+  Source(Opener opener, std::string name, SourceFacts facts,
+         std::shared_ptr<const Dataset> dataset);
+
+  const std::string& name() const { return name_; }
+  std::shared_ptr<const Dataset> dataset() const;
+
+  DocumentStarts of_documents(Interval documents) const override;
+  DocumentStarts covering(Interval tokens) const override;
+
+  // Makes long scans of lengths throw kCancelled.
+  void cancel() const { cancelled_ = true; }
+
+ private:
+  Opener opener_;
+  std::string name_;
+  SourceFacts facts_;
+  mutable std::atomic<bool> cancelled_{false};
+  mutable std::mutex mutex_;
+  mutable std::shared_ptr<const Dataset> dataset_;
+};
+
+// A recipe with its datasets open. Immutable.
+class OpenRecipe {
+ public:
+  OpenRecipe(Opener opener, Recipe recipe);
+
+  const Recipe& recipe() const { return recipe_; }
+  int64_t pad_id() const { return pad_id_; }
+
+  // The run that starts with this recipe.
+  const Run& fresh_run() const { return run_; }
+
+  // By source number, for `fresh_run` or a run resumed into it.
+  std::vector<std::shared_ptr<const Source>> sources_of(const Run& run) const;
+
+ private:
+  Opener opener_;
+  Recipe recipe_;
+  std::map<std::string, std::shared_ptr<const Dataset>> datasets_;
+  Run run_;
+  int64_t pad_id_ = 0;
+};
+
+std::unique_ptr<Plan> make_plan(const Run& run,
+                                const std::vector<std::shared_ptr<const Source>>& sources);
+
+// By the plan and the recipe's `steps`; none if the run is endless.
+std::optional<uint64_t> steps_of(Plan& plan, const Recipe& recipe);
+
+// Throws kUsage, saying that the run does not reach `asked`, unless it has `step`.
+void expect_step(Plan& plan, const Recipe& recipe, uint64_t step, uint64_t asked);
+
+}  // namespace headrace

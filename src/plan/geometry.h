@@ -1,0 +1,60 @@
+// Divides one epoch of one source into windows.
+//
+// A block is a stretch of the source. A keyed permutation orders the blocks, and a run of them is a
+// window, whose documents are packed together. Blocks are measured in tokens, on a grid that moves
+// each epoch, so that windows are equal and need not be read to be counted. `whole` packing cannot
+// cut at a grid, so its blocks are measured in documents, and its windows keep their blocks from
+// epoch to epoch so that they are counted only once.
+#pragma once
+
+#include <vector>
+
+#include "dataset/lengths.h"
+#include "plan/packing.h"
+#include "plan/random.h"
+#include "plan/run.h"
+
+namespace headrace {
+
+class Geometry {
+ public:
+  // `key` is the source's. The sizes follow the row length at the start of the epoch.
+  Geometry(const Shuffle& shuffle, const SourceFacts& facts, uint64_t key, uint64_t epoch,
+           uint32_t seq_len);
+
+  Packing packing() const { return packing_; }
+  uint64_t epoch() const { return epoch_; }
+  uint64_t epoch_key() const { return epoch_key_; }
+  uint32_t first_seq_len() const { return first_seq_len_; }
+
+  // All windows are equal but the last, which also takes the remainder.
+  uint64_t windows() const { return windows_; }
+
+  // Not for kWhole.
+  uint64_t tokens_in(uint64_t window) const;
+  uint64_t rows_for(uint64_t tokens, uint32_t seq_len) const;
+
+  // The window's documents, cut at the edges of its blocks, in the source's order.
+  std::vector<Piece> pieces(uint64_t window, const Lengths& lengths) const;
+
+  // The windows that hold a document with these tokens.
+  std::vector<uint64_t> windows_of(uint64_t document, Interval tokens) const;
+
+ private:
+  std::vector<Interval> stretches(uint64_t window) const;
+
+  Packing packing_;
+  uint64_t epoch_;
+  uint64_t epoch_key_;
+  uint32_t first_seq_len_;
+  uint64_t tokens_;
+  uint64_t documents_;
+  uint64_t units_;  // Tokens, or for kWhole documents.
+  uint64_t block_units_ = 0;
+  uint64_t window_blocks_ = 0;
+  uint64_t windows_ = 0;
+  uint64_t grid_offset_ = 0;
+  Permutation blocks_{1, 0};
+};
+
+}  // namespace headrace

@@ -1,0 +1,51 @@
+// Packs pieces of documents into rows. It sees lengths only.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "plan/recipe.h"
+
+namespace headrace {
+
+// Consecutive tokens of one document.
+struct Piece {
+  uint64_t document = 0;
+  uint64_t position = 0;  // Of its first token among all the source's tokens.
+  uint32_t offset = 0;    // Of its first token in the document.
+  uint32_t length = 0;
+
+  bool operator==(const Piece&) const = default;
+};
+
+class PackedRows {
+ public:
+  PackedRows() = default;
+  PackedRows(std::vector<Piece> pieces, std::vector<uint32_t> starts)
+      : pieces_(std::move(pieces)), starts_(std::move(starts)) {}
+
+  size_t size() const { return starts_.size() - 1; }
+  std::span<const Piece> operator[](size_t row) const {
+    return std::span(pieces_).subspan(starts_[row], starts_[row + 1] - starts_[row]);
+  }
+  uint64_t memory_bytes() const {
+    return (pieces_.size() * sizeof(Piece)) + (starts_.size() * sizeof(uint32_t));
+  }
+
+ private:
+  std::vector<Piece> pieces_;
+  std::vector<uint32_t> starts_{0};
+};
+
+// The rows that `whole` packing needs. It depends on the lengths alone, not on their order.
+uint64_t count_whole_rows(std::span<const Piece> pieces, uint32_t seq_len);
+
+// Exactly `rows` rows, shuffled by `key`, that hold every token once. There must be room for the
+// tokens, and for kWhole `rows` must be `count_whole_rows`. No piece may be empty.
+//
+// kBestFit and kWhole cut a piece longer than a row into whole rows and a rest, and put the others,
+// longest first, each in the tightest gap. kBestFit also cuts the few that then fit nowhere.
+PackedRows pack(std::vector<Piece> pieces, Packing packing, uint32_t seq_len, uint64_t rows,
+                uint64_t key);
+
+}  // namespace headrace

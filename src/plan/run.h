@@ -1,0 +1,58 @@
+// A run is everything that decides its batches: the shuffle, the facts about each source, and the
+// history of edits. With a step it is the loader's state. Cursors are never stored; they follow.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "plan/recipe.h"
+
+namespace headrace {
+
+// Versions the batch order and the state's layout together. A release that changes what any run
+// yields must raise it, and keep the old order for old states.
+inline constexpr uint64_t kOrderVersion = 1;
+
+inline constexpr uint64_t kLargestStateBytes = 256 * kMiB;
+
+struct SourceFacts {
+  uint64_t documents = 0;
+  uint64_t tokens = 0;
+  std::string content;    // The dataset's fingerprint.
+  std::string tokenizer;  // Its hash; empty if the dataset names none.
+  std::string place;      // Where it was last seen. It decides nothing.
+  // With `whole` packing, rows in an epoch by row length. Saved for sources that can retire, so
+  // that a later recipe can drop them, files and all.
+  std::map<uint32_t, uint64_t> counted_rows;
+};
+
+struct Edit {
+  uint64_t from_step = 0;
+  Curriculum curriculum;
+};
+
+struct Run {
+  Shuffle shuffle;
+  // Every source that the run has had. A source's number is its place in this order.
+  std::map<std::string, SourceFacts> sources;
+  std::vector<Edit> edits;  // By step; the first is from step 0.
+};
+
+struct State {
+  Run run;
+  uint64_t step = 0;  // The next one to be consumed.
+};
+
+// `sources` has the facts of the recipe's sources. Refuses ones with different tokenizers.
+Run start_run(const Recipe& recipe, std::map<std::string, SourceFacts> sources);
+
+// The run that equals `saved` before its step and follows `fresh`, a started run, from there on.
+// Throws kState, naming what changed, if the two cannot be joined.
+Run resume_run(const State& saved, const Run& fresh);
+
+std::string encode_state(const Run& run, uint64_t step);
+// Throws kState.
+State decode_state(std::string_view text, const std::string& origin);
+
+}  // namespace headrace

@@ -1,0 +1,43 @@
+// Reads a file from start to end, decompressing gzip and zstd, whatever the file is called.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "base/checksum.h"
+#include "store/store.h"
+
+namespace headrace {
+
+class ByteStream {
+ public:
+  class Decoder;
+
+  explicit ByteStream(std::shared_ptr<const Reader> file);
+  ~ByteStream();
+  ByteStream(const ByteStream&) = delete;
+  ByteStream& operator=(const ByteStream&) = delete;
+
+  // The next bytes, valid until the next call; none at the end. For a compressed file that is cut
+  // short or damaged, it gives what it could decode and then throws kInvalid, with the cause alone.
+  std::string_view read();
+
+  // How much of the stored file has been read.
+  uint64_t position() const { return position_; }
+
+  // Reads the rest without decoding it, and returns the digest of the stored file.
+  std::string finish();
+
+ private:
+  void fetch();
+
+  std::shared_ptr<const Reader> file_;
+  uint64_t position_ = 0;
+  Digest digest_;
+  std::string stored_;
+  std::string_view unread_;
+  std::unique_ptr<Decoder> decoder_;
+  std::string decoded_;
+};
+
+}  // namespace headrace

@@ -1,0 +1,58 @@
+#include "prepare/inputs.h"
+
+#include <unordered_set>
+
+#include "base/text.h"
+#include "store/glob.h"
+
+namespace headrace {
+namespace {
+
+InputFormat format_by_name(std::string_view name) {
+  const std::string extension = extension_of(name);
+  if (extension == ".parquet" || extension == ".pq") return InputFormat::kParquet;
+  for (const std::string_view known : {".jsonl", ".json", ".ndjson", ".jsonlines"}) {
+    if (extension == known) return InputFormat::kJsonl;
+  }
+  return InputFormat::kText;
+}
+
+}  // namespace
+
+std::string extension_of(std::string_view name) {
+  std::string lowered = lower_case(name);
+  for (const std::string_view compression : {".gz", ".gzip", ".zst", ".zstd"}) {
+    if (lowered.ends_with(compression)) lowered.resize(lowered.size() - compression.size());
+  }
+  const size_t dot = lowered.rfind('.');
+  return dot == std::string::npos ? "" : lowered.substr(dot);
+}
+
+std::vector<Input> find_inputs(const std::vector<Place>& patterns, const Place& output,
+                               std::optional<InputFormat> format) {
+  const std::string inside_output = (output / "").key;
+  std::vector<Input> inputs;
+  std::unordered_set<std::string> seen;
+  for (const Place& pattern : patterns) {
+    bool any = false;
+    for (ObjectInfo& file : find_files(pattern)) {
+      const Place place{pattern.store, std::move(file.key)};
+      if (place.key.starts_with(inside_output) || place.name() == "_SUCCESS") continue;
+      any = true;
+      if (!seen.insert(place.key).second) continue;
+      inputs.push_back({.place = place,
+                        .bytes = file.size,
+                        .version = std::move(file.version),
+                        .format = format.value_or(format_by_name(place.name())),
+                        .guessed = !format});
+    }
+    if (!any) {
+      throw Error(Code::kNotFound, "{}: {}", pattern.key,
+                  pattern.stat() ? "has no files outside the output folder"
+                                 : "no such file, and no file matches it");
+    }
+  }
+  return inputs;
+}
+
+}  // namespace headrace

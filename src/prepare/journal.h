@@ -1,0 +1,55 @@
+// What an unfinished `prepare` has done, kept in its output folder so that it can go on.
+//
+// Each finished shard leaves a receipt. A receipt counts only if the settings and the inputs up to
+// its end are what they were, so mending a bad file keeps the shards that came before it.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/checksum.h"
+#include "prepare/inputs.h"
+
+namespace headrace {
+
+struct Work {
+  RecordAt next;
+  std::vector<ShardInfo> shards;
+  std::vector<std::string> input_digests;  // Of the inputs before `next.input`.
+  LengthStatistics lengths;
+  Tally tally;
+};
+
+class Journal {
+ public:
+  Journal(Place folder, const std::string& settings_digest, const std::vector<Input>& inputs);
+
+  // Marks the folder as unfinished, and returns the work that stands. With `allow_bad` false, none
+  // that skipped a bad record. Refuses a folder that holds anything else.
+  Work open(bool allow_bad);
+
+  // Records the last of `work.shards`, which has just been written.
+  void record(const Work& work);
+
+  // Where a shard's bad records are logged until the end.
+  Place log_of(size_t shard) const;
+
+  // Removes all that only an unfinished folder needs.
+  void close() const;
+
+  // After a failure: if no shard was finished, removes what was written, as far as it can.
+  void discard(bool with_folder) const noexcept;
+
+ private:
+  std::string stamp(RecordAt next);
+  bool replay(const Place& receipt, bool allow_bad, Work& work);
+  void remove_from_shard(size_t first) const;
+
+  Place folder_;
+  const std::vector<Input>& inputs_;
+  // Entry i is a digest of the settings and the first i inputs.
+  std::vector<std::string> stamps_;
+  size_t recorded_digests_ = 0;
+};
+
+}  // namespace headrace

@@ -1,0 +1,190 @@
+#include "prepare/prepare.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "base/pipeline.h"
+#include "base/text.h"
+#include "prepare/chunk_reader.h"
+#include "prepare/dataset_writer.h"
+#include "prepare/tokenize.h"
+
+namespace headrace {
+namespace {
+
+constexpr unsigned kMostThreads = 1024;
+constexpr size_t kMostGivenPlaces = 16;
+
+std::string choice(std::string_view option, const std::string& value,
+                   std::initializer_list<std::string_view> choices) {
+  std::string lowered = lower_case(value);
+  if (std::ranges::find(choices, lowered) == choices.end()) {
+    throw Error(Code::kUsage, "{} must be one of {}, not {}", option, fmt::join(choices, ", "),
+                quote(value));
+  }
+  return lowered;
+}
+
+// Its prefix and suffix become all that goes around a document.
+Tokenizer framed_tokenizer(const PrepareOptions& options, const Plugins& plugins) {
+  TokenizerOptions wanted = options.tokenizer;
+  wanted.threads = options.threads;
+  Tokenizer tokenizer = load_tokenizer(wanted, plugins);
+  if (!options.special_tokens) {
+    tokenizer.prefix.clear();
+    tokenizer.suffix.clear();
+  }
+  if (!options.eos) return tokenizer;
+  const std::optional<uint32_t> eos = tokenizer.info.eos_id;
+  if (!eos) {
+    throw Error(Code::kInvalid, "{}: the tokenizer names no end token", tokenizer.info.name)
+        .with_hint("name one with --eos-token, or give --no-eos");
+  }
+  if (tokenizer.suffix.empty() || tokenizer.suffix.back() != *eos) tokenizer.suffix.push_back(*eos);
+  return tokenizer;
+}
+
+TokenType token_type_for(const std::string& dtype, const TokenizerInfo& tokenizer) {
+  const bool narrow = tokenizer.vocab_size <= 65'536;
+  if (dtype == "uint16" && !narrow) {
+    throw Error(Code::kUsage, "{}: has ids up to {}, and uint16 holds ids up to 65,535",
+                tokenizer.name, format_count(tokenizer.vocab_size - 1));
+  }
+  return narrow && dtype != "int32" ? TokenType::kUint16 : TokenType::kInt32;
+}
+
+class Preparation {
+ public:
+  Preparation(const PrepareOptions& options, const Opener& opener, const Plugins& plugins,
+              const Progress& progress, const Notify& notify)
+      : options_(options),
+        plugins_(plugins),
+        progress_(progress),
+        notify_(notify),
+        skip_bad_(choice("on_error", options.on_error, {"fail", "skip"}) == "skip"),
+        folder_(opener(options.output)) {
+    const std::string format =
+        choice("format", options.format, {"auto", "jsonl", "parquet", "text"});
+    const std::string dtype = choice("dtype", options.dtype, {"auto", "uint16", "int32"});
+    if (options.inputs.empty()) throw Error(Code::kUsage, "there are no inputs");
+    if (options.threads > kMostThreads)
+      throw Error(Code::kUsage, "at most {} threads", kMostThreads);
+    std::vector<Place> patterns(options.inputs.size());
+    std::ranges::transform(options.inputs, patterns.begin(), opener);
+    inputs_ = find_inputs(patterns, folder_, input_format_named(format));
+    for (const Input& input : inputs_) {
+      total_bytes_ += input.bytes;
+      if (input.format == InputFormat::kParquet && !plugins.open_parquet) {
+        throw Error(Code::kNeedsPython, "{}: Parquet needs the Python package", input.place.key);
+      }
+    }
+    tokenizer_ = framed_tokenizer(options, plugins);
+    type_ = token_type_for(dtype, tokenizer_.info);
+    provenance_ = {.files = inputs_.size(),
+                   .text_field = options.extract.text_field,
+                   .prefix = tokenizer_.prefix,
+                   .suffix = tokenizer_.suffix};
+    for (const Place& pattern : patterns) {
+      if (provenance_.given.size() < kMostGivenPlaces) provenance_.given.push_back(pattern.key);
+    }
+    provenance_.settings_digest =
+        digest_of(dump_json({kDatasetVersion, tokenizer_.info.hash, tokenizer_.prefix,
+                             tokenizer_.suffix, name_of(type_), format, options.extract.text_field,
+                             options.extract.keep_crlf, options.shard_bytes}));
+  }
+
+  Manifest run() {
+    const bool existed = folder_.stat().has_value();
+    const auto claim = folder_.store->claim(folder_.key);
+    Journal journal(folder_, provenance_.settings_digest, inputs_);
+    if ((folder_ / kManifestName).stat()) {
+      Manifest manifest = expect_same_dataset();
+      journal.close();
+      notify_("The output is already prepared from these inputs.");
+      return manifest;
+    }
+    try {
+      Manifest manifest = write(journal, journal.open(skip_bad_));
+      journal.close();
+      return manifest;
+    } catch (...) {
+      journal.discard(!existed);
+      throw;
+    }
+  }
+
+ private:
+  Manifest write(Journal& journal, Work work) {
+    if (!work.shards.empty()) {
+      notify_(fmt::format("Resuming after {} finished shards.", format_count(work.shards.size())));
+    }
+    ChunkReader reader(inputs_, work.next, options_.extract.text_field, plugins_);
+    DatasetWriter writer(
+        folder_, {.token_type = type_, .tokenizer = tokenizer_.info, .provenance = provenance_},
+        inputs_, journal, std::move(work), {skip_bad_, options_.shard_bytes});
+    const unsigned threads = options_.threads != 0 ? options_.threads : available_cores();
+    Pipeline<Chunk> pipeline(
+        [&]() -> Pipeline<Chunk>::Job {
+          std::optional<Chunk> raw = reader.next();
+          if (!raw) return {};
+          return [this, raw = std::move(*raw)] {
+            return tokenize(extract_texts(raw, inputs_, options_.extract), tokenizer_, type_);
+          };
+        },
+        threads, (size_t{4} * threads) + 8);
+    uint64_t done_bytes = 0;
+    const auto report = [&] { progress_(done_bytes, total_bytes_); };
+    while (const std::optional<Chunk> chunk = pipeline.take(report)) {
+      writer.write(*chunk);
+      done_bytes = chunk->input_bytes_done;
+      report();
+    }
+    return writer.finish();
+  }
+
+  Manifest expect_same_dataset() const {
+    const auto dataset = std::make_shared<const Dataset>(folder_);
+    const std::optional<Provenance>& made = dataset->manifest().provenance;
+    bool same = made && made->settings_digest == provenance_.settings_digest &&
+                made->files == inputs_.size() && (skip_bad_ || made->tally.bad == 0);
+    const Origins origins(dataset);
+    uint64_t done_bytes = 0;
+    for (size_t i = 0; same && i < inputs_.size(); ++i) {
+      const InputFile known = origins.input(i);
+      same = known.bytes == inputs_[i].bytes &&
+             known.digest == ByteStream(inputs_[i].place.open()).finish();
+      progress_(done_bytes += known.bytes, total_bytes_);
+    }
+    if (!same) {
+      throw Error(Code::kExists, "{}: already holds a dataset, made from other inputs or options",
+                  folder_.key)
+          .with_hint("choose another output, or remove that folder");
+    }
+    for (size_t shard = 0; shard < dataset->manifest().shards.size(); ++shard)
+      dataset->shard(shard);
+    return dataset->manifest();
+  }
+
+  const PrepareOptions& options_;
+  const Plugins& plugins_;
+  const Progress& progress_;
+  const Notify& notify_;
+  bool skip_bad_;
+  Place folder_;
+  std::vector<Input> inputs_;
+  uint64_t total_bytes_ = 0;
+  Tokenizer tokenizer_;
+  TokenType type_ = TokenType::kUint16;
+  Provenance provenance_;
+};
+
+}  // namespace
+
+Manifest prepare(const PrepareOptions& options, const Opener& opener, const Plugins& plugins,
+                 const Progress& progress, const Notify& notify) {
+  return Preparation(options, opener, plugins, progress, notify).run();
+}
+
+}  // namespace headrace

@@ -1,0 +1,209 @@
+#include "store/local_file.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdio>
+#include <filesystem>
+#include <random>
+
+#include "base/error.h"
+#include "base/text.h"
+
+namespace headrace {
+namespace {
+
+ObjectInfo describe_open(const std::string& path, const Descriptor& file) {
+  struct stat status = {};
+  if (::fstat(file.get(), &status) != 0) throw system_error(errno, "read", path);
+  if (!S_ISREG(status.st_mode)) {
+    throw Error(Code::kInvalid, "{}: is {}", path,
+                S_ISDIR(status.st_mode) ? "a folder, not a file" : "not a regular file");
+  }
+  return describe_file(path, status);
+}
+
+std::string folder_of(const std::string& path) { return std::filesystem::path(path).parent_path(); }
+
+void sync_folder(const std::string& path) {
+  const Descriptor folder(path, O_RDONLY | O_DIRECTORY, "open");
+  // Some network file systems cannot sync a folder, and do not need to.
+  if (::fsync(folder.get()) != 0 && errno != EINVAL) throw system_error(errno, "sync", path);
+}
+
+class FileWriter final : public Writer {
+ public:
+  FileWriter(std::string path, IfExists if_exists)
+      : path_(std::move(path)),
+        temporary_(fmt::format("{}/.{:08x}{:08x}{}", folder_of(path_), std::random_device()(),
+                               std::random_device()(), kTemporarySuffix)),
+        if_exists_(if_exists),
+        file_(temporary_, O_WRONLY | O_CREAT | O_EXCL, "create") {}
+
+  ~FileWriter() override { ::unlink(temporary_.c_str()); }
+
+  void append(std::string_view bytes) override {
+    while (!bytes.empty()) {
+      const ssize_t count = ::write(file_.get(), bytes.data(), bytes.size());
+      if (count < 0 && errno == EINTR) continue;
+      if (count < 0) throw system_error(errno, "write", path_);
+      bytes.remove_prefix(static_cast<size_t>(count));
+      unflushed_bytes_ += static_cast<size_t>(count);
+    }
+    if (unflushed_bytes_ >= kFlushBytes) {  // The disk works meanwhile, so `commit` is short.
+      ::sync_file_range(file_.get(), 0, 0, SYNC_FILE_RANGE_WRITE);
+      unflushed_bytes_ = 0;
+    }
+  }
+
+  void commit() override {
+    if (::fsync(file_.get()) != 0) throw system_error(errno, "write", path_);
+    if (publish() != 0) throw system_error(errno, "create", path_);
+    sync_folder(folder_of(path_));
+  }
+
+ private:
+  static constexpr uint64_t kFlushBytes = 4 * kMiB;
+
+  int publish() const {
+    const char* from = temporary_.c_str();
+    if (if_exists_ == IfExists::kReplace) return ::rename(from, path_.c_str());
+    if (::renameat2(AT_FDCWD, from, AT_FDCWD, path_.c_str(), RENAME_NOREPLACE) == 0) return 0;
+    // NFS has no such rename, but it has links.
+    return errno == EINVAL || errno == ENOSYS ? ::link(from, path_.c_str()) : -1;
+  }
+
+  std::string path_;
+  std::string temporary_;
+  IfExists if_exists_;
+  Descriptor file_;
+  uint64_t unflushed_bytes_ = 0;
+};
+
+}  // namespace
+
+class FileReader final : public Reader, public std::enable_shared_from_this<FileReader> {
+ public:
+  FileReader(const std::string& path, std::shared_ptr<OpenFiles> open_files)
+      : open_files_(std::move(open_files)),
+        file_(open_for_reading(path)),
+        info_(describe_open(path, *file_)) {}
+
+  const ObjectInfo& info() const override { return info_; }
+
+  void read(uint64_t offset, std::span<char> out) const override {
+    const auto file = descriptor();
+    while (!out.empty()) {
+      const ssize_t count =
+          ::pread(file->get(), out.data(), out.size(), static_cast<off_t>(offset));
+      if (count < 0 && errno == EINTR) continue;
+      if (count < 0) throw system_error(errno, fmt::format("read at byte {}", offset), info_.key);
+      if (count == 0) throw changed(describe_open(info_.key, *file));
+      out = out.subspan(static_cast<size_t>(count));
+      offset += static_cast<uint64_t>(count);
+    }
+  }
+
+  void check_unchanged() const override { expect_version(*descriptor()); }
+
+  void will_need(Interval range) const override {
+    ::posix_fadvise(descriptor()->get(), static_cast<off_t>(range.begin),
+                    static_cast<off_t>(range.size()), POSIX_FADV_WILLNEED);
+  }
+
+  void close() const {
+    const std::lock_guard lock(mutex_);
+    file_.reset();
+  }
+
+ private:
+  // Without O_NONBLOCK, opening a named pipe would wait for a writer.
+  static std::shared_ptr<const Descriptor> open_for_reading(const std::string& path) {
+    return std::make_shared<const Descriptor>(path, O_RDONLY | O_NONBLOCK, "open");
+  }
+
+  std::shared_ptr<const Descriptor> descriptor() const {
+    std::unique_lock lock(mutex_);
+    if (file_) return file_;
+    auto file = open_for_reading(info_.key);
+    expect_version(*file);
+    file_ = file;
+    lock.unlock();
+    open_files_->admit(weak_from_this());
+    return file;
+  }
+
+  void expect_version(const Descriptor& file) const {
+    const ObjectInfo now = describe_open(info_.key, file);
+    if (now.version != info_.version) throw changed(now);
+  }
+
+  Error changed(const ObjectInfo& now) const {
+    if (now.size >= info_.size) {
+      return {Code::kChanged, "{}: changed while it was being read", info_.key};
+    }
+    return {Code::kChanged, "{}: was truncated from {} to {} bytes while it was being read",
+            info_.key, format_count(info_.size), format_count(now.size)};
+  }
+
+  std::shared_ptr<OpenFiles> open_files_;
+  mutable std::mutex mutex_;
+  mutable std::shared_ptr<const Descriptor> file_;
+  ObjectInfo info_;
+};
+
+Descriptor::Descriptor(const std::string& path, int flags, std::string_view action)
+    : number_(::open(path.c_str(), flags | O_CLOEXEC, 0666)) {
+  if (number_ < 0) throw system_error(errno, action, path);
+}
+
+Descriptor::~Descriptor() { ::close(number_); }
+
+ObjectInfo describe_file(std::string path, const struct stat& status) {
+  return {.key = std::move(path),
+          .size = S_ISDIR(status.st_mode) ? 0 : static_cast<uint64_t>(status.st_size),
+          .version = fmt::format("{:x}-{:x}-{:x}.{:x}", status.st_ino, status.st_size,
+                                 status.st_mtim.tv_sec, status.st_mtim.tv_nsec),
+          .is_folder = S_ISDIR(status.st_mode)};
+}
+
+void OpenFiles::admit(std::weak_ptr<const FileReader> reader) {
+  std::shared_ptr<const FileReader> oldest;
+  {
+    const std::lock_guard lock(mutex_);
+    readers_.push_back(std::move(reader));
+    if (readers_.size() > most_) std::erase_if(readers_, [](auto& r) { return r.expired(); });
+    if (readers_.size() <= most_) return;
+    oldest = readers_.front().lock();
+    readers_.pop_front();
+  }
+  if (oldest) oldest->close();
+}
+
+std::shared_ptr<Reader> open_file(const std::string& path, std::shared_ptr<OpenFiles> open_files) {
+  OpenFiles& files = *open_files;
+  auto reader = std::make_shared<FileReader>(path, std::move(open_files));
+  files.admit(reader);
+  return reader;
+}
+
+std::unique_ptr<Writer> create_file(const std::string& path, IfExists if_exists) {
+  make_folders(folder_of(path));
+  return std::make_unique<FileWriter>(path, if_exists);
+}
+
+void make_folders(const std::string& path) {
+  std::filesystem::path folder;
+  for (const auto& name : std::filesystem::path(path)) {
+    folder /= name;
+    struct stat status = {};
+    if (::stat(folder.c_str(), &status) == 0) continue;
+    if (::mkdir(folder.c_str(), 0777) != 0 && errno != EEXIST) {
+      throw system_error(errno, "create the folder", folder.string());
+    }
+    sync_folder(folder.parent_path());
+  }
+}
+
+}  // namespace headrace
