@@ -1,0 +1,5 @@
+add_executable(bench_bare_loop bare_loop.cc)
+target_link_libraries(bench_bare_loop PRIVATE headrace_loader headrace_open)
+
+add_executable(bench_generated_run generated_run.cc generated_store.cc)
+target_link_libraries(bench_generated_run PRIVATE headrace_loader)

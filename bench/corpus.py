@@ -37,6 +37,15 @@ def write_pair(prefix: Path, lengths: np.ndarray, seed: int) -> None:
     _write_index(Path(f"{prefix}.idx"), lengths, ends)
 
 
+def write_hollow_pair(prefix: Path, lengths: np.ndarray) -> None:
+    """Write a real index over a sparse .bin of zeros, for corpora larger than the disk."""
+    prefix.parent.mkdir(parents=True, exist_ok=True)
+    ends = np.cumsum(lengths, dtype=np.int64)
+    with Path(f"{prefix}.bin").open("wb") as file:
+        file.truncate(int(ends[-1]) * _TOKEN.itemsize)
+    _write_index(Path(f"{prefix}.idx"), lengths, ends)
+
+
 def _write_tokens(path: Path, ends: np.ndarray, seed: int) -> None:
     generator = np.random.default_rng(seed)
     total = int(ends[-1])

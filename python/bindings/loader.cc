@@ -138,7 +138,7 @@ void bind_batch(nb::module_& module) {
           [](PythonBatch& self) {
             return Boundaries(self.batch.cu_seqlens.data(), {self.batch.cu_seqlens.size()});
           },
-          nb::rv_policy::copy);
+          nb::rv_policy::reference_internal);
 }
 
 }  // namespace

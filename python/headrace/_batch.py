@@ -1,11 +1,27 @@
 """What a loader yields."""
 
-from functools import cached_property
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Callable
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from headrace import _core
 
 Array = TypeVar("Array")
+Value = TypeVar("Value")
+
+
+class _Lazy(Generic[Value]):
+    """`functools.cached_property` without its lock, which costs a tenth of a small batch."""
+
+    def __init__(self, compute: Callable[[Any], Value]) -> None:
+        self._compute = compute
+        self._name = compute.__name__
+        self.__doc__ = compute.__doc__
+
+    def __get__(self, batch: object, owner: type | None = None) -> Value:
+        if batch is None:
+            return self  # type: ignore[return-value]
+        value = batch.__dict__[self._name] = self._compute(batch)
+        return value
 
 
 class Segment(NamedTuple):
@@ -29,21 +45,21 @@ class Batch(dict[str, Array]):
 
     _native: _core.Batch
 
-    @cached_property
+    @_Lazy
     def step(self) -> int:
         return self._native.step
 
-    @cached_property
+    @_Lazy
     def cu_seqlens(self) -> Array:
         """int32 boundaries over the flattened rows. Padding is a span of its own."""
         return self._boundaries()  # type: ignore[no-any-return]
 
-    @cached_property
+    @_Lazy
     def max_seqlen(self) -> int:
         """The longest span of `cu_seqlens`."""
         return self._native.max_seqlen
 
-    @cached_property
+    @_Lazy
     def segments(self) -> list[Segment]:
         return list(map(Segment._make, self._native.segments()))
 

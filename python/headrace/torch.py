@@ -25,7 +25,7 @@ class Batch(_batch.Batch[torch.Tensor]):
         """The batch on `device`, `cu_seqlens` included."""
         moved = copy.copy(self)
         moved.update({key: t.to(device, non_blocking=non_blocking) for key, t in self.items()})
-        moved.cu_seqlens = self.cu_seqlens.to(device, non_blocking=non_blocking)
+        vars(moved)["cu_seqlens"] = self.cu_seqlens.to(device, non_blocking=non_blocking)
         return moved
 
 

@@ -1,5 +1,7 @@
 #include "base/buffer_pool.h"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <atomic>
 #include <cstdlib>
@@ -13,6 +15,7 @@ namespace headrace {
 namespace {
 
 constexpr size_t kCacheLine = 64;
+constexpr size_t kHugePage = 2 * kMiB;
 
 struct Free {
   void operator()(char* memory) const { ::operator delete(memory, std::align_val_t{kCacheLine}); }
@@ -27,6 +30,15 @@ struct Allocation {
 size_t capacity_for(size_t bytes) {
   const size_t unit = std::max(kCacheLine, std::bit_floor(bytes) / 8);
   return divide_up(std::max<size_t>(bytes, 1), unit) * unit;
+}
+
+char* allocate(size_t capacity) {
+  auto* memory = static_cast<char*>(::operator new(capacity, std::align_val_t{kCacheLine}));
+  if (capacity >= 2 * kHugePage) {  // Only advice: fewer faults, and fewer misses of the TLB.
+    const size_t skip = kHugePage - (reinterpret_cast<uintptr_t>(memory) % kHugePage);
+    ::madvise(memory + skip, (capacity - skip) / kHugePage * kHugePage, MADV_HUGEPAGE);
+  }
+  return memory;
 }
 
 }  // namespace
@@ -71,9 +83,7 @@ BufferPool::BufferPool(uint64_t idle_bytes) : shelf_(std::make_shared<Shelf>()) 
 Buffer BufferPool::acquire(size_t bytes) {
   const size_t capacity = capacity_for(bytes);
   char* memory = shelf_->take(capacity).memory.release();
-  if (memory == nullptr) {
-    memory = static_cast<char*>(::operator new(capacity, std::align_val_t{kCacheLine}));
-  }
+  if (memory == nullptr) memory = allocate(capacity);
   shelf_->held_bytes += capacity;
   return {memory, [home = std::weak_ptr(shelf_), capacity](char* returned) {
             Allocation allocation{std::unique_ptr<char, Free>(returned), capacity};

@@ -2,39 +2,24 @@
 
 #include <array>
 
-#include "base/vectorized.h"
-
 namespace headrace {
 namespace {
-
-template <typename Stored>
-void widen_from(const char* stored, size_t count, int64_t* out) {
-  vectorized([=] {
-    const char* __restrict from = stored;
-    int64_t* __restrict to = out;
-    // NOLINTNEXTLINE(bugprone-signed-char-misuse): int8 is one of the stored types.
-    for (size_t i = 0; i < count; ++i) to[i] = load<Stored>(from + (i * sizeof(Stored)));
-  });
-}
 
 struct Traits {
   std::string_view name;
   size_t width = 0;
-  void (*widen)(const char*, size_t, int64_t*) = nullptr;
 };
 
 // By code. 6 and 7 are floating-point types, which hold no tokens.
-constexpr std::array<Traits, 9> kTraits = {{
-    {},
-    {"uint8", 1, widen_from<uint8_t>},
-    {"int8", 1, widen_from<std::int8_t>},
-    {"int16", 2, widen_from<std::int16_t>},
-    {"int32", 4, widen_from<int32_t>},
-    {"int64", 8, widen_from<int64_t>},
-    {},
-    {},
-    {"uint16", 2, widen_from<uint16_t>},
-}};
+constexpr std::array<Traits, 9> kTraits = {{{},
+                                            {"uint8", 1},
+                                            {"int8", 1},
+                                            {"int16", 2},
+                                            {"int32", 4},
+                                            {"int64", 8},
+                                            {},
+                                            {},
+                                            {"uint16", 2}}};
 
 const Traits& traits_of(TokenType type) { return kTraits[static_cast<size_t>(type)]; }
 
@@ -57,7 +42,10 @@ std::string_view name_of(TokenType type) { return traits_of(type).name; }
 size_t width_of(TokenType type) { return traits_of(type).width; }
 
 void widen(TokenType type, const char* stored, size_t count, int64_t* out) {
-  traits_of(type).widen(stored, count, out);
+  with_stored_type(type, [=]<typename Stored>(Stored) {
+    for (size_t i = 0; i < count; ++i)
+      out[i] = int64_t{load<Stored>(stored + (i * sizeof(Stored)))};
+  });
 }
 
 }  // namespace headrace

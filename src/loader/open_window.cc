@@ -72,18 +72,25 @@ const char* OpenWindow::make_resident(Block& block) {
   return first;
 }
 
-void OpenWindow::read(const Piece& piece, int64_t* out, std::string& scratch) {
-  Block& block =
-      blocks_[std::ranges::upper_bound(block_ends_, piece.position) - block_ends_.begin()];
+OpenWindow::Block& OpenWindow::block_of(const Piece& piece) {
+  return blocks_[std::ranges::upper_bound(block_ends_, piece.position) - block_ends_.begin()];
+}
+
+const char* OpenWindow::peek(const Piece& piece) {
+  const Block& block = block_of(piece);
+  const char* resident = block.resident.load(std::memory_order_acquire);
+  return resident == nullptr ? nullptr
+                             : resident + ((piece.position - block.tokens.begin) * width_);
+}
+
+const char* OpenWindow::read(const Piece& piece, std::string& scratch) {
+  Block& block = block_of(piece);
   const uint64_t skip = (piece.position - block.tokens.begin) * width_;
   const char* resident = block.resident.load(std::memory_order_acquire);
   if (resident == nullptr && ++block.uses == kUsesBeforeResident) resident = make_resident(block);
+  if (resident != nullptr) return resident + skip;
   const uint64_t begin = block.bytes.begin + skip;
-  widen(type_,
-        resident != nullptr
-            ? resident + skip
-            : block.file->read({begin, begin + (piece.length * width_)}, scratch).data(),
-        piece.length, out);
+  return block.file->read({begin, begin + (piece.length * width_)}, scratch).data();
 }
 
 }  // namespace headrace

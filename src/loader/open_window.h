@@ -35,8 +35,12 @@ class OpenWindow {
 
   std::span<const Piece> row(uint64_t number);
 
-  // Writes the verified tokens of one of `row`'s pieces.
-  void read(const Piece& piece, int64_t* out, std::string& scratch);
+  // These three are for the pieces that `row` has given.
+  TokenType token_type() const { return type_; }
+  // The piece's verified tokens as they are stored, in the window or in `scratch`.
+  const char* read(const Piece& piece, std::string& scratch);
+  // The same if they are in memory, or else null.
+  const char* peek(const Piece& piece);
 
  private:
   struct Block {
@@ -50,6 +54,7 @@ class OpenWindow {
 
   void pack();
   void add_blocks(const Dataset& dataset, Interval tokens);
+  Block& block_of(const Piece& piece);
   const char* make_resident(Block& block);
 
   Window window_;
