@@ -28,14 +28,15 @@ test: setup
 
 lint: setup .venv/lint.stamp
 	$(BIN)/python tools/check_layers.py
-	$(BIN)/clang-format --dry-run --Werror $(SOURCES)
+	@$(BIN)/clang-format --dry-run --Werror $(SOURCES)
 	$(BIN)/ruff format --check
 	$(BIN)/ruff check
+	cp build/release/python/_core.pyi python/headrace/
 	$(BIN)/mypy
 	$(BIN)/python tools/tidy.py build/release
 
 format: .venv/lint.stamp
-	$(BIN)/clang-format -i $(SOURCES)
+	@$(BIN)/clang-format -i $(SOURCES)
 	$(BIN)/ruff check --quiet --fix-only
 	$(BIN)/ruff format --quiet
 

@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Callable
 from pathlib import Path
 from statistics import median
 
@@ -44,7 +45,7 @@ def _rate_on_one_core(dataset: Path) -> float:
 
 def run(workspace: Workspace) -> None:
     pair, dataset = workspace.pair(WEB_DOCUMENTS), workspace.checksummed(WEB_DOCUMENTS)
-    ours = {
+    ours: dict[str, Callable[[], float]] = {
         "**Headrace**": lambda: _rate(headrace.Loader(recipe_of(dataset, 8))),
         "Bare C++ loop": lambda: float(output_of(NATIVE / "bench_bare_loop", pair, _SECONDS)),
         "Headrace, PyTorch tensors": lambda: _rate(headrace.torch.Loader(recipe_of(dataset, 8))),

@@ -65,6 +65,7 @@ const char* OpenWindow::make_resident(Block& block) {
     block.uses = 0;
     return nullptr;
   }
+  block.file->will_need(range);  // From a cold disk it then comes as one request.
   block.buffer = memory_->blocks.acquire(range.size());
   block.file->read_widened(range, block.buffer.get());
   const char* first = block.buffer.get() + (block.bytes.begin - range.begin);

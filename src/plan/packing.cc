@@ -203,9 +203,11 @@ PackedRows pack(std::vector<Piece> pieces, Packing packing, uint32_t seq_len, ui
     used = placement.row_of.empty() ? 0 : placement.row_of.back() + 1;
   } else {
     placement = cut_to_rows(std::move(pieces), seq_len);
-    used = place_best_fit(placement, seq_len, may_cut ? rows : kNever, derive(key, "blur"));
-    // The exact order is the one that was counted.
-    if (!may_cut && used != rows) used = place_best_fit(placement, seq_len, kNever, std::nullopt);
+    used = place_best_fit(placement, seq_len, kNever, derive(key, "blur"));
+    // The exact order packs a little tighter, and is the one that kWhole was counted by.
+    if (may_cut ? used > rows : used != rows) {
+      used = place_best_fit(placement, seq_len, may_cut ? rows : kNever, std::nullopt);
+    }
   }
   if (used > rows) throw Error(Code::kChanged, "document lengths changed after they were counted");
   fill_unused_rows(placement, used, rows, may_cut);

@@ -17,6 +17,12 @@ class _File(io.RawIOBase):
         self._reader = reader
         self._position = 0
 
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
         self._position = offset + (0, self._position, self._reader.size)[whence]
         return self._position

@@ -27,7 +27,7 @@ class Reference:
             parsed = json.loads(definition) | {"truncation": None, "padding": None}
             if "dropout" in parsed["model"]:
                 parsed["model"]["dropout"] = None
-            loaded = tokenizers.Tokenizer.from_str(json.dumps(parsed))
+            loaded: Any = tokenizers.Tokenizer.from_str(json.dumps(parsed))
         except Exception as problem:  # The library raises nothing narrower.
             raise InputError(f"{name}: is not a tokenizer.json: {problem}") from None
         # Written out again, so that every default is spelled the same way.

@@ -1,0 +1,47 @@
+// The batch order is a stored format. If one of these changes, a saved run would resume into other
+// batches: keep the old order for old states, and raise kOrderVersion for the new one.
+#include <gtest/gtest.h>
+
+#include "base/checksum.h"
+#include "support/plans.h"
+
+namespace headrace {
+namespace {
+
+std::string digest_of_order(Packing packing) {
+  Dice dice(1);
+  std::vector<uint32_t> lengths(997);
+  for (uint32_t& length : lengths)
+    length = static_cast<uint32_t>(dice.between(1, dice.one_in(20) ? 9000 : 900));
+  FakeCorpus corpus;
+  corpus.add("tiny", {700, 3, 5000});
+  corpus.add("small", lengths, 9);
+  corpus.add("large", lengths, packing == Packing::kWhole ? 40 : 20'000);
+  const Shuffle shuffle{.seed = 1234, .packing = packing};
+  Curriculum curriculum{.seq_len = 4096,
+                        .global_batch = 8,
+                        .sources = {{"large", {0.7}}, {"small", {0.3, 2}}},
+                        .phases = {{.from_step = 100, .ramp_steps = 50, .weights = {{"small", 2}}},
+                                   {.from_step = 200, .seq_len = 8192, .global_batch = 514}}};
+  const auto first = corpus.start(shuffle, curriculum);
+  curriculum.sources["tiny"] = {0.05};
+  PlanReader reader(corpus, resume_run({first, 60}, corpus.start(shuffle, curriculum)));
+  Digest digest;
+  for (const uint64_t step : {0, 1, 59, 60, 120, 199, 200, 201, 204, 1'000'000'007}) {
+    for (const ReadRow& row : reader.read(step)) {
+      digest.update(fmt::format("\n{} {}", row.source, row.epoch));
+      for (const Piece& piece : row.pieces)
+        digest.update(fmt::format(" {}+{}", piece.position, piece.length));
+    }
+  }
+  return digest.hex();
+}
+
+TEST(OrderVersion1, IsWhatItWas) {
+  EXPECT_EQ(digest_of_order(Packing::kBestFit), "8c28e26c924120f3e12dfb4aa65ac15e");
+  EXPECT_EQ(digest_of_order(Packing::kConcat), "7424467adabd6c72a8afe16da005df56");
+  EXPECT_EQ(digest_of_order(Packing::kWhole), "793717540cac6f4f743cd63509da1860");
+}
+
+}  // namespace
+}  // namespace headrace

@@ -1,0 +1,76 @@
+import itertools
+import json
+import os
+import random
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+HEADRACE = Path(sys.executable).with_name("headrace")
+EOS = 256
+
+
+def command(*arguments, status=0, **options):
+    done = subprocess.run(
+        [HEADRACE, *map(str, arguments)], capture_output=True, text=True, timeout=300, **options
+    )
+    assert done.returncode == status, done.stderr
+    return done
+
+
+def command_json(*arguments, **options):
+    return json.loads(command(*arguments, "--json", **options).stdout)
+
+
+def python(script, *arguments):
+    done = subprocess.run(
+        [sys.executable, "-c", script, *map(str, arguments)],
+        capture_output=True,
+        text=True,
+        timeout=120,
+    )
+    assert done.returncode == 0, done.stderr
+    return done
+
+
+def missing(what):
+    """A part that the machine lacks: a failure in CI, and a skip elsewhere."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(what)
+
+
+def random_texts(count, longest, seed):
+    generator = random.Random(seed)
+    return [
+        "".join(generator.choices("abcdefgh é\n", k=generator.randint(1, longest)))
+        for _ in range(count)
+    ]
+
+
+def jsonl(texts):
+    return "".join(json.dumps({"text": text}) + "\n" for text in texts).encode()
+
+
+def texts_of(dataset):
+    assert all(ids[-1] == EOS for ids in dataset)
+    return [bytes(ids[:-1].tolist()).decode() for ids in dataset]
+
+
+def files_of(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def values(batch):
+    return np.stack([np.asarray(batch[key]) for key in ("input_ids", "labels", "position_ids")])
+
+
+def take(loaders, steps=None):
+    """Global batches, as lists that compare with ==."""
+    loaders = loaders if isinstance(loaders, list) else [loaders]
+    return [
+        np.concatenate([values(batch) for batch in batches], axis=1).tolist()
+        for batches in itertools.islice(zip(*loaders, strict=True), steps)
+    ]

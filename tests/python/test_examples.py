@@ -1,0 +1,96 @@
+"""The examples, and the snippets in the README and the guides, as a user would run them."""
+
+import gzip
+import os
+import re
+import runpy
+import shutil
+import subprocess
+import sys
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from support import HEADRACE, ROOT, jsonl, python, random_texts
+
+
+def run_example(name):
+    return python(
+        "import runpy, sys; runpy.run_path(sys.argv[1], run_name='__main__')",
+        ROOT / "examples" / name,
+    ).stdout
+
+
+def test_the_demo_without_the_hub(monkeypatch, tmp_path):
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    monkeypatch.setenv("HF_HOME", str(tmp_path))
+    output = run_example("demo.py")
+    assert "`bytes` tokenizer instead" in output
+    assert "all 300 batches match" in output
+
+
+def test_training_killed_on_two_ranks_and_resumed_on_one():
+    script = ROOT / "examples/kill_and_resume.py"
+    done = subprocess.run([sys.executable, script], capture_output=True, text=True, timeout=600)
+    assert done.returncode == 0, done.stdout + done.stderr
+    losses = [float(line.split()[1]) for line in done.stdout.splitlines()[1:-1]]
+    assert losses[-1] < losses[0] - 1
+    assert re.search("Resumed at step [23]0", done.stdout)
+
+
+def test_the_snippets_in_the_docs(tmp_path, hub_file):
+    hub_file("openai-community/gpt2")
+    (tmp_path / "web").mkdir()
+    (tmp_path / "web/0.jsonl.gz").write_bytes(
+        gzip.compress(jsonl(random_texts(1300, 3000, seed=1)))
+    )
+    pq.write_table(pa.table({"content": random_texts(99, 3000, seed=2)}), tmp_path / "code.parquet")
+    (tmp_path / "megatron").mkdir()
+    for suffix in ".bin", ".idx":
+        shutil.copy(
+            ROOT / f"tests/golden/v1/prepared/shard-00000{suffix}",
+            tmp_path / f"megatron/books_text_document{suffix}",
+        )
+
+    environment = os.environ | {"PATH": f"{HEADRACE.parent}:{os.environ['PATH']}"}
+    ran = 0
+    for page in (
+        "README.md",
+        "docs/prepare.md",
+        "docs/recipes.md",
+        "docs/loader.md",
+        "docs/commands.md",
+    ):
+        program = ""
+        for language, code in re.findall(
+            r"^```(\w+)\n(.*?)^```", (ROOT / page).read_text(), re.M | re.S
+        ):
+            if language == "toml":
+                (tmp_path / re.match(r"# (\S+)", code)[1]).write_text(code)
+            elif language == "sh" and code.startswith("headrace"):
+                subprocess.run(
+                    ["sh", "-ec", code],
+                    cwd=tmp_path,
+                    env=environment,
+                    check=True,
+                    stdout=subprocess.DEVNULL,
+                )
+            elif language == "python":
+                program += code
+            else:
+                continue
+            ran += 1
+        subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True, timeout=120)
+    assert ran >= 10
+
+
+@pytest.mark.parametrize(
+    ("layer", "header", "allowed"),
+    [("plan", "base/x.h", True), ("base", "plan/x.h", False), ("plan", "dataset/dataset.h", False)],
+)
+def test_the_layer_check(tmp_path, layer, header, allowed):
+    shutil.copy(ROOT / "src/CMakeLists.txt", tmp_path)
+    (tmp_path / layer).mkdir()
+    (tmp_path / layer / "x.cc").write_text(f'#include "{header}"\n')
+    violations = runpy.run_path(str(ROOT / "tools/check_layers.py"))["violations"]
+    assert (list(violations(tmp_path)) == []) == allowed

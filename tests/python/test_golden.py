@@ -1,0 +1,31 @@
+"""What release 0.1 stored must open, and mean the same, in every later release."""
+
+import json
+
+from support import ROOT, command, take, texts_of
+
+import headrace
+
+GOLDEN = ROOT / "tests/golden/v1"
+
+
+def test_datasets_of_version_1():
+    texts = [json.loads(line)["text"] for line in (GOLDEN / "text.jsonl").read_text().splitlines()]
+    prepared = headrace.Dataset(GOLDEN / "prepared")
+    assert texts_of(prepared) == [text for text in texts if text]
+    assert prepared.origin(-1) == {"file": "/corpus/text.jsonl", "line": len(texts)}
+    assert [ids.tolist() for ids in headrace.Dataset(GOLDEN / "indexed")] == [
+        [1, 2, 3],
+        [70_000],
+        [4] * 9,
+    ]
+    command("verify", GOLDEN / "recipe.toml")
+
+
+def test_a_state_of_version_1_resumes_into_the_same_batches():
+    loader = headrace.Loader(GOLDEN / "recipe.toml")
+    loader.load_state_dict(json.loads((GOLDEN / "state.json").read_text()))
+    expected = json.loads((GOLDEN / "input_ids.json").read_text())
+    assert [batch[0] for batch in take(loader)] == expected[5:]
+    loader.seek(0)
+    assert [batch[0] for batch in take(loader)] == expected

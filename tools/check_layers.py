@@ -1,0 +1,25 @@
+"""Check that each folder of src/ includes only the folders before it in src/CMakeLists.txt."""
+
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+_SOURCE = Path(__file__).resolve().parent.parent / "src"
+# The plan is pure: from these layers it may take only the named headers.
+_PLAN_MAY_INCLUDE = {"dataset": {"lengths.h"}, "store": set(), "prepare": set()}
+
+
+def violations(source: Path) -> Iterator[str]:
+    layers = re.findall(r"^headrace_layer\((\w+)", (source / "CMakeLists.txt").read_text(), re.M)
+    for file in sorted(source.glob("*/*")):
+        layer = file.parent.name
+        allowed = layers[: layers.index(layer) + 1] if layer in layers else []
+        for folder, header in re.findall(r'^#include "([^/"]*)/?(.*)"', file.read_text(), re.M):
+            impure = layer == "plan" and header not in _PLAN_MAY_INCLUDE.get(folder, {header})
+            if folder not in allowed or impure:
+                yield f"{file}: {layer} may not include {folder}/{header}"
+
+
+if __name__ == "__main__":
+    sys.exit("\n".join(violations(_SOURCE)) or None)
