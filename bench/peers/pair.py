@@ -28,7 +28,7 @@ class Pair:
 
     def lengths(self) -> np.ndarray:
         path = f"{self.prefix}.idx"
-        with open(path, "rb") as file:
+        with Path(path).open("rb") as file:
             header = file.read(_HEADER.size)
         if len(header) < _HEADER.size or _HEADER.unpack(header)[:3] != _MAGIC_VERSION_DTYPE:
             raise ValueError(f"{path} is not the index of a uint16 Megatron pair")

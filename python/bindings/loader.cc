@@ -29,8 +29,8 @@ class PythonLoader {
     const std::string text = to_string(recipe);
     const WithoutGil released;
     const Opener opener = make_opener();
-    loader_.emplace(make_opener,
-                    is_json ? recipe_from_json(opener, text) : load_recipe(opener, text), options);
+    loader_ = std::make_unique<Loader>(
+        make_opener, is_json ? recipe_from_json(opener, text) : load_recipe(opener, text), options);
   }
 
   // Calls `use` with the loader, without the GIL.
@@ -87,7 +87,7 @@ class PythonLoader {
   }
 
   std::map<const char*, Loan> loans_;  // Outlives the loader's threads.
-  std::optional<Loader> loader_;
+  std::unique_ptr<Loader> loader_;
   std::mutex mutex_;
   uint64_t generation_ = fork_generation();
 };
@@ -126,7 +126,8 @@ void bind_batch(nb::module_& module) {
       .def_prop_ro("step", [](const PythonBatch& self) { return self.batch.step; })
       .def_prop_ro("max_seqlen", [](const PythonBatch& self) { return self.batch.max_seqlen; })
       .def_ro("lender", &PythonBatch::lender)
-      .def("segments", segments_of)
+      .def("segments", segments_of,
+           nb::sig("def segments(self) -> list[tuple[int, int, str, int, int, int, int]]"))
       .def(
           "values",
           [](const PythonBatch& self) {

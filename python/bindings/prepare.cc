@@ -13,7 +13,9 @@
 namespace headrace {
 namespace {
 
-void run(const PrepareOptions& options, const nb::callable& progress) {
+using Report = nb::typed<nb::callable, nb::object(uint64_t, uint64_t)>;
+
+void run(const PrepareOptions& options, const Report& progress) {
   using Clock = std::chrono::steady_clock;
   Clock::time_point reported;
   const WithoutGil released;
@@ -40,7 +42,7 @@ void bind_prepare(nb::module_& module) {
          const std::optional<std::string>& eos_token, const std::string& engine,
          const std::string& text_field, bool keep_crlf, const std::string& format,
          const std::string& dtype, const std::string& on_error, bool eos, bool special_tokens,
-         uint64_t shard_bytes, unsigned threads, const nb::callable& progress) {
+         uint64_t shard_bytes, unsigned threads, const Report& progress) {
         PrepareOptions options{{},
                                to_string(output),
                                {to_string(tokenizer), eos_token, engine},

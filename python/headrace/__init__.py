@@ -1,7 +1,7 @@
 """A data plane for training large models."""
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from headrace._batch import Batch, Segment
 from headrace._dataset import Dataset
@@ -36,11 +36,14 @@ __all__ = [
     "prepare",
 ]
 
+__version__: str
 
-def __getattr__(name: str) -> Any:
-    # Both are slow to import, and PyTorch is optional.
-    if name == "torch":
-        return import_module("headrace.torch")
-    if name == "__version__":
-        return import_module("importlib.metadata").version("headrace")
-    raise AttributeError(f"module 'headrace' has no attribute {name!r}")
+# Both are slow to import, and PyTorch is optional. To a type checker this would hide misspellings.
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name == "torch":
+            return import_module("headrace.torch")
+        if name == "__version__":
+            return import_module("importlib.metadata").version("headrace")
+        raise AttributeError(f"module 'headrace' has no attribute {name!r}")

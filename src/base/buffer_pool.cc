@@ -46,9 +46,9 @@ char* allocate(size_t capacity) {
 struct BufferPool::Shelf {
   Allocation take(size_t capacity) {
     const std::lock_guard lock(mutex);
-    const auto found = std::find_if(idle.rbegin(), idle.rend(), [&](const Allocation& candidate) {
-      return candidate.capacity == capacity;
-    });
+    const auto found = std::ranges::find_if(
+        idle.rbegin(), idle.rend(),
+        [&](const Allocation& candidate) { return candidate.capacity == capacity; });
     if (found == idle.rend()) return {};
     Allocation allocation = std::move(*found);
     idle.erase(std::next(found).base());

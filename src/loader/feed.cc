@@ -89,7 +89,7 @@ Feed::Feed(const OpenRecipe& recipe, const Run& run, uint64_t first_step,
       options.prefetch != 0
           ? options.prefetch
           : std::max<uint64_t>(threads + 1, std::min<uint64_t>(kPrefetchBytes / batch_bytes, 32));
-  buffers_.emplace(2 * (depth_ + 2) * batch_bytes);
+  buffers_ = std::make_unique<BufferPool>(2 * (depth_ + 2) * batch_bytes);
   pipeline_ = std::make_unique<Pipeline<Batch>>([this] { return plan_next(); }, threads, depth_);
 }
 

@@ -66,7 +66,7 @@ class Feed {
   WindowCache windows_;
   std::shared_ptr<Loans> loans_;
   size_t depth_ = 0;
-  std::optional<BufferPool> buffers_;
+  std::unique_ptr<BufferPool> buffers_;
   std::atomic<bool> builds_are_quick_{false};
   std::unique_ptr<Pipeline<Batch>> pipeline_;
 };

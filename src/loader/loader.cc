@@ -48,9 +48,8 @@ Loader::Loader(std::function<Opener()> make_opener, Recipe recipe, const LoaderO
 Loader::~Loader() { abandon_if_forked(); }
 
 void Loader::abandon_if_forked() {
-  // NOLINTNEXTLINE(bugprone-unused-return-value): its threads are gone, and may have held its
-  // locks.
-  if (generation_ != fork_generation()) static_cast<void>(live_.release());
+  // It is leaked: its threads are gone, and may have held its locks.
+  if (generation_ != fork_generation()) std::ignore = live_.release();
   generation_ = fork_generation();
 }
 

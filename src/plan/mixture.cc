@@ -138,7 +138,8 @@ uint64_t Mixture::find_cut(const Span& span, const Stage& stage,
                            const std::vector<uint64_t>& shares) const {
   for (auto at = stages_.begin() + (&stage - stages_.data());;) {
     const uint64_t retirement = std::max(first_retirement(span, *at, shares), at->first_row);
-    if (++at == stages_.end() || retirement < at->first_row || span.rows.end <= at->first_row) {
+    ++at;
+    if (at == stages_.end() || retirement < at->first_row || span.rows.end <= at->first_row) {
       return std::min(retirement, span.rows.end);
     }
     if (at->shape != span.shape || shares_of_unretired(*at) != shares) return at->first_row;

@@ -28,9 +28,8 @@ class Gaps {
   // Takes out one of the rows that have exactly `gap`.
   uint32_t take(uint32_t gap) {
     const uint32_t row = std::exchange(first_row_[gap], next_row_[first_row_[gap]]);
-    if (first_row_[gap] == kNone && (words_[gap / 64] ^= uint64_t{1} << (gap % 64)) == 0) {
-      groups_[gap / 4096] ^= uint64_t{1} << (gap / 64 % 64);
-    }
+    if (first_row_[gap] == kNone) words_[gap / 64] ^= uint64_t{1} << (gap % 64);
+    if (words_[gap / 64] == 0) groups_[gap / 4096] ^= uint64_t{1} << (gap / 64 % 64);
     return row;
   }
 

@@ -30,7 +30,8 @@ void refuse_long_keys(std::string_view text, const std::string& origin) {
     const char letter = text[i];
     if (letter == '\n') {
       ++line;
-      dots = open_quote = 0;
+      dots = 0;
+      open_quote = 0;
     } else if (open_quote != 0) {
       if (letter == '\\' && open_quote == '"' && !text.substr(i + 1).starts_with('\n')) ++i;
       if (letter == open_quote) open_quote = 0;
@@ -64,7 +65,8 @@ class Converter {
       Json object = Json::object();
       for (const auto& [key, value] : *table) {
         const std::string name(key.str());
-        object[name] = convert(value, (path.empty() ? path : path + ".") + name, depth + 1);
+        object[name] =
+            convert(value, path.empty() ? name : fmt::format("{}.{}", path, name), depth + 1);
       }
       return object;
     }

@@ -46,7 +46,7 @@ void ChunkReader::open_file() {
   if (file_->info().version != input.version) {
     throw Error(Code::kChanged, "{}: changed after `prepare` started", input.place.key);
   }
-  stream_.emplace(file_);
+  stream_ = std::make_unique<ByteStream>(file_);
   unread_ = {};
   at_.line = input.format == InputFormat::kParquet ? 0 : 1;
 }

@@ -40,7 +40,7 @@ class ChunkReader {
   RecordAt at_;  // The next record.
   uint64_t bytes_before_ = 0;
   std::shared_ptr<Reader> file_;
-  std::optional<ByteStream> stream_;
+  std::unique_ptr<ByteStream> stream_;
   std::string_view unread_;
   Column column_;
 };

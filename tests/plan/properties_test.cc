@@ -91,7 +91,7 @@ class Ledger {
   explicit Ledger(const FakeCorpus& corpus) : corpus_(corpus) {}
 
   void record(std::vector<ReadRow> batch, uint32_t seq_len) {
-    std::ranges::stable_sort(batch, {}, &ReadRow::epoch);
+    std::ranges::sort(batch, {}, &ReadRow::epoch);
     for (const ReadRow& row : batch) {
       if (row.source.empty()) continue;
       const FakeLengths& lengths = *corpus_.sources.at(row.source);

@@ -41,8 +41,9 @@ TEST_F(Prepare, GoesOnAfterAFailureAtEveryWriteAndEqualsAnUnbrokenRun) {
       std::filesystem::remove_all((folder / "out").key);
       int writes = 0;
       const Opener opener = faulty_opener([&](std::string_view operation, const std::string& key) {
-        if (operation != "read" && (killed ? writes++ >= fatal : writes++ == fatal))
-          throw system_error(ENOSPC, "write", key);
+        if (operation == "read") return;
+        const int number = writes++;
+        if (killed ? number >= fatal : number == fatal) throw system_error(ENOSPC, "write", key);
       });
       if (!fails([&] { prepare_quietly(options("out"), opener); }, Code::kIo, "No space left")) {
         ASSERT_GT(fatal, 40);
