@@ -44,17 +44,14 @@ class PythonLoader {
 
   std::optional<PythonBatch> next() {
     std::optional<Batch> batch;
-    const auto take = [&batch](Loader& loader) {
-      batch = loader.next();
-      return true;
-    };
-    // Winning the GIL back from a busy thread takes milliseconds, so a ready batch keeps it.
-    bool taken = false;
-    if (const std::unique_lock lock(mutex(), std::try_to_lock); lock && loader_->ready())
-      taken = take(*loader_);
-    while (!taken) {
-      taken = with([&](Loader& loader) { return loader.wait(kSignalInterval) && take(loader); });
-      if (!taken) check_signals();
+    while (true) {
+      check_signals();  // Before a batch is taken, so that an interrupt loses none.
+      // Winning the GIL back from a busy thread takes milliseconds, so a ready batch keeps it.
+      if (const std::unique_lock lock(mutex(), std::try_to_lock); lock && loader_->ready()) {
+        batch = loader_->next();
+        break;
+      }
+      with([](Loader& loader) { loader.wait(kSignalInterval); });
     }
     if (!batch) return std::nullopt;
     PythonBatch result{std::move(*batch)};

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Generic, Literal, NoReturn, TypeVar
 
 from numpy.typing import NDArray
 
@@ -72,7 +72,11 @@ class BaseLoader(Generic[AnyBatch]):
         native = self._native.next()
         if native is None:
             raise StopIteration
-        return self._wrap(native)
+        try:
+            return self._wrap(native)
+        except BaseException:  # Such as Ctrl-C. The batch was not consumed.
+            self._native.seek(native.step)
+            raise
 
     def __len__(self) -> int:
         """The steps of the whole run, whatever has been consumed."""
@@ -130,6 +134,12 @@ class BaseLoader(Generic[AnyBatch]):
 
 class Loader(BaseLoader[Batch[NDArray[Any]]]):
     """Yields one rank's share of each step of a recipe, as NumPy arrays."""
+
+    def __getitem__(self, index: object) -> NoReturn:
+        raise UsageError(
+            "a loader is iterated, not indexed",
+            "use seek(step); for a DataLoader, use headrace.torch.Loader",
+        )
 
     def _wrap(self, native: _core.Batch) -> Batch[NDArray[Any]]:
         values = native.values()

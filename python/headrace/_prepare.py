@@ -1,12 +1,42 @@
 """`headrace prepare`, as a function."""
 
+import atexit
 import os
-from collections.abc import Callable, Iterable
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Literal
 
 from headrace import _arguments, _core
 from headrace._dataset import Dataset
 from headrace._plugins import threads_of_our_own
+
+
+@contextmanager
+def _stopped_at_exit(
+    progress: Callable[[int, int], object] | None,
+) -> Iterator[Callable[[int, int], None]]:
+    """The core's threads call into Python, so in a daemon thread they must stop before it does."""
+    stopping, stopped, process = threading.Event(), threading.Event(), os.getpid()
+
+    def report(done: int, total: int) -> None:
+        if stopping.is_set():
+            raise SystemExit
+        if progress is not None:
+            progress(done, total)
+
+    def stop() -> None:
+        stopping.set()
+        if os.getpid() == process:
+            stopped.wait()
+
+    atexit.register(stop)
+    try:
+        yield report
+    finally:
+        if not stopping.is_set():
+            atexit.unregister(stop)
+        stopped.set()
 
 
 def prepare(
@@ -33,7 +63,7 @@ def prepare(
     same call goes on where it stopped.
     """
     places = [inputs] if isinstance(inputs, str | bytes | os.PathLike) else inputs
-    with threads_of_our_own():
+    with threads_of_our_own(), _stopped_at_exit(progress) as report:
         _core.prepare(
             inputs=[_arguments.place("an input", place) for place in places],
             output=_arguments.place("output", output),
@@ -49,6 +79,6 @@ def prepare(
             special_tokens=special_tokens,
             shard_bytes=_arguments.size("shard_size", shard_size or 0),
             threads=_arguments.count("threads", threads or 0),
-            progress=progress or (lambda done, total: None),
+            progress=report,
         )
     return Dataset(output)

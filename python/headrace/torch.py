@@ -30,7 +30,9 @@ class Batch(_batch.Batch[torch.Tensor]):
 
 
 def _allocate_pinned(count: int) -> torch.Tensor:
-    return torch.empty(count, dtype=torch.int64, device="cpu", pin_memory=True)
+    # What is allocated during an evaluation may hold a later training batch.
+    with torch.inference_mode(False):
+        return torch.empty(count, dtype=torch.int64, device="cpu", pin_memory=True)
 
 
 class Loader(BaseLoader[Batch], torch.utils.data.IterableDataset[Batch]):

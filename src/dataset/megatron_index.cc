@@ -73,9 +73,16 @@ void MegatronIndex::check_ends(const ObjectInfo& bin) {
   if (read_entries(offsets_at(), {0, 1}).front() != 0) throw damaged("does not start at byte 0");
 
   // Writers that never end a document leave boundaries that do not reach the last sequence.
-  grouped_ = boundaries_ >= 2 && boundaries_ != sequences_ + 1 &&
-             read_entries(documents_at(), {0, 1}).front() == 0 &&
+  grouped_ = boundaries_ >= 2 && read_entries(documents_at(), {0, 1}).front() == 0 &&
              read_entries(documents_at(), {boundaries_ - 1, boundaries_}).front() == sequences_;
+  // As many documents as sequences are nearly always one for one, which a page of them confirms.
+  if (grouped_ && boundaries_ == sequences_ + 1) {
+    uint64_t expected = (std::max(boundaries_, kPageEntries) - kPageEntries) / 2;
+    const auto page =
+        read_entries(documents_at(), {expected, std::min(expected + kPageEntries, boundaries_)});
+    grouped_ =
+        std::ranges::any_of(page, [&expected](uint64_t entry) { return entry != expected++; });
+  }
   documents_ = grouped_ ? boundaries_ - 1 : sequences_;
 }
 

@@ -71,7 +71,8 @@ void check_world_size(const std::vector<Stage>& stages, const Recipe& recipe, ui
 Feed::Feed(const OpenRecipe& recipe, const Run& run, uint64_t first_step,
            const LoaderOptions& options, std::shared_ptr<Loans> loans)
     : options_(options),
-      style_{.pad_id = recipe.pad_id(), .shifted_labels = options.shifted_labels},
+      style_{.pad_id = recipe.recipe().pad_id.value_or(run.pad_id),
+             .shifted_labels = options.shifted_labels},
       next_step_(first_step),
       end_step_(recipe.recipe().steps.value_or(kNever)),
       sources_(recipe.sources_of(run)),

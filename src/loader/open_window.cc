@@ -61,7 +61,7 @@ void OpenWindow::add_blocks(const Dataset& dataset, Interval tokens) {
 // One thread gets here for each turn of `uses`; the others meanwhile read their own pieces.
 const char* OpenWindow::make_resident(Block& block) {
   const Interval range = block.file->widened(block.bytes);
-  if (memory_->blocks.held_bytes() + range.size() > memory_->half_bytes) {
+  if (!memory_->has_room_for_tokens(range.size())) {
     block.uses = 0;
     return nullptr;
   }

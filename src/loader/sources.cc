@@ -75,7 +75,7 @@ DocumentStarts Source::covering(Interval tokens) const { return dataset()->cover
 OpenRecipe::OpenRecipe(Opener opener, Recipe recipe)
     : opener_(std::move(opener)), recipe_(std::move(recipe)) {
   std::map<std::string, SourceFacts> facts;
-  std::optional<int64_t> pad_id = recipe_.pad_id;
+  std::optional<uint32_t> pad_id;
   for (const auto& [name, path] : recipe_.paths) {
     try {
       const auto dataset = std::make_shared<const Dataset>(opener_(path));
@@ -94,8 +94,8 @@ OpenRecipe::OpenRecipe(Opener opener, Recipe recipe)
           .with_hint(problem.hint());
     }
   }
-  pad_id_ = pad_id.value_or(0);
   run_ = start_run(recipe_, std::move(facts));
+  run_.pad_id = pad_id.value_or(0);
 }
 
 std::vector<std::shared_ptr<const Source>> OpenRecipe::sources_of(const Run& run) const {

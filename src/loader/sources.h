@@ -49,7 +49,6 @@ class OpenRecipe {
   OpenRecipe(Opener opener, Recipe recipe);
 
   const Recipe& recipe() const { return recipe_; }
-  int64_t pad_id() const { return pad_id_; }
 
   // The run that starts with this recipe.
   const Run& fresh_run() const { return run_; }
@@ -62,7 +61,6 @@ class OpenRecipe {
   Recipe recipe_;
   std::map<std::string, std::shared_ptr<const Dataset>> datasets_;
   Run run_;
-  int64_t pad_id_ = 0;
 };
 
 std::unique_ptr<Plan> make_plan(const Run& run,

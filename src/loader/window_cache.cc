@@ -10,30 +10,26 @@ void WindowCache::leave(const Cursor& cursor) {
 }
 
 // A window's size is known only once it is packed, so memory is won back a little with each row.
+// Lanes take turns, so the cursor used longest ago is the next one needed: the victim is random.
 // Cursors of retired sources and vanished lanes go too, when they have long been idle.
 void WindowCache::evict() {
   const uint64_t long_idle = 65'536 + (64 * cursors_.size());
-  for (int i = 0; i < 2 && !cursors_.empty(); ++i) {
-    const Cursor& oldest = cursors_.front();
-    if (memory_->packing_bytes <= memory_->half_bytes && uses_ - oldest.last_use < long_idle)
-      return;
-    leave(oldest);
-    cursor_of_.erase(oldest.key);
-    cursors_.pop_front();
+  for (uint64_t attempt = 0; attempt < 2 && !cursors_.empty(); ++attempt) {
+    auto victim = cursors_.lower_bound(mix(attempt + 1, uses_));
+    if (victim == cursors_.end()) victim = cursors_.begin();
+    const bool has_room = memory_->used_bytes() <= memory_->limit_bytes;
+    if (has_room && uses_ - victim->second.last_use < long_idle) return;
+    leave(victim->second);
+    cursors_.erase(victim);
   }
 }
 
 std::shared_ptr<OpenWindow> WindowCache::window_of(const PlannedRow& row) {
   evict();
   const WindowId id{row.source, row.era, row.epoch(), row.position.window};
-  const uint64_t key = (uint64_t{row.source} << 32U) | row.lane;
-  const auto [entry, is_new] = cursor_of_.try_emplace(key);
-  if (is_new) {
-    entry->second = cursors_.insert(cursors_.end(), {.key = key});
-  } else {
-    cursors_.splice(cursors_.end(), cursors_, entry->second);
-  }
-  Cursor& cursor = *entry->second;
+  const auto [entry, is_new] =
+      cursors_.try_emplace(mix(0, (uint64_t{row.source} << 32U) | row.lane));
+  Cursor& cursor = entry->second;
   cursor.last_use = ++uses_;
   if (is_new || cursor.window->first != id) {
     if (!is_new) leave(cursor);

@@ -1,11 +1,9 @@
 // Keeps open the window that each lane is reading in each source, and no others.
 #pragma once
 
-#include <list>
 #include <map>
 #include <memory>
 #include <tuple>
-#include <unordered_map>
 
 #include "loader/open_window.h"
 
@@ -28,7 +26,6 @@ class WindowCache {
   };
 
   struct Cursor {
-    uint64_t key = 0;  // Source and lane.
     std::map<WindowId, Shared>::iterator window;
     uint64_t last_use = 0;
   };
@@ -39,8 +36,7 @@ class WindowCache {
   std::vector<std::shared_ptr<const Source>> sources_;
   std::shared_ptr<WindowMemory> memory_;
   std::map<WindowId, Shared> windows_;
-  std::list<Cursor> cursors_;  // The one used longest ago is first.
-  std::unordered_map<uint64_t, std::list<Cursor>::iterator> cursor_of_;
+  std::map<uint64_t, Cursor> cursors_;  // By a scrambling of source and lane.
   uint64_t uses_ = 0;
 };
 

@@ -5,6 +5,8 @@
 namespace headrace {
 namespace {
 
+constexpr uint64_t kFewRows = 4;
+
 PackedRows pack_pass(const Window& window, size_t pass, std::vector<Piece> pieces) {
   const uint64_t key = mix(mix(derive(window.geometry.epoch_key(), "window"), window.index), pass);
   return pack(std::move(pieces), window.geometry.packing(), window.passes[pass].seq_len,
@@ -110,21 +112,26 @@ void Layout::add_untouched(Interval windows, const CountRows& count_rows) {
 
 void Layout::add_leftover(Window window, std::vector<Interval> unread, const Lengths& lengths) {
   window.passes.back().unread = std::move(unread);
-  uint64_t rows = 0;
-  if (geometry_.packing() == Packing::kWhole) {
+  const bool whole = geometry_.packing() == Packing::kWhole;
+  // Taking the unread rows to be full spares every rank from reading every lane's window.
+  uint64_t tokens = whole ? kNever : geometry_.tokens_in(window.index);
+  uint64_t unread_rows = 0;
+  for (const Window::Pass& pass : window.passes) {
+    unread_rows = 0;
+    for (const Interval& interval : pass.unread) unread_rows += interval.size();
+    tokens = std::min(tokens, unread_rows * pass.seq_len);
+  }
+  // But a few rows may be mostly padding, which would make shorter rows with nothing in them.
+  std::vector<Piece> pieces;
+  if (whole || (unread_rows <= kFewRows && seq_len_ < window.passes.back().seq_len)) {
     Window next = window;
     next.passes.emplace_back();
-    rows = count_whole_rows(next.pieces(lengths), seq_len_);
-  } else {
-    // Taking the unread rows to be full spares every rank from reading every lane's window.
-    uint64_t most_tokens = geometry_.tokens_in(window.index);
-    for (const Window::Pass& pass : window.passes) {
-      uint64_t unread_rows = 0;
-      for (const Interval& interval : pass.unread) unread_rows += interval.size();
-      most_tokens = std::min(most_tokens, unread_rows * pass.seq_len);
-    }
-    rows = geometry_.rows_for(most_tokens, seq_len_);
+    pieces = next.pieces(lengths);
+    tokens = 0;
+    for (const Piece& piece : pieces) tokens += piece.length;
   }
+  const uint64_t rows =
+      whole ? count_whole_rows(pieces, seq_len_) : geometry_.rows_for(tokens, seq_len_);
   add({window.index, window.index + 1}, rows, std::move(window.passes));
 }
 

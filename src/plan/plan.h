@@ -19,7 +19,7 @@ struct Slot {
 };
 
 // Not thread-safe, since it remembers what it has worked out; what it returns is the caller's.
-// Only `whole` packing and `slots_with` ask for lengths, and only they can throw.
+// Only `whole` packing, a lowered row length and `slots_with` ask for lengths, and so can throw.
 class Plan {
  public:
   // `lengths` is by source number.

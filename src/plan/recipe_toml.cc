@@ -1,19 +1,11 @@
 // Turns TOML into the JSON tree that `read_recipe` checks, remembering the line of each key.
 
-// Compiled in, so that a wheel does not depend on one release of the library, and without the
-// assumptions that it would make about malformed input.
-#undef TOML_SHARED_LIB
-#undef TOML_HEADER_ONLY
-#define TOML_HEADER_ONLY 1
-#define TOML_ENABLE_FORMATTERS 0
-#define TOML_MAX_NESTED_VALUES 16
-#include <toml++/toml.h>
-
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "base/text.h"
 #include "plan/recipe.h"
+#include "plan/toml_library.h"
 
 namespace headrace {
 namespace {

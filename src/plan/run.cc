@@ -89,8 +89,9 @@ Run resume_run(const State& saved, const Run& fresh) {
 
   const Curriculum& now = fresh.edits.front().curriculum;
   if (run.edits.back().curriculum == now) return run;
+  if (saved.step == 0) return fresh;
   std::erase_if(run.edits, [&](const Edit& edit) { return edit.from_step >= saved.step; });
-  if (run.edits.empty() || run.edits.back().curriculum != now) {
+  if (run.edits.back().curriculum != now) {
     run.edits.push_back({.from_step = saved.step, .curriculum = now});
   }
   std::erase_if(run.sources, [&](const NamedSource& source) {

@@ -34,6 +34,8 @@ struct Edit {
 
 struct Run {
   Shuffle shuffle;
+  // Unless the recipe gives one. It is settled at the start, so that no later source changes it.
+  uint32_t pad_id = 0;
   // Every source that the run has had. A source's number is its place in this order.
   std::map<std::string, SourceFacts> sources;
   std::vector<Edit> edits;  // By step; the first is from step 0.

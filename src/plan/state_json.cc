@@ -98,6 +98,7 @@ Edit decode_edit(const Field& field, const Run& run) {
 
 std::string encode_state(const Run& run, uint64_t step) {
   Json state = {{"seed", run.shuffle.seed}, {"packing", name_of(run.shuffle.packing)}};
+  state["pad_id"] = run.pad_id;
   if (run.shuffle.block_tokens != 0) state["block_tokens"] = run.shuffle.block_tokens;
   if (run.shuffle.window_blocks != 0) state["window_blocks"] = run.shuffle.window_blocks;
   for (const auto& [name, facts] : run.sources) {
@@ -125,6 +126,7 @@ State decode_state(std::string_view text, const std::string& origin) {
   state.step = root["step"].integer(0, kMostRows);
   const Field run = Field::parse(root["run"].text(), origin, Code::kState);
   state.run.shuffle = read_shuffle(run);
+  state.run.pad_id = static_cast<uint32_t>(run["pad_id"].integer(0, ~0U));
   decode_sources(run["sources"], state.run);
   for (const Field& edit : run["edits"].elements()) {
     state.run.edits.push_back(decode_edit(edit, state.run));

@@ -117,7 +117,11 @@ std::string_view ByteStream::read() {
     if (unread_.empty()) fetch();
     if (!decoder_) return std::exchange(unread_, {});
     if (!decoder_->problem.empty()) {
-      throw Error(Code::kInvalid, "the compressed data is damaged ({})", decoder_->problem);
+      throw Error(Code::kCorrupt, "{}: the compressed data is damaged ({})", file_->info().key,
+                  decoder_->problem)
+          .with_hint(
+              "replace the file or leave it out; it cannot be skipped in part, since the text "
+              "before this point may be wrong too");
     }
     const bool at_end = unread_.empty();
     const size_t size = decoder_->decode(unread_, decoded_);

@@ -19,7 +19,8 @@ class ByteStream {
   ByteStream& operator=(const ByteStream&) = delete;
 
   // The next bytes, valid until the next call; none at the end. For a compressed file that is cut
-  // short or damaged, it gives what it could decode and then throws kInvalid, with the cause alone.
+  // short, it gives what there is and then throws kInvalid, with the cause alone. Damage is often
+  // found only by the checksum at the end, long after the wrong bytes, so that throws kCorrupt.
   std::string_view read();
 
   // How much of the stored file has been read.

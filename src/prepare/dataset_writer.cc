@@ -99,7 +99,7 @@ std::string DatasetWriter::write_inputs() const {
 
 Manifest DatasetWriter::finish() {
   if (!shard_) {
-    throw Error(Code::kInvalid, "{}{}: no documents: {} texts were empty and {} records bad",
+    throw Error(Code::kInvalid, "{}{}: no documents (empty texts: {}, bad records: {})",
                 inputs_.front().place.key, inputs_.size() > 1 ? " and the other inputs" : "",
                 format_count(work_.tally.empty), format_count(work_.tally.bad))
         .with_hint(first_problem_);

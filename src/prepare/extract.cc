@@ -141,8 +141,10 @@ class Extractor {
     }
     const size_t start = std::min(text.find_first_not_of(kBlank), text.size());
     const std::string_view first = text.substr(start, text.find('\n', start) - start);
-    std::string ignored;
-    if (first.starts_with('{') && field_of(first, ignored)) {
+    simdjson::dom::object object;
+    if (first.starts_with('{') &&
+        parser_.parse(without_odd_numbers(first)).get(object) == simdjson::SUCCESS &&
+        (text.find("\n{", start) != std::string::npos || object[options_.text_field].is_string())) {
       return "the file looks like JSONL under another name; give --format jsonl or --format text";
     }
     return {};

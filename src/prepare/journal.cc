@@ -26,8 +26,8 @@ std::optional<size_t> shard_of(std::string_view name) {
 
 }  // namespace
 
-Journal::Journal(Place folder, const std::string& settings_digest, const std::vector<Input>& inputs)
-    : folder_(std::move(folder)), inputs_(inputs), stamps_{settings_digest} {}
+Journal::Journal(Place folder, const std::string& settings, const std::vector<Input>& inputs)
+    : folder_(std::move(folder)), inputs_(inputs), stamps_{settings} {}
 
 std::string Journal::stamp(RecordAt next) {
   while (stamps_.size() <= next.input + 1) {

@@ -22,7 +22,7 @@ struct Work {
 
 class Journal {
  public:
-  Journal(Place folder, const std::string& settings_digest, const std::vector<Input>& inputs);
+  Journal(Place folder, const std::string& settings, const std::vector<Input>& inputs);
 
   // Marks the folder as unfinished, and returns the work that stands. With `allow_bad` false, none
   // that skipped a bad record. Refuses a folder that holds anything else.

@@ -98,7 +98,10 @@ class Preparation {
   Manifest run() {
     const bool existed = folder_.stat().has_value();
     const auto claim = folder_.store->claim(folder_.key);
-    Journal journal(folder_, provenance_.settings_digest, inputs_);
+    // One dataset must not be the work of two releases of a library, or of an engine found wrong.
+    Journal journal(
+        folder_, provenance_.settings_digest + tokenizer_.info.library + options_.tokenizer.engine,
+        inputs_);
     if ((folder_ / kManifestName).stat()) {
       Manifest manifest = expect_same_dataset();
       journal.close();

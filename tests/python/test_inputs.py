@@ -105,8 +105,18 @@ def test_a_compressed_file_cut_short(prepare, name, compress):
     assert dataset.info["provenance"]["skipped_bad"] == 1
 
 
+@pytest.mark.parametrize(
+    "whole",
+    [gzip.compress(CLEAN, 0), zstandard.ZstdCompressor(-9, write_checksum=True).compress(CLEAN)],
+    ids=["gzip", "zstd"],
+)
+def test_damage_that_only_the_last_checksum_finds_is_never_skipped(prepare, tmp_path, whole):
+    with pytest.raises(headrace.CorruptError, match=r"a\.jsonl: .* damaged"):
+        prepare("a.jsonl", whole.replace(b"plain", b"plane"), on_error="skip")
+    assert not (tmp_path / "out").exists()
+
+
 BAD_FILES = {
-    "damaged.jsonl.gz": (gzip.compress(CLEAN)[:-6] + b"\xff" * 6, "damaged"),
     "utf16.jsonl": (CLEAN.decode().encode("utf-16"), "UTF-16"),
     "pretty.json": (
         json.dumps([{"text": "a"}], indent=2).encode(),
@@ -117,6 +127,7 @@ BAD_FILES = {
     "picture.png": (b"\x89PNG\0\0", "not text"),
     "table.csv": (b"text\na\nb\n", "--format text"),
     "part-0000": (CLEAN, "--format jsonl"),
+    "a.jsonl.1": (CLEAN.replace(b"text", b"body"), "--format jsonl"),
     "cut.parquet": (parquet(TEXTS)[:-9], "cut short"),
     "other.parquet": (parquet(TEXTS, name="content"), r"missing; the file has \['id', 'content'\]"),
     "numbers.parquet": (parquet([1, 2]), "not a string"),

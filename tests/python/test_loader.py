@@ -97,6 +97,17 @@ def test_weights_phases_and_retirement(recipe):
     assert stats["tokens"] + stats["padding"] == 10 * 16 * 64 + 190 * 8 * 32
 
 
+@pytest.mark.parametrize("packing", ["best_fit", "concat", "whole"])
+def test_shorter_rows_are_not_made_of_the_longer_rows_padding(make_dataset, packing):
+    recipe = one_source(make_dataset("a", ["x" * 4099]), seq_len=4096, global_batch=1, epochs=1)
+    recipe |= {"packing": packing, "phases": [{"from_step": 1, "seq_len": 512}]}
+    lengths = {
+        tuple(sum(s.length for s in b.segments) for b in headrace.Loader(recipe | {"seed": seed}))
+        for seed in range(8)
+    }
+    assert lengths == {(4096, 4), (4, *[512] * 8)}
+
+
 def test_iterating_again_goes_on_and_seek_goes_anywhere(recipe):
     expected = take(headrace.Loader(recipe), 60)
     loader = headrace.Loader(recipe)

@@ -67,6 +67,11 @@ def test_we_read_its_pairs_in_place(write_pair, dtype, sentences):
     assert files_of(prefix.parent) == before
 
 
+def test_as_many_documents_as_sequences_need_not_be_one_for_one(write_pair):
+    prefix = write_pair(documents=[np.arange(0), np.arange(4)], sentences=2)
+    assert [ids.tolist() for ids in headrace.Dataset(prefix)] == [[], [0, 1, 2, 3]]
+
+
 def test_index_gives_a_pair_checksums_without_a_copy(write_pair, tmp_path):
     prefix = write_pair()
     before = files_of(prefix.parent)

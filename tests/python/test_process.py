@@ -3,7 +3,7 @@
 import json
 import threading
 
-from support import python, take
+from support import jsonl, python, random_texts, take
 
 import headrace
 
@@ -45,6 +45,37 @@ except KeyboardInterrupt:
 """
     slow = recipe | {"global_batch": 1 << 18, "seq_len": 8}
     assert python(START + script, json.dumps(slow)).stdout == "0\n"
+
+
+def test_ctrl_c_during_quick_batches_loses_none(recipe):
+    script = """
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+steps, lost = [], 0
+for _ in range(30):
+    steps.append(loader.step - 1)
+    try:
+        signal.setitimer(signal.ITIMER_REAL, 0.005)
+        for batch in loader:
+            steps.append(batch.step)
+    except KeyboardInterrupt:
+        lost += loader.step != steps[-1] + 1
+print(lost)
+"""
+    # An interrupt may also land in the script's own loop, after it was handed a batch.
+    assert int(python(START + script, json.dumps(recipe | {"global_batch": 8192})).stdout) <= 5
+
+
+def test_the_interpreter_exits_cleanly_under_a_running_prepare(tmp_path, hub_file):
+    script = """
+import headrace, sys, threading
+started = threading.Event()
+options = {"tokenizer": sys.argv[2], "output": sys.argv[1] + ".out", "engine": "tokenizers"}
+options["progress"] = lambda done, total: started.set()
+threading.Thread(target=headrace.prepare, args=sys.argv[1:2], kwargs=options, daemon=True).start()
+assert started.wait(60)
+"""
+    (tmp_path / "a.jsonl").write_bytes(jsonl(random_texts(1000, 1000, seed=1) * 40))
+    assert python(script, tmp_path / "a.jsonl", hub_file("openai-community/gpt2")).stderr == ""
 
 
 def test_the_interpreter_exits_cleanly_under_running_loaders(recipe):

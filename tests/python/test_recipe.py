@@ -55,6 +55,8 @@ def test_a_recipe_as_people_save_it(path):
         ("seed = 1", "epochs = 1.5", "whole number"),
         ("seed = 1", "seed = 1979-05-27", "is a date"),
         ("seed = 1", "seed = ", ":1: not TOML"),
+        ("seed = 1", "seed\u00e9 = 1", ":1: not TOML"),
+        ('"web"', "\u201cweb\u201d", ":7: not TOML"),
         ("seed = 1", "a" + ".a" * 100_000 + " = 1", "dots"),
         ("seed = 1", "a = " + "[" * 100_000, "not TOML"),
         ("weights = { web = 2 }", "ramp_steps = 3", "needs weights"),

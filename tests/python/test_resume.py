@@ -107,6 +107,17 @@ def test_new_weights_apply_from_the_resumed_step(recipe):
     assert abs(loader.stats()["sources"]["web"]["rows"] - 200) <= 8
 
 
+def test_an_added_source_does_not_change_the_padding(make_dataset):
+    (bare,) = make_dataset("a", ["abc"]).info["shards"]
+    recipe = {"seq_len": 6, "global_batch": 1, "sources": {"a": {"path": bare}}}
+    before = headrace.Loader(recipe)
+    expected = take(before, 2)
+    recipe["sources"]["b"] = {"path": make_dataset("b", ["d"]).place}
+    after = resumed(recipe, before.state_dict())
+    after.seek(0)
+    assert take(after, 2) == expected
+
+
 def test_a_longer_run_keeps_its_batches(recipe):
     expected = take(headrace.Loader(recipe), 30)
     short = headrace.Loader(recipe | {"steps": 12})

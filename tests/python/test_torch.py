@@ -89,6 +89,8 @@ def test_a_dataloader_works_without_workers(recipe):
     wrapped = DataLoader(headrace.torch.Loader(recipe), batch_size=None)
     assert take(wrapped, 3) == take(headrace.Loader(recipe), 3)
     assert next(iter(wrapped)).step == 3
+    with pytest.raises(headrace.UsageError, match=r"headrace\.torch\.Loader"):
+        list(DataLoader(headrace.Loader(recipe | {"steps": 2}), batch_size=None))
 
 
 @pytest.mark.parametrize("start_method", ["fork", "spawn"])

@@ -98,6 +98,6 @@ class Fast:
             if not all(map(np.array_equal, sampled, self._reference.encode(texts[:count]))):
                 raise InputError(
                     f"{self._name}: the fast engine's ids differ from the tokenizers library's",
-                    "remove the output folder, and prepare again with --engine tokenizers",
+                    "prepare again with --engine tokenizers",
                 )
         return ids, lengths

@@ -29,9 +29,13 @@ def _on_hub(name: str, filename: str) -> Path | None:
     try:
         return Path(huggingface_hub.hf_hub_download(name, filename))
     except errors.LocalEntryNotFoundError as problem:
-        if filename != "tokenizer.json":  # Offline, the cache may hold the tokenizer alone.
+        # Offline, the cache may know that the model has no such file. If it does not, only the
+        # lesser settings can be done without: a guessed end token could be another one.
+        is_known = huggingface_hub.try_to_load_from_cache(name, filename) is not None
+        if is_known or filename in _SETTINGS_FILES[:-1]:
             return None
-        reason = f"the Hugging Face hub cannot be reached ({problem.__cause__ or 'offline'})"
+        cause = str(problem.__cause__ or "offline").strip().partition("\n")[0]
+        reason = f"the Hugging Face hub cannot be reached, or refuses {filename} ({cause})"
     except errors.EntryNotFoundError:
         return None
     except errors.GatedRepoError:
@@ -39,7 +43,7 @@ def _on_hub(name: str, filename: str) -> Path | None:
     except (errors.HFValidationError, errors.RepositoryNotFoundError):
         reason = "no such model on the Hugging Face hub"
     except Exception as problem:  # The hub's HTTP client, and so its errors, differ by release.
-        reason = f"the Hugging Face hub did not give it ({str(problem).splitlines()[:1]})"
+        reason = f"the Hugging Face hub did not give {filename} ({' '.join(str(problem).split())})"
     raise NotFoundError(f"{name}: no such tokenizer file, and {reason}", _HINT)
 
 
