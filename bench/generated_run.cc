@@ -2,9 +2,8 @@
 // then seeks about in it. The store is simulated: it makes real shard bytes as they are read.
 //
 // Usage: bench_generated_run SEED [finite]. Prints JSON.
-#include <sys/resource.h>
-
 #include <chrono>
+#include <fstream>
 #include <nlohmann/json.hpp>
 
 #include "generated_store.h"
@@ -49,6 +48,15 @@ Recipe recipe_of_edit(const std::vector<uint64_t>& shards, uint64_t seed, uint64
   return recipe;
 }
 
+// Not from getrusage, whose peak starts at that of the process that ran this one.
+uint64_t peak_bytes() {
+  std::ifstream status("/proc/self/status");
+  for (std::string word; status >> word;) {
+    if (uint64_t kib = 0; word == "VmHWM:" && status >> kib) return kib * kKiB;
+  }
+  throw Error(Code::kIo, "/proc/self/status: has no VmHWM");
+}
+
 Json measure(uint64_t seed, bool finite) {
   Traffic traffic;
   const std::vector<uint64_t> shards = shards_by_source();
@@ -90,9 +98,7 @@ Json measure(uint64_t seed, bool finite) {
                               finite ? kSteps / 2 : 1000 * kSteps}) {
     result["seeks"].push_back(timed([&] { loader->seek(step); }));
   }
-  rusage usage{};
-  ::getrusage(RUSAGE_SELF, &usage);
-  result["peak_bytes"] = usage.ru_maxrss * 1024;
+  result["peak_bytes"] = peak_bytes();
   return result;
 }
 

@@ -12,12 +12,12 @@ from bench.workspace import NATIVE, WEB_DOCUMENTS, Workspace, output_of, print_t
 
 _SECONDS = 3
 _PEERS = {
-    "litdata": "LitData",
-    "hf_streaming": "Hugging Face streaming",
-    "mosaic": "Mosaic Streaming",
-    "megatron": "Megatron `GPTDataset`",
-    "grain": "Grain",
-    "numpy_slices": "NumPy slices: ids only, no documents",
+    "litdata": "LitData {}",
+    "hf_streaming": "Hugging Face streaming {}",
+    "mosaic": "Mosaic Streaming {}",
+    "megatron": "Megatron `GPTDataset` {}",
+    "grain": "Grain {}",
+    "numpy_slices": "NumPy {} slices: ids only, no documents",
 }
 
 
@@ -60,7 +60,7 @@ def run(workspace: Workspace) -> None:
             rates[name].append(measure())
     for peer, title in _PEERS.items():
         result = workspace.peer(peer, WEB_DOCUMENTS, "--seconds", 5, "--repeats", 3)
-        rates[f"{title} {result['version']}"] = result["tokens_per_second"]
+        rates[title.format(result["version"])] = result["tokens_per_second"]
 
     headline = median(rates["**Headrace**"])
     print_table(

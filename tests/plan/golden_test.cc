@@ -22,7 +22,8 @@ std::string digest_of_order(Packing packing) {
                         .global_batch = 8,
                         .sources = {{"large", {0.7}}, {"small", {0.3, 2}}},
                         .phases = {{.from_step = 100, .ramp_steps = 50, .weights = {{"small", 2}}},
-                                   {.from_step = 200, .seq_len = 8192, .global_batch = 514}}};
+                                   {.from_step = 200, .seq_len = 8192, .global_batch = 514},
+                                   {.from_step = 203, .seq_len = 1000}}};
   const auto first = corpus.start(shuffle, curriculum);
   curriculum.sources["tiny"] = {0.05};
   PlanReader reader(corpus, resume_run({first, 60}, corpus.start(shuffle, curriculum)));
@@ -38,9 +39,9 @@ std::string digest_of_order(Packing packing) {
 }
 
 TEST(OrderVersion1, IsWhatItWas) {
-  EXPECT_EQ(digest_of_order(Packing::kBestFit), "8c28e26c924120f3e12dfb4aa65ac15e");
-  EXPECT_EQ(digest_of_order(Packing::kConcat), "7424467adabd6c72a8afe16da005df56");
-  EXPECT_EQ(digest_of_order(Packing::kWhole), "793717540cac6f4f743cd63509da1860");
+  EXPECT_EQ(digest_of_order(Packing::kBestFit), "555995f107be7da3e317ea581530974e");
+  EXPECT_EQ(digest_of_order(Packing::kConcat), "aa32026a827a3e4954fdf2064dbe225f");
+  EXPECT_EQ(digest_of_order(Packing::kWhole), "addf2a1ac4a5948f9387b06b46d05223");
 }
 
 }  // namespace
