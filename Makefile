@@ -7,7 +7,8 @@ export CMAKE_BUILD_PARALLEL_LEVEL = $(JOBS)
 BIN := $(CURDIR)/.venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
 # An editable install keeps its build folder only without build isolation.
-BUILD := $(INSTALL) --no-build-isolation --reinstall-package headrace --editable . \
+BUILD := @echo "Building Headrace, which takes a few minutes the first time"; \
+	$(INSTALL) --no-build-isolation --reinstall-package headrace --editable . \
 	-C build-dir=build/release
 
 .PHONY: demo setup test lint format sanitize fuzz bench clean

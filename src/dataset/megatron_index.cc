@@ -77,11 +77,10 @@ void MegatronIndex::check_ends(const ObjectInfo& bin) {
              read_entries(documents_at(), {boundaries_ - 1, boundaries_}).front() == sequences_;
   // As many documents as sequences are nearly always one for one, which a page of them confirms.
   if (grouped_ && boundaries_ == sequences_ + 1) {
-    uint64_t expected = (std::max(boundaries_, kPageEntries) - kPageEntries) / 2;
+    uint64_t next = (std::max(boundaries_, kPageEntries) - kPageEntries) / 2;
     const auto page =
-        read_entries(documents_at(), {expected, std::min(expected + kPageEntries, boundaries_)});
-    grouped_ =
-        std::ranges::any_of(page, [&expected](uint64_t entry) { return entry != expected++; });
+        read_entries(documents_at(), {next, std::min(next + kPageEntries, boundaries_)});
+    grouped_ = std::ranges::any_of(page, [&next](uint64_t entry) { return entry != next++; });
   }
   documents_ = grouped_ ? boundaries_ - 1 : sequences_;
 }
