@@ -56,9 +56,10 @@ Chunk tokenize(const Chunk& texts, const Tokenizer& tokenizer, TokenType type) {
     }
     const size_t length = record.payload.size() > 0 ? *next_length++ : 0;
     if (length > 0) {
-      largest =
-          std::max({largest, append(tokenizer.prefix, out.bytes),
-                    append(ids.first(length), out.bytes), append(tokenizer.suffix, out.bytes)});
+      using Ids = std::span<const uint32_t>;
+      for (const Ids part : {Ids(tokenizer.prefix), ids.first(length), Ids(tokenizer.suffix)}) {
+        largest = std::max(largest, append(part, out.bytes));
+      }
       ids = ids.subspan(length);
     }
     out.end_record(length > 0 ? Record::Kind::kTokens : Record::Kind::kEmpty, record.at).had_crlf =
