@@ -11,7 +11,7 @@ BUILD := @echo "Building Headrace, which takes a few minutes the first time"; \
 	$(INSTALL) --no-build-isolation --reinstall-package headrace --editable . \
 	-C build-dir=build/release
 
-.PHONY: demo setup test lint format sanitize fuzz bench clean
+.PHONY: demo setup servers test lint format sanitize fuzz bench clean
 .NOTPARALLEL:
 
 demo: .venv/build.stamp
@@ -22,6 +22,11 @@ demo: .venv/build.stamp
 setup: .venv/build.stamp .venv/test.stamp
 	tools/install-system-packages build text test
 	$(BUILD) -C cmake.define.HEADRACE_TESTS=ON $(if $(CI),-C cmake.define.HEADRACE_WERROR=ON)
+
+# Without them, the tests of S3 and HDFS say what is missing and skip.
+servers:
+	tools/install-minio
+	tools/install-hdfs
 
 test: setup
 	ctest --test-dir build/release --parallel $(JOBS) --output-on-failure --no-tests=error

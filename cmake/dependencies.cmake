@@ -2,8 +2,11 @@
 
 find_package(Threads REQUIRED)
 find_package(CLI11 QUIET)
+find_package(CURL QUIET)
 find_package(fmt QUIET)
 find_package(nlohmann_json QUIET)
+find_package(OpenSSL QUIET)
+find_package(pugixml QUIET)
 find_package(simdjson QUIET)
 find_package(ZLIB QUIET)
 find_path(TOML_INCLUDE_DIR toml++/toml.h)
@@ -15,6 +18,7 @@ set(missing "")
 foreach(pair
     CLI11_FOUND=libcli11-dev fmt_FOUND=libfmt-dev nlohmann_json_FOUND=nlohmann-json3-dev
     simdjson_FOUND=libsimdjson-dev ZLIB_FOUND=zlib1g-dev TOML_INCLUDE_DIR=libtomlplusplus-dev
+    CURL_FOUND=libcurl4-openssl-dev OPENSSL_FOUND=libssl-dev pugixml_FOUND=libpugixml-dev
     ISAL_LIBRARY=libisal-dev XXHASH_LIBRARY=libxxhash-dev ZSTD_LIBRARY=libzstd-dev)
   string(REPLACE "=" ";" pair ${pair})
   list(GET pair 0 found)

@@ -2,7 +2,7 @@
 # tools/check_layers.py reads the order from here.
 
 function(headrace_layer name)
-  file(GLOB sources CONFIGURE_DEPENDS ${name}/*.cc)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.cc)
   list(FILTER sources EXCLUDE REGEX "/main\\.cc$")
   add_library(headrace_${name} STATIC ${sources})
   target_link_libraries(headrace_${name} PUBLIC headrace_options ${ARGN})
@@ -10,7 +10,8 @@ endfunction()
 
 headrace_layer(base fmt::fmt nlohmann_json::nlohmann_json Threads::Threads
                PRIVATE ${ISAL_LIBRARY} ${XXHASH_LIBRARY})
-headrace_layer(store headrace_base)
+headrace_layer(net headrace_base PRIVATE CURL::libcurl OpenSSL::Crypto)
+headrace_layer(store headrace_net PRIVATE OpenSSL::Crypto pugixml::pugixml)
 headrace_layer(dataset headrace_store)
 headrace_layer(prepare headrace_dataset PRIVATE simdjson::simdjson ZLIB::ZLIB ${ZSTD_LIBRARY})
 headrace_layer(plan headrace_dataset)

@@ -12,8 +12,8 @@ _PLAN_MAY_INCLUDE = {"dataset": {"lengths.h"}, "store": set(), "prepare": set()}
 
 def violations(source: Path) -> Iterator[str]:
     layers = re.findall(r"^headrace_layer\((\w+)", (source / "CMakeLists.txt").read_text(), re.M)
-    for file in sorted(source.glob("*/*")):
-        layer = file.parent.name
+    for file in sorted([*source.glob("*/**/*.h"), *source.glob("*/**/*.cc")]):
+        layer = file.relative_to(source).parts[0]
         allowed = layers[: layers.index(layer) + 1] if layer in layers else []
         for folder, header in re.findall(r'^#include "([^/"]*)/?(.*)"', file.read_text(), re.M):
             impure = layer == "plan" and header not in _PLAN_MAY_INCLUDE.get(folder, {header})

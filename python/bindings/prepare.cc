@@ -16,7 +16,6 @@ namespace {
 using Report = nb::typed<nb::callable, nb::object(uint64_t, uint64_t)>;
 
 void run(const PrepareOptions& options, const Report& progress) {
-  using Clock = std::chrono::steady_clock;
   Clock::time_point reported;
   const WithoutGil released;
   prepare(

@@ -2,11 +2,11 @@
 // never with NO_COLOR.
 #pragma once
 
-#include <chrono>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "base/interrupt.h"
 #include "base/json.h"
 
 namespace headrace {
@@ -35,8 +35,6 @@ class ProgressBar {
   void clear();
 
  private:
-  using Clock = std::chrono::steady_clock;
-
   std::string label_;
   bool quiet_;
   bool enabled_;

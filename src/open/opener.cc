@@ -1,46 +1,43 @@
 #include "open/opener.h"
 
-#include <cstdlib>
-#include <filesystem>
+#include <map>
+#include <mutex>
 
-#include "base/error.h"
-#include "base/text.h"
+#include "open/address.h"
 #include "store/directory_store.h"
+#include "store/s3/s3_store.h"
+#include "store/webhdfs/webhdfs_store.h"
 
 namespace headrace {
 namespace {
 
-std::string absolute_path(std::string typed) {
-  if (typed == "~" || typed.starts_with("~/")) {
-    if (const char* home = std::getenv("HOME")) typed.replace(0, 1, home);
+class Stores {
+ public:
+  Place open(const std::string& typed) {
+    const Address address = parse_address(typed);
+    const std::lock_guard lock(mutex_);
+    std::shared_ptr<Store>& store = stores_[{address.root, address.option}];
+    if (!store) store = make(address);
+    return {store, address.key};
   }
-  std::error_code failure;
-  std::filesystem::path path;
-  for (const auto& part : std::filesystem::absolute(typed, failure)) {
-    if (part == "..") {  // After a link, ".." is the parent of its target.
-      const auto real = std::filesystem::canonical(path, failure);
-      path = (failure ? path : real).parent_path();
-      failure.clear();
-    } else if (part != "." && !part.empty()) {
-      path /= part;
-    }
+
+ private:
+  static std::shared_ptr<Store> make(const Address& address) {
+    if (address.kind == Address::Kind::kLocal) return make_directory_store();
+    return address.kind == Address::Kind::kS3
+               ? make_s3_store(address.root.substr(address.root.rfind('/') + 1), address.option)
+               : make_webhdfs_store(address.root, address.option);
   }
-  if (failure) throw system_error(failure.value(), "find", typed);
-  return path;
-}
+
+  std::mutex mutex_;
+  std::map<std::pair<std::string, std::string>, std::shared_ptr<Store>> stores_;
+};
 
 }  // namespace
 
 Opener make_opener() {
-  return [local = make_directory_store()](const std::string& typed) -> Place {
-    const std::string path = typed.starts_with("file://") ? typed.substr(7) : typed;
-    if (path.empty() || path.find('\0') != std::string::npos) {
-      throw Error(Code::kUsage, "{} is not a path", quote(typed));
-    }
-    if (has_scheme(path)) {
-      throw Error(Code::kUnsupported, "{}: this release reads and writes local paths only", typed);
-    }
-    return {local, absolute_path(path)};
+  return [stores = std::make_shared<Stores>()](const std::string& typed) {
+    return stores->open(typed);
   };
 }
 

@@ -165,7 +165,8 @@ ObjectInfo describe_file(std::string path, const struct stat& status) {
           .size = S_ISDIR(status.st_mode) ? 0 : static_cast<uint64_t>(status.st_size),
           .version = fmt::format("{:x}-{:x}-{:x}.{:x}", status.st_ino, status.st_size,
                                  status.st_mtim.tv_sec, status.st_mtim.tv_nsec),
-          .is_folder = S_ISDIR(status.st_mode)};
+          .is_folder = S_ISDIR(status.st_mode),
+          .modified_ms = (status.st_mtim.tv_sec * 1000) + (status.st_mtim.tv_nsec / 1'000'000)};
 }
 
 void OpenFiles::admit(std::weak_ptr<const FileReader> reader) {

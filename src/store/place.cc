@@ -15,6 +15,7 @@ Place Place::operator/(std::string_view name) const {
 
 Place Place::parent() const {
   const size_t slash = key.rfind('/');
+  if (has_scheme(key) && slash == key.find("://") + 2) return *this;
   return {store, slash == std::string::npos ? "" : key.substr(0, std::max<size_t>(slash, 1))};
 }
 

@@ -17,8 +17,12 @@ struct Place {
   // A place below this one. An absolute `name` stands for itself.
   Place operator/(std::string_view name) const;
   Place with_suffix(std::string_view suffix) const { return {store, key + std::string(suffix)}; }
+  // The root is its own parent.
   Place parent() const;
   std::string_view name() const;
+  // The text that an opener turns into this place.
+  std::string typed() const { return key + store->query(); }
+  bool is_remote() const { return !key.starts_with('/'); }
 
   std::optional<ObjectInfo> stat() const { return store->stat(key); }
   std::shared_ptr<Reader> open() const { return store->open(key); }

@@ -1,7 +1,9 @@
 // All bytes live behind this interface: immutable, versioned objects under keys that '/' divides.
+// A key is an absolute path or a whole URL, such as s3://bucket/key, so messages can show it.
 // Stores and readers are thread-safe; a writer belongs to one thread. Failures throw Error.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -10,6 +12,7 @@
 #include <vector>
 
 #include "base/integers.h"
+#include "base/interrupt.h"
 
 namespace headrace {
 
@@ -18,6 +21,13 @@ struct ObjectInfo {
   uint64_t size = 0;
   std::string version;  // Differs once the object has been replaced or changed.
   bool is_folder = false;
+  int64_t modified_ms = 0;  // Since 1970.
+};
+
+// What a store itself knows of an object's whole content.
+struct StoredChecksums {
+  std::optional<uint32_t> crc32c;
+  std::string md5;  // In lower-case hexadecimal, or empty.
 };
 
 // One version of one object.
@@ -37,12 +47,24 @@ class Reader {
 
   // Advice that a range will be read soon.
   virtual void will_need(Interval /*range*/) const {}
+
+  // Whether a read may cost a round trip, so that one long read is far better than several short.
+  virtual bool is_remote() const { return false; }
+
+  // Brings a range into the cache that reads come through, if there is one.
+  virtual void fetch(Interval /*range*/) const {}
+
+  // Drops any cached copy of a range that proved wrong. False if reading again cannot help.
+  virtual bool forget(Interval /*range*/) const { return is_remote(); }
 };
 
 // An object that does not exist until `commit`. Dropping the writer leaves nothing behind.
 class Writer {
  public:
   virtual ~Writer() = default;
+
+  // Advice, before the first `append`, of how large the object will be.
+  virtual void expect_size(uint64_t /*bytes*/) {}
 
   virtual void append(std::string_view bytes) = 0;
 
@@ -54,21 +76,46 @@ enum class IfExists : std::uint8_t { kReplace, kFail };
 
 class Store {
  public:
+  using Visit = std::function<void(const ObjectInfo&)>;
+
   virtual ~Store() = default;
+
+  // The server, for a store that has one. With a key it names an object among all stores.
+  virtual std::string server() const { return ""; }
+
+  // What follows a key in a typed place to choose this store, such as "?profile=a".
+  virtual std::string query() const { return ""; }
 
   virtual std::optional<ObjectInfo> stat(const std::string& key) const = 0;
 
   // The objects and folders directly in `folder`, sorted by key. Empty if there is no such folder.
   virtual std::vector<ObjectInfo> list(const std::string& folder) const = 0;
 
+  // Visits every object below `folder`, at any depth, and every folder that exists in its own
+  // right, each before what it holds.
+  virtual void walk(const std::string& folder, const Visit& visit) const;
+
   // Throws kNotFound.
   virtual std::shared_ptr<Reader> open(const std::string& key) const = 0;
+
+  // Opens what `stat` or a listing gave, with no request if it can. If that version is gone, this
+  // or a read throws kChanged or kNotFound.
+  virtual std::shared_ptr<Reader> open_version(const ObjectInfo& object) const;
+
+  // Those that can be had without reading the object.
+  virtual StoredChecksums checksums(const ObjectInfo& /*object*/) const { return {}; }
 
   // With kFail, `commit` throws kExists if the key is taken; of racing writers exactly one wins.
   virtual std::unique_ptr<Writer> create(const std::string& key, IfExists if_exists) = 0;
 
   // Removes an object or an empty folder. An absent key is no error.
   virtual void remove(const std::string& key) = 0;
+
+  // Removes objects, in any order.
+  virtual void remove_many(std::span<const std::string> keys);
+
+  // Clears what writers that died left at or below `key`: all that has been idle for `idle`.
+  virtual void clear_abandoned(const std::string& /*key*/, Duration /*idle*/) {}
 
   // Claims `folder` for one writing process until the result is dropped or the process dies, and
   // clears what dead writers left in it. Throws kExists if it is claimed. A store that has no

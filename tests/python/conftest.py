@@ -1,13 +1,47 @@
 import os
+import re
+import uuid
 
 import pytest
-from support import jsonl, missing, random_texts
+from support import jsonl, missing, random_texts, server
 
 import headrace
+from tests.servers.minio import run_minio
 
 os.environ |= {"AWS_EC2_METADATA_DISABLED": "true", "HF_HUB_DISABLE_TELEMETRY": "1"}
 for variable in "RANK", "WORLD_SIZE":
     os.environ.pop(variable, None)
+
+
+@pytest.fixture(autouse=True)
+def own_settings(monkeypatch, tmp_path_factory):
+    """No test sees the user's keys or cache, and none can reach AWS."""
+    for name in list(os.environ):
+        if re.match("AWS_|HADOOP_|HEADRACE_(?!TEST_)", name):
+            monkeypatch.delenv(name)
+    home = tmp_path_factory.mktemp("settings")
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    monkeypatch.setenv("AWS_ENDPOINT_URL", "http://127.0.0.1:1")
+    monkeypatch.setenv("AWS_CONFIG_FILE", str(home / "config"))
+    monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", str(home / "credentials"))
+    monkeypatch.setenv("HEADRACE_CACHE_DIR", str(home / "cache"))
+    monkeypatch.setenv("HEADRACE_PATIENCE", "30s")
+
+
+@pytest.fixture(scope="session")
+def minio(tmp_path_factory):
+    with server(run_minio(tmp_path_factory.mktemp("minio"))) as started:
+        yield started
+
+
+@pytest.fixture
+def bucket(minio, own_settings, monkeypatch):
+    """The name of a new bucket, which the environment leads to."""
+    for name, value in minio.environment().items():
+        monkeypatch.setenv(name, value)
+    name = f"test-{uuid.uuid4().hex[:12]}"
+    minio.client().create_bucket(Bucket=name)
+    return name
 
 
 @pytest.fixture

@@ -4,12 +4,16 @@ import os
 import random
 import subprocess
 import sys
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+from tests.servers.process import MissingServerError
+
 ROOT = Path(__file__).resolve().parents[2]
+BUILD = ROOT / os.environ.get("HEADRACE_TEST_BUILD", "build/release")
 HEADRACE = Path(sys.executable).with_name("headrace")
 EOS = 256
 
@@ -40,6 +44,30 @@ def python(script, *arguments):
 def missing(what):
     """A part that the machine lacks: a failure in CI, and a skip elsewhere."""
     (pytest.fail if os.environ.get("CI") else pytest.skip)(what)
+
+
+@contextmanager
+def server(starting):
+    """Enters one of `tests.servers`, or says that it is missing."""
+    with ExitStack() as stack:
+        try:
+            started = stack.enter_context(starting)
+        except MissingServerError as problem:
+            missing(str(problem))
+        yield started
+
+
+def conformance(place, environment=None):
+    """Runs the C++ suite that every store passes, below `place`."""
+    done = subprocess.run(
+        [BUILD / "tests/headrace_tests", "--gtest_filter=StoreConformance.*"],
+        env=os.environ | (environment or {}) | {"HEADRACE_TEST_PLACE": place},
+        capture_output=True,
+        text=True,
+        timeout=900,
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "[       OK ]" in done.stdout
 
 
 def random_texts(count, longest, seed):

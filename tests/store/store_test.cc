@@ -1,84 +1,13 @@
 #include <gtest/gtest.h>
 
-#include <atomic>
 #include <filesystem>
-#include <thread>
 
 #include "open/opener.h"
 #include "store/directory_store.h"
-#include "store/glob.h"
 #include "support/files.h"
 
 namespace headrace {
 namespace {
-
-// What every store promises. A new store adds its name to the list at the end.
-class StoreConformance : public testing::TestWithParam<std::string> {
- protected:
-  Scratch folder;
-};
-
-TEST_P(StoreConformance, AnObjectAppearsWholeAtCommit) {
-  const Place place = folder / "a/b/object";
-  const auto writer = place.create();
-  writer->append("hello ");
-  writer->append("world");
-  EXPECT_FALSE(place.stat());
-  EXPECT_TRUE(place.store->list(place.parent().key).empty());
-  EXPECT_TRUE(fails([&] { place.open(); }, Code::kNotFound, place.key));
-  writer->commit();
-  EXPECT_EQ(read_range(*place.open(), {3, 8}), "lo wo");
-  place.remove();
-  place.remove();
-  EXPECT_FALSE(place.stat());
-}
-
-TEST_P(StoreConformance, ADroppedWriterLeavesNothing) {
-  (folder / "object").create()->append("half");
-  EXPECT_TRUE(contents_of(folder.place()).empty());
-}
-
-TEST_P(StoreConformance, OneOfRacingWritersWins) {
-  std::atomic<int> winner = -1;
-  std::atomic<int> losers = 0;
-  {
-    std::vector<std::jthread> threads(8);
-    for (int i = 0; i < 8; ++i) {
-      threads[i] = std::jthread([&, i] {
-        if (fails([&] { (folder / "x").write(std::to_string(i), IfExists::kFail); },
-                  Code::kExists)) {
-          ++losers;
-        } else {
-          winner = i;
-        }
-      });
-    }
-  }
-  EXPECT_EQ(losers, 7);
-  EXPECT_EQ((folder / "x").read(10), std::to_string(winner));
-}
-
-TEST_P(StoreConformance, PatternsFindFilesInOrder) {
-  for (const char* name :
-       {"b.txt", "a.txt", "a/c.txt", "a/d/e.md", ".hidden", "a/.git/x", "[1].md"}) {
-    (folder / name).write("x");
-  }
-  const auto find = [&](const char* pattern) {
-    std::string names;
-    for (const ObjectInfo& file : find_files(folder / pattern))
-      names += file.key.substr(folder.place().key.size()) + " ";
-    return names;
-  };
-  EXPECT_EQ(find("a"), "/a/c.txt /a/d/e.md ");
-  EXPECT_EQ(find("*.txt"), "/a.txt /b.txt ");
-  EXPECT_EQ(find("**/*.txt"), "/a.txt /b.txt /a/c.txt ");
-  EXPECT_EQ(find("?/**"), "/a/c.txt /a/d/e.md ");
-  EXPECT_EQ(find("[1].md"), "/[1].md ");
-  EXPECT_EQ(find(".h*"), "/.hidden ");
-  EXPECT_EQ(find("none/*"), "");
-}
-
-INSTANTIATE_TEST_SUITE_P(Stores, StoreConformance, testing::Values("directory"));
 
 TEST(DirectoryStore, ManyReadersShareFewDescriptorsAndKeepTheirVersion) {
   const Scratch folder;

@@ -37,6 +37,13 @@ void flip_bit(const Place& file, uint64_t byte) {
   stream.seekp(at).put(flipped);
 }
 
+std::string random_bytes(size_t size, uint64_t seed) {
+  std::string bytes;
+  while (bytes.size() < size) append_value(bytes, mix(seed, bytes.size()));
+  bytes.resize(size);
+  return bytes;
+}
+
 std::vector<std::string> random_texts(size_t count, size_t longest, uint64_t seed) {
   Dice dice(seed);
   std::vector<std::string> texts(count);

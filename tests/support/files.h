@@ -33,6 +33,8 @@ std::map<std::string, std::string> contents_of(const Place& folder);
 // Changes a file in place, as a bad disk would.
 void flip_bit(const Place& file, uint64_t byte);
 
+std::string random_bytes(size_t size, uint64_t seed);
+
 // Seeded texts of 1 to `longest` letters, and the same as JSONL.
 std::vector<std::string> random_texts(size_t count, size_t longest, uint64_t seed);
 std::string as_jsonl(const std::vector<std::string>& texts);

@@ -1,0 +1,35 @@
+#include "base/interrupt.h"
+
+#include <thread>
+
+#include "base/error.h"
+
+namespace headrace {
+namespace {
+
+thread_local const std::function<void()>* innermost = nullptr;
+
+}  // namespace
+
+Interruptible::Interruptible(std::function<void()> check)
+    : check_(std::move(check)), outer_(std::exchange(innermost, &check_)) {}
+
+Interruptible::Interruptible(std::stop_token stop)
+    : Interruptible([stop = std::move(stop)] {
+        if (stop.stop_requested()) throw Error(Code::kCancelled, "it was stopped");
+      }) {}
+
+Interruptible::~Interruptible() { innermost = outer_; }
+
+void check_interrupt() {
+  if (innermost != nullptr) (*innermost)();
+}
+
+void sleep_interruptibly(Duration duration) {
+  for (const auto start = Clock::now(); since(start) < duration;) {
+    check_interrupt();
+    std::this_thread::sleep_for(std::min(duration - since(start), kInterruptInterval));
+  }
+}
+
+}  // namespace headrace

@@ -1,0 +1,1 @@
+"""Real servers, started on loopback for the tests and the benchmarks."""
