@@ -1,0 +1,50 @@
+// The base of a store that changes a little of what another does.
+#pragma once
+
+#include "store/store.h"
+
+namespace headrace {
+
+class ForwardingStore : public Store {
+ public:
+  explicit ForwardingStore(std::shared_ptr<Store> inner) : inner_(std::move(inner)) {}
+
+  std::string server() const override { return inner_->server(); }
+  std::string query() const override { return inner_->query(); }
+  std::optional<ObjectInfo> stat(const std::string& key) const override {
+    return inner_->stat(key);
+  }
+  std::vector<ObjectInfo> list(const std::string& folder) const override {
+    return inner_->list(folder);
+  }
+  void walk(const std::string& folder, const Visit& visit) const override {
+    inner_->walk(folder, visit);
+  }
+  std::shared_ptr<Reader> open(const std::string& key) const override {
+    return wrap(inner_->open(key));
+  }
+  std::shared_ptr<Reader> open_version(const ObjectInfo& object) const override {
+    return wrap(inner_->open_version(object));
+  }
+  StoredChecksums checksums(const ObjectInfo& object) const override {
+    return inner_->checksums(object);
+  }
+  std::unique_ptr<Writer> create(const std::string& key, IfExists if_exists) override {
+    return inner_->create(key, if_exists);
+  }
+  void remove(const std::string& key) override { inner_->remove(key); }
+  void remove_many(std::span<const std::string> keys) override { inner_->remove_many(keys); }
+  void clear_abandoned(const std::string& key, Duration idle) override {
+    inner_->clear_abandoned(key, idle);
+  }
+  std::shared_ptr<void> claim(const std::string& folder) override { return inner_->claim(folder); }
+
+ protected:
+  // Every reader passes through this.
+  virtual std::shared_ptr<Reader> wrap(std::shared_ptr<Reader> reader) const { return reader; }
+
+ private:
+  std::shared_ptr<Store> inner_;
+};
+
+}  // namespace headrace
