@@ -22,6 +22,9 @@ class CommandLine {
     add_inspect();
     add_explain();
     add_verify();
+    add_ls();
+    add_cp();
+    add_rm();
   }
 
   int run(const std::vector<std::string>& arguments) {
@@ -161,6 +164,37 @@ class CommandLine {
     add_place(c, place_, "place", "A dataset, a Megatron pair or a recipe");
   }
 
+  void add_ls() {
+    CLI::App& c = command("ls", "List files and folders", [&] { return run_ls(context_, ls_); });
+    c.add_option("places", ls_.places, "Files, folders and patterns [.]")->type_name("PLACE");
+    c.add_flag("-l,--long", ls_.details, "Show sizes and times");
+    c.add_flag("-r,-R,--recursive", ls_.recursive, "List all that is below a folder");
+  }
+
+  void add_cp() {
+    CLI::App& c = command("cp", "Copy between any two places, and verify the copy",
+                          [&] { return run_cp(context_, cp_); });
+    c.add_option("places", cp_.places, "Files, folders and patterns, and last the destination")
+        ->type_name("PLACE")
+        ->required();
+    c.add_flag("-r,-R,--recursive", cp_.recursive, "Copy what folders hold");
+    c.add_flag("--dry-run", cp_.dry_run, "List what would be copied, and write nothing");
+    text_option(c, "--bandwidth", "RATE", cp_.bandwidth, "A limit, such as 100MB/s [none]");
+    text_option(c, "-j,--jobs", "N", cp_.jobs, "Files at once [16]");
+    text_option(c, "--cache-dir", "FOLDER", cp_.cache_folder,
+                "Where finished copies are noted [HEADRACE_CACHE_DIR]");
+  }
+
+  void add_rm() {
+    CLI::App& c = command("rm", "Remove files and folders", [&] { return run_rm(context_, rm_); });
+    c.add_option("places", rm_.places, "Files, folders and patterns")
+        ->type_name("PLACE")
+        ->required();
+    c.add_flag("-r,-R,--recursive", rm_.recursive, "Remove folders and all that they hold");
+    c.add_flag("-f,--force", rm_.force, "A place that holds nothing is no error");
+    c.add_flag("--dry-run", rm_.dry_run, "List what would be removed, and remove nothing");
+  }
+
   CLI::App app_{"A data plane for training large models.", "headrace"};
   std::vector<std::string_view> names_;
   Context context_;
@@ -169,6 +203,9 @@ class CommandLine {
   IndexArguments index_;
   PlaceArguments place_;
   ExplainArguments explain_;
+  ListArguments ls_;
+  CopyArguments cp_;
+  RemoveArguments rm_;
 };
 
 }  // namespace

@@ -35,10 +35,35 @@ struct ExplainArguments {
   uint64_t epochs = 10;
 };
 
+struct ListArguments {
+  std::vector<std::string> places;
+  bool details = false;
+  bool recursive = false;
+};
+
+struct CopyArguments {
+  std::vector<std::string> places;  // The sources, and then the destination.
+  bool recursive = false;
+  bool dry_run = false;
+  std::optional<std::string> bandwidth;
+  std::optional<std::string> jobs;
+  std::optional<std::string> cache_folder;
+};
+
+struct RemoveArguments {
+  std::vector<std::string> places;
+  bool recursive = false;
+  bool force = false;
+  bool dry_run = false;
+};
+
 int run_prepare(const Context& context, const PrepareOptions& options);
 int run_index(const Context& context, const IndexArguments& arguments);
 int run_inspect(const Context& context, const PlaceArguments& arguments);
 int run_explain(const Context& context, const ExplainArguments& arguments);
 int run_verify(const Context& context, const PlaceArguments& arguments);
+int run_ls(const Context& context, const ListArguments& arguments);
+int run_cp(const Context& context, const CopyArguments& arguments);
+int run_rm(const Context& context, const RemoveArguments& arguments);
 
 }  // namespace headrace
