@@ -8,3 +8,8 @@ target_include_directories(headrace_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_compile_options(headrace_tests PRIVATE -O1)
 target_link_libraries(headrace_tests PRIVATE headrace_cli GTest::gtest_main)
 gtest_discover_tests(headrace_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 600)
+
+file(GLOB sources CONFIGURE_DEPENDS proxy/*.cc)
+add_executable(fault_proxy ${sources})
+target_include_directories(fault_proxy PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(fault_proxy PRIVATE headrace_options fmt::fmt Threads::Threads)
