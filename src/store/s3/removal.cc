@@ -1,0 +1,150 @@
+#include "store/s3/removal.h"
+
+#include <algorithm>
+
+#include "base/workers.h"
+#include "store/s3/encoding.h"
+#include "store/s3/listing.h"
+
+namespace headrace::s3 {
+namespace {
+
+constexpr size_t kMostKeysInRequest = 1000;
+constexpr unsigned kRequestsAtOnce = 8;
+
+void remove_object(Bucket& bucket, const std::string& key) {
+  const Call call{.method = "DELETE", .key = key, .action = "remove"};
+  const Answer answer = bucket.send(call);
+  if (!answer.succeeded() && !answer.is_absent()) throw bucket.error(call, answer);
+}
+
+// XML cannot hold most control characters, and changes the others.
+bool fits_in_xml(std::string_view key) {
+  return std::ranges::none_of(key, [](unsigned char letter) { return letter < ' '; });
+}
+
+// Adds to `left` the keys that may remain.
+void remove_batch(Bucket& bucket, std::span<const std::string> keys,
+                  std::vector<std::string>& left) {
+  std::string body = R"(<Delete xmlns="http://s3.amazonaws.com/doc/2006-03-01/">)";
+  for (const std::string& key : keys) {
+    body += fmt::format("<Object>{}</Object>", xml_element("Key", bucket.name_of(key)));
+  }
+  body += "<Quiet>true</Quiet></Delete>";
+  const Call call{
+      .method = "POST",
+      .key = keys.front(),
+      .action = "remove",
+      .is_on_bucket = true,
+      .query = {{"delete", ""}},
+      .headers = {{"content-md5", to_base64(md5(body))}, {"content-type", "application/xml"}},
+      .body = body,
+      .root = "DeleteResult"};
+  const Answer answer = bucket.send(call);
+  // Not every server has this request.
+  if (!answer.succeeded()) left.insert(left.end(), keys.begin(), keys.end());
+  for (const Xml& failed : answer.xml.children("Error")) {
+    const auto key = std::ranges::find(keys, fmt::format("{}/{}", bucket.root(), failed["Key"]));
+    if (key == keys.end()) {  // The server's word alone removes nothing.
+      left.insert(left.end(), keys.begin(), keys.end());
+      return;
+    }
+    left.push_back(*key);
+  }
+}
+
+// False after the last page. Each of `markers` is a parameter, and the element with its next value.
+bool turn_page(Call& call, const Xml& page,
+               std::initializer_list<std::pair<const char*, const char*>> markers) {
+  const Query before = call.query;
+  for (const auto& [parameter, element] : markers) {
+    call.query[parameter] = parameter == std::string_view("key-marker")
+                                ? listed_name(page, page[element])
+                                : page[element];
+  }
+  return page["IsTruncated"] == "true" && call.query != before;
+}
+
+bool has_part_since(Bucket& bucket, const std::string& key, const std::string& upload_id,
+                    int64_t time_ms) {
+  Call call{.key = key,
+            .action = "list an upload's parts",
+            .query = {{"uploadId", upload_id}},
+            .root = "ListPartsResult"};
+  while (true) {
+    const Answer answer = bucket.send(call);
+    if (answer.is_absent()) return false;
+    if (!answer.succeeded()) throw bucket.error(call, answer);
+    for (const Xml& part : answer.xml.children("Part")) {
+      if (parse_iso_date(part["LastModified"]).value_or(time_ms + 1) > time_ms) return true;
+    }
+    if (!turn_page(call, answer.xml, {{"part-number-marker", "NextPartNumberMarker"}}))
+      return false;
+  }
+}
+
+void abort_if_idle(Bucket& bucket, const std::string& key, const Xml& upload, int64_t limit_ms) {
+  const std::string id = upload["UploadId"];
+  // Without an id, the request would remove the object.
+  if (id.empty() || parse_iso_date(upload["Initiated"]).value_or(0) > limit_ms ||
+      has_part_since(bucket, key, id, limit_ms)) {
+    return;
+  }
+  const Call call{
+      .method = "DELETE", .key = key, .action = "abort an upload", .query = {{"uploadId", id}}};
+  const Answer answer = bucket.send(call);
+  if (!answer.succeeded() && !answer.is_absent()) throw bucket.error(call, answer);
+}
+
+}  // namespace
+
+void remove_object_or_marker(Bucket& bucket, const std::string& key) {
+  if (key == bucket.root()) return;
+  if (!key.ends_with('/')) remove_object(bucket, key);
+  const std::string prefix = prefix_of(bucket, key);
+  if (first_names(bucket, key, prefix, 2) == std::vector{prefix}) remove_object(bucket, key + "/");
+}
+
+void remove_objects(Bucket& bucket, std::span<const std::string> keys) {
+  std::vector<std::string> plain;
+  std::vector<std::string> left;
+  for (const std::string& key : keys) (fits_in_xml(key) ? plain : left).push_back(key);
+  for (size_t at = 0; at < plain.size(); at += kMostKeysInRequest) {
+    remove_batch(bucket,
+                 std::span(plain).subspan(at, std::min(kMostKeysInRequest, plain.size() - at)),
+                 left);
+  }
+  // Alone, each is retried if that can help, and otherwise gets its own error.
+  parallel_for(left.size(), kRequestsAtOnce, [&](size_t i) { remove_object(bucket, left[i]); });
+}
+
+void abort_idle_uploads(Bucket& bucket, const std::string& key, Duration idle) {
+  const std::string name(bucket.name_of(key));
+  const std::string below = prefix_of(bucket, key);
+  Call call{.key = key,
+            .action = "list unfinished uploads",
+            .is_on_bucket = true,
+            .query = {{"uploads", ""}, {"encoding-type", "url"}, {"prefix", name}},
+            .root = "ListMultipartUploadsResult"};
+  while (true) {
+    const Answer answer = bucket.send(call);
+    // Keys that may write need not be allowed this, and a server need not have it.
+    if (answer.is_denied() || answer.status == 501) return;
+    if (!answer.succeeded()) throw bucket.error(call, answer);
+    // The times are the server's, and its Date is rounded down to a second.
+    const int64_t limit_ms = parse_http_date(answer.header("date")).value_or(now_ms()) + 999 -
+                             (idle / std::chrono::milliseconds(1));
+    for (const Xml& upload : answer.xml.children("Upload")) {
+      const std::string found = listed_name(answer.xml, upload["Key"]);
+      if (found == name || found.starts_with(below)) {
+        abort_if_idle(bucket, fmt::format("{}/{}", bucket.root(), found), upload, limit_ms);
+      }
+    }
+    if (!turn_page(call, answer.xml,
+                   {{"key-marker", "NextKeyMarker"}, {"upload-id-marker", "NextUploadIdMarker"}})) {
+      return;
+    }
+  }
+}
+
+}  // namespace headrace::s3
