@@ -9,8 +9,6 @@
 namespace headrace::s3 {
 namespace {
 
-// S3 allows 15 minutes, and some other servers 5.
-constexpr int64_t kHarmlessSkewMs = 4 * 60'000;
 // The region, the clock and the keys may each be wrong, and a body be damaged on the way.
 constexpr unsigned kMostCorrections = 5;
 constexpr size_t kLongestKeyBytes = 1024;
@@ -122,10 +120,8 @@ Answer Bucket::attempt(const Call& call, const Signing& signing) {
   const Credentials& keys = *signing.keys;
   const std::string& hash = request.headers["x-amz-content-sha256"] = payload_hash(call);
   signer_.sign(request, hash, keys, signing.region, now_ms() + signing.skew_ms);
-  const std::string_view authorization = request.headers["authorization"];
-  Answer answer = read_answer(
-      client_.send(request), call.root,
-      {keys.secret_key, keys.token, authorization.substr(authorization.rfind('=') + 1)});
+  Answer answer = read_answer(client_.send(request), call.root,
+                              {keys.secret_key, keys.token, signature_of(request)});
   if (!answer.succeeded()) answer.keys_origin = keys.origin;
   return answer;
 }

@@ -43,7 +43,9 @@ class Bucket {
   const HttpClient& client() const { return client_; }
   int64_t server_time_ms() const;
 
+  // Writers learn these, and share them.
   std::atomic<Crc> crc{Crc::kUnknown};
+  std::atomic<bool> takes_part_crcs{true};
 
  private:
   // What a request is signed with. The server may show any of it to be wrong.

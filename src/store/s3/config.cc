@@ -139,8 +139,9 @@ std::optional<Url> Config::endpoint(const std::string& service) const {
                       "ignore_configured_endpoint_urls"))) {
     return std::nullopt;
   }
-  for (const char* name :
-       {"AWS_ENDPOINT_URL", service == "s3" ? "AWS_ENDPOINT_URL_S3" : "AWS_ENDPOINT_URL_STS"}) {
+  // A profile with an S3 server of its own sends no token to the general variable's.
+  for (const char* name : {has_own_endpoint() ? "" : "AWS_ENDPOINT_URL",
+                           service == "s3" ? "AWS_ENDPOINT_URL_S3" : "AWS_ENDPOINT_URL_STS"}) {
     if (is_own || variable(name).empty()) continue;
     text = variable(name);
     origin = name;

@@ -44,7 +44,9 @@ CredentialCache::Held CredentialCache::get(int64_t time_ms) {
 
 bool CredentialCache::replace(const Held& refused, int64_t time_ms) {
   std::unique_lock lock(mutex_);
+  const uint64_t seen = fetches_;
   wait_interruptibly(fetched_, lock, [this] { return !is_fetching_; });
+  if (held_ == refused && fetches_ != seen && failure_) std::rethrow_exception(failure_);
   if (held_ == refused) fetch(lock, time_ms, true);
   return held_->access_key != refused->access_key || held_->secret_key != refused->secret_key ||
          held_->token != refused->token;

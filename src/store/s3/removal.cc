@@ -18,9 +18,10 @@ void remove_object(Bucket& bucket, const std::string& key) {
   if (!answer.succeeded() && !answer.is_absent()) throw bucket.error(call, answer);
 }
 
-// XML cannot hold most control characters, and changes the others.
+// XML cannot hold most control characters, and a parser may change the others or trim a space.
 bool fits_in_xml(std::string_view key) {
-  return std::ranges::none_of(key, [](unsigned char letter) { return letter < ' '; });
+  return trimmed(key) == key &&
+         std::ranges::none_of(key, [](unsigned char letter) { return letter < ' '; });
 }
 
 // Adds to `left` the keys that may remain.
@@ -108,7 +109,8 @@ void remove_object_or_marker(Bucket& bucket, const std::string& key) {
 void remove_objects(Bucket& bucket, std::span<const std::string> keys) {
   std::vector<std::string> plain;
   std::vector<std::string> left;
-  for (const std::string& key : keys) (fits_in_xml(key) ? plain : left).push_back(key);
+  for (const std::string& key : keys)
+    (fits_in_xml(bucket.name_of(key)) ? plain : left).push_back(key);
   for (size_t at = 0; at < plain.size(); at += kMostKeysInRequest) {
     remove_batch(bucket,
                  std::span(plain).subspan(at, std::min(kMostKeysInRequest, plain.size() - at)),
@@ -131,6 +133,10 @@ void abort_idle_uploads(Bucket& bucket, const std::string& key, Duration idle) {
     // Keys that may write need not be allowed this, and a server need not have it.
     if (answer.is_denied() || answer.status == 501) return;
     if (!answer.succeeded()) throw bucket.error(call, answer);
+    // MinIO takes a prefix for a whole key.
+    if (answer.header("server") == "MinIO" && !std::exchange(call.query["prefix"], "").empty()) {
+      continue;
+    }
     // The times are the server's, and its Date is rounded down to a second.
     const int64_t limit_ms = parse_http_date(answer.header("date")).value_or(now_ms()) + 999 -
                              (idle / std::chrono::milliseconds(1));

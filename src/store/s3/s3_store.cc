@@ -86,6 +86,9 @@ class S3Store final : public Store {
     call.headers["x-amz-checksum-mode"] = "ENABLED";
     const Answer head = send_head(call);
     // Under KMS, asking for checksums takes a permission of its own.
+    if (!head.succeeded() && !head.is_denied() && !head.is_absent()) {
+      throw bucket_->error(call, head);
+    }
     if (!head.succeeded() || bare_etag(head.header("etag")) != object.version) return {};
     StoredChecksums known;
     if (head.header("x-amz-checksum-type") != "COMPOSITE") {

@@ -25,6 +25,11 @@ std::string encode_query(const Query& query) {
   return text;
 }
 
+std::string_view signature_of(const Request& request) {
+  const std::string_view authorization = request.headers.at("authorization");
+  return authorization.substr(authorization.rfind('=') + 1);
+}
+
 void Signer::sign(Request& request, std::string_view payload_hash, const Credentials& credentials,
                   std::string_view region, int64_t time_ms) {
   const std::string_view url = std::string_view(request.url).substr(request.url.find("://") + 3);

@@ -19,6 +19,12 @@ inline constexpr std::string_view kEmptyPayload =
     "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855";
 inline constexpr std::string_view kUnsignedPayload = "UNSIGNED-PAYLOAD";
 
+// S3 allows a clock to be 15 minutes off, and some other servers 5.
+inline constexpr int64_t kHarmlessSkewMs = 4 * 60'000;
+
+// Of a request that has been signed.
+std::string_view signature_of(const Request& request);
+
 // Thread-safe.
 class Signer {
  public:

@@ -21,23 +21,7 @@ Upload::Upload(std::shared_ptr<Bucket> bucket, std::string key, IfExists if_exis
       if_exists_(if_exists),
       write_id_(random_id()) {}
 
-Upload::~Upload() {
-  if (upload_id_.empty()) return;
-  try {
-    // The thread may have been interrupted already, and its user be waiting.
-    const Interruptible briefly([start = Clock::now()] {
-      if (since(start) > kAbortPatience) throw Error(Code::kCancelled, "the server is too slow");
-    });
-    const Call call{.method = "DELETE",
-                    .key = key_,
-                    .action = "abort the upload",
-                    .query = {{"uploadId", upload_id_}}};
-    const Answer answer = bucket_->send(call);
-    if (!answer.succeeded() && answer.status != 404) throw bucket_->error(call, answer);
-  } catch (const std::exception& problem) {
-    warn(fmt::format("{}: the parts of an unfinished upload remain: {}", key_, problem.what()));
-  }
-}
+Upload::~Upload() { abort(); }
 
 void Upload::put(std::string_view bytes) {
   refuse_if_taken();
@@ -60,25 +44,29 @@ void Upload::put(std::string_view bytes) {
 }
 
 void Upload::begin() {
-  Call call;
-  const auto send = [&](bool with_crc) {
-    call = first_call("POST");
-    call.query = {{"uploads", ""}};
-    call.root = "InitiateMultipartUploadResult";
-    if (with_crc) {
-      call.headers["x-amz-checksum-algorithm"] = "CRC32C";
-      call.headers["x-amz-checksum-type"] = "FULL_OBJECT";
-    }
-    return bucket_->send(call);
-  };
-  const bool with_crc = bucket_->crc != Bucket::Crc::kRefused;
-  Answer answer = send(with_crc);
-  if (with_crc && may_refuse_crc(answer)) answer = send(false);
+  if (bucket_->takes_part_crcs && begin_with(true)) return;
+  // A server that says nothing of the CRCs might yet demand them, or refuse them.
+  abort();
+  begin_with(false);
+  bucket_->takes_part_crcs = false;
+}
+
+bool Upload::begin_with(bool crcs) {
+  Call call = first_call("POST");
+  call.query = {{"uploads", ""}};
+  call.root = "InitiateMultipartUploadResult";
+  if (crcs) {
+    call.headers["x-amz-checksum-algorithm"] = "CRC32C";
+    call.headers["x-amz-checksum-type"] = "FULL_OBJECT";
+  }
+  const Answer answer = bucket_->send(call);
+  if (crcs && may_refuse_crc(answer)) return false;
   if (!answer.succeeded()) throw bucket_->error(call, answer);
   upload_id_ = answer.xml["UploadId"];
   if (upload_id_.empty()) throw Error(Code::kIo, "{}: cannot write: the upload has no id", key_);
-  has_part_crcs_ = answer.header("x-amz-checksum-algorithm") == "CRC32C";
+  has_part_crcs_ = crcs && answer.header("x-amz-checksum-algorithm") == "CRC32C";
   has_whole_crc_ = has_part_crcs_ && answer.header("x-amz-checksum-type") == "FULL_OBJECT";
+  return has_part_crcs_;
 }
 
 Part Upload::send_part(size_t number, std::string_view bytes) const {
@@ -120,6 +108,24 @@ void Upload::complete(std::span<const Part> parts) {
   const Answer answer = publish(call);
   if (!answer.succeeded()) throw bucket_->error(call, answer);
   upload_id_.clear();
+}
+
+void Upload::abort() noexcept {
+  if (upload_id_.empty()) return;
+  try {
+    // The thread may have been interrupted already, and its user be waiting.
+    const Interruptible briefly([start = Clock::now()] {
+      if (since(start) > kAbortPatience) throw Error(Code::kCancelled, "the server is too slow");
+    });
+    const Call call{.method = "DELETE",
+                    .key = key_,
+                    .action = "abort the upload",
+                    .query = {{"uploadId", std::exchange(upload_id_, "")}}};
+    const Answer answer = bucket_->send(call);
+    if (!answer.succeeded() && answer.status != 404) throw bucket_->error(call, answer);
+  } catch (const std::exception& problem) {
+    warn(fmt::format("{}: the parts of an unfinished upload remain: {}", key_, problem.what()));
+  }
 }
 
 Call Upload::first_call(std::string method) const {

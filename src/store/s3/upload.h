@@ -35,6 +35,9 @@ class Upload {
  private:
   enum class Owner : std::uint8_t { kNobody, kThis, kOther };
 
+  // Whether the server has agreed to a CRC for each part.
+  bool begin_with(bool crcs);
+  void abort() noexcept;
   Call first_call(std::string method) const;
   void add_checksums(Call& call, std::optional<uint32_t> crc) const;
   void note_crc(const Answer& answer, uint32_t crc) const;
