@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 
 from bench import prepare, quality, startup, throughput
+from bench.remote import amplification, bad_network, cold, eviction, resume, soak
 from bench.workspace import Workspace
 
 _BENCHMARKS = {
@@ -11,19 +12,50 @@ _BENCHMARKS = {
     "startup": startup.run,
     "quality": quality.run,
     "prepare": prepare.run,
+    "cold": cold.run,
+    "bad-network": bad_network.run,
+    "resume": resume.run,
+    "amplification": amplification.run,
+    "eviction": eviction.run,
+    "soak": soak.run,
 }
+_ONLY_BY_NAME = {"soak"}
+
+
+def _option(text: str) -> tuple[str, int | str]:
+    name, value = text.split("=")
+    return name, int(value) if value.isdigit() else value
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(_BENCHMARKS)}")
-    parser.add_argument("--work", type=Path, default=Path("build/bench"), help="needs 4 GB")
-    parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--work", type=Path, default=Path("build/bench"), help="needs 20 GB")
+    parser.add_argument("--repeats", type=int, help="by default 5, and fewer of the long runs")
+    remote = parser.add_argument_group("for those that stream from S3")
+    remote.add_argument("--scale", type=float, default=1, help="of the data and the run's length")
+    remote.add_argument("--no-peers", action="store_true")
+    remote.add_argument("--minutes", type=float, default=20, help="of the soak")
+    remote.add_argument(
+        "--loader",
+        type=_option,
+        action="append",
+        default=[],
+        metavar="NAME=VALUE",
+        help="an argument for headrace.Loader",
+    )
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - set(_BENCHMARKS):
         parser.error(f"no benchmark is called {', '.join(unknown)}")
-    workspace = Workspace(arguments.work.resolve(), arguments.repeats)
-    for name in arguments.names or _BENCHMARKS:
+    workspace = Workspace(
+        arguments.work.resolve(),
+        arguments.repeats,
+        scale=arguments.scale,
+        with_peers=not arguments.no_peers,
+        soak_minutes=arguments.minutes,
+        loader_options=dict(arguments.loader),
+    )
+    for name in arguments.names or [name for name in _BENCHMARKS if name not in _ONLY_BY_NAME]:
         print(f"\n## {name}", flush=True)
         _BENCHMARKS[name](workspace)
 

@@ -3,8 +3,8 @@
 import json
 import subprocess
 import sys
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from bench import corpus
 ROOT = Path(__file__).resolve().parent.parent
 HEADRACE = Path(sys.executable).with_name("headrace")
 NATIVE = ROOT / "build/release/bench"
+PEERS_PYTHON = ROOT / ".venv-peers/bin/python"
 SEQ_LEN = 4096
 # Of web-like lengths: 200 M tokens, and 20 B.
 WEB_DOCUMENTS = 243_000
@@ -34,7 +35,7 @@ def print_table(header: list[str], rows: Iterable[list[str]]) -> None:
         print(f"| {' | '.join(row)} |", flush=True)
 
 
-def recipe_of(path: Path, global_batch: int, **keys: object) -> dict[str, object]:
+def recipe_of(path: Path | str, global_batch: int, **keys: object) -> dict[str, object]:
     sources = {"web": {"path": path}}
     return {"seq_len": SEQ_LEN, "global_batch": global_batch, "sources": sources, **keys}
 
@@ -42,7 +43,16 @@ def recipe_of(path: Path, global_batch: int, **keys: object) -> dict[str, object
 @dataclass(frozen=True)
 class Workspace:
     folder: Path
-    repeats: int
+    asked_repeats: int | None = None
+    # The rest is for bench/remote.
+    scale: float = 1
+    with_peers: bool = True
+    soak_minutes: float = 20
+    loader_options: Mapping[str, object] = field(default_factory=dict)
+
+    @property
+    def repeats(self) -> int:
+        return self.asked_repeats or 5
 
     def lengths(self, documents: int) -> np.ndarray:
         return corpus.web_lengths(documents, seed=0)
@@ -65,6 +75,5 @@ class Workspace:
         return dataset
 
     def peer(self, name: str, documents: int, *flags: object) -> dict[str, Any]:
-        python = ROOT / ".venv-peers/bin/python"
         places = "--pair", self.pair(documents), "--work", self.folder / "peers"
-        return dict(json.loads(output_of(python, "-m", "bench.peers", name, *places, *flags)))
+        return dict(json.loads(output_of(PEERS_PYTHON, "-m", "bench.peers", name, *places, *flags)))

@@ -1,5 +1,6 @@
 """LitData's TokensLoader, which slices rows out of memory-mapped chunks of tokens."""
 
+from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 
@@ -14,17 +15,18 @@ from bench.peers.workload import ROW_TOKENS, SEED, complete
 
 DISTRIBUTION = "litdata"
 
-# 64 MiB, the chunk size that LitData recommends.
-_CHUNK_TOKENS = 8192 * ROW_TOKENS
 
-
-def convert(pair: Pair, folder: Path) -> None:
+def write(rows: Iterable[np.ndarray], folder: Path, shard_bytes: int) -> None:
     # Cache is the writer behind optimize(), which adds processes and a staging folder elsewhere.
-    writer = Cache(str(folder), chunk_size=_CHUNK_TOKENS, item_loader=TokensLoader())
-    for index, row in enumerate(pair.rows()):
+    writer = Cache(str(folder), chunk_size=shard_bytes // 2, item_loader=TokensLoader())
+    for index, row in enumerate(rows):
         writer[index] = row
     writer.done()
     writer.merge()
+
+
+def convert(pair: Pair, folder: Path) -> None:
+    write(pair.rows(), folder, 64 << 20)  # The size that LitData recommends.
 
 
 def batches(pair: Pair, folder: Path, *, workers: int) -> Batches:

@@ -1,5 +1,6 @@
 """MosaicML Streaming on local MDS shards of rows that were packed during conversion."""
 
+from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 
@@ -18,13 +19,17 @@ DISTRIBUTION = "mosaicml-streaming"
 _PREDOWNLOAD_ROWS = 1 << 30
 
 
-def convert(pair: Pair, folder: Path) -> None:
-    with MDSWriter(out=str(folder), columns={"tokens": "bytes"}) as writer:
-        for row in pair.rows():
+def write(rows: Iterable[np.ndarray], folder: Path, shard_bytes: int) -> None:
+    with MDSWriter(out=str(folder), columns={"tokens": "bytes"}, size_limit=shard_bytes) as writer:
+        for row in rows:
             writer.write({"tokens": row.tobytes()})
 
 
-def _collate(samples: list[dict[str, bytes]]) -> np.ndarray:
+def convert(pair: Pair, folder: Path) -> None:
+    write(pair.rows(), folder, 64 << 20)  # Its default.
+
+
+def collate(samples: list[dict[str, bytes]]) -> np.ndarray:
     joined = b"".join([sample["tokens"] for sample in samples])
     return np.frombuffer(joined, dtype=np.uint16).reshape(-1, ROW_TOKENS)
 
@@ -38,7 +43,7 @@ def batches(pair: Pair, folder: Path, *, workers: int) -> Batches:
         predownload=_PREDOWNLOAD_ROWS,
     )
     try:
-        for rows in epochs(dataset, workers, collate=_collate):
+        for rows in epochs(dataset, workers, collate=collate):
             yield complete(rows)
     finally:
         # Nothing public stops those threads mid-epoch, and they would slow the next run down.

@@ -1,5 +1,6 @@
 """The batch that every peer must produce, and the NumPy that completes it where a peer cannot."""
 
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ BATCH_TOKENS = BATCH_ROWS * ROW_TOKENS
 IGNORED_LABEL = -100
 SEED = 1234
 
-_OFFSETS = np.arange(BATCH_TOKENS, dtype=np.int64)
+_offsets = cache(partial(np.arange, dtype=np.int64))
 
 
 class Batch(NamedTuple):
@@ -32,7 +33,7 @@ def boundaries(is_first: np.ndarray) -> np.ndarray:
     starts = is_first.reshape(-1).nonzero()[0]
     cu_seqlens = np.empty(len(starts) + 1, dtype=np.int32)
     cu_seqlens[:-1] = starts
-    cu_seqlens[-1] = BATCH_TOKENS
+    cu_seqlens[-1] = is_first.size
     return cu_seqlens
 
 
@@ -44,7 +45,7 @@ def complete(rows: np.ndarray, position_ids: np.ndarray | None = None) -> Batch:
         is_first[:, 0] = True
         cu_seqlens = boundaries(is_first)
         starts = np.repeat(cu_seqlens[:-1].astype(np.int64), cu_seqlens[1:] - cu_seqlens[:-1])
-        position_ids = np.subtract(_OFFSETS, starts, out=starts).reshape(rows.shape)
+        position_ids = np.subtract(_offsets(rows.size), starts, out=starts).reshape(rows.shape)
     else:
         cu_seqlens = boundaries(position_ids == 0)
     input_ids = rows.astype(np.int64)
