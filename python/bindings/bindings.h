@@ -47,6 +47,21 @@ class WithoutGil {
   PyThreadState* state_;
 };
 
+// Lets other Python threads run, and a signal's handler end a wait for a store by raising.
+class Patiently {
+ public:
+  Patiently()
+      : until_signal_([is_main = ::gettid() == ::getpid()] {
+          if (!is_main) return;  // Handlers run on no other thread.
+          const nb::gil_scoped_acquire gil;
+          check_signals();
+        }) {}
+
+ private:
+  Interruptible until_signal_;
+  WithoutGil released_;
+};
+
 // The tokenizers and the Parquet reader of `headrace._plugins`. Any thread may call them.
 Plugins python_plugins();
 void bind_plugins(nb::module_& module);

@@ -6,6 +6,7 @@
 
 #include "base/process.h"
 #include "bindings.h"
+#include "cache/cached_store.h"
 #include "dataset/describe.h"
 #include "dataset/origins.h"
 #include "open/opener.h"
@@ -15,10 +16,21 @@ namespace {
 
 using Tokens = nb::ndarray<nb::numpy, int64_t, nb::ndim<1>>;
 
-// A forked child opens the dataset again: another thread may have held one of its locks.
+// A forked child opens the dataset again, and leaks the old: another thread may have held one of
+// its locks.
 class PythonDataset {
  public:
-  explicit PythonDataset(const nb::bytes& place) : open_(open(to_string(place))) {}
+  PythonDataset(const nb::bytes& place, CacheSettings cache) : cache_(std::move(cache)) {
+    const std::string typed = to_string(place);
+    const Patiently released;
+    open_ = std::make_unique<Open>(typed, cache_);
+  }
+
+  ~PythonDataset() {
+    if (open_->generation != fork_generation()) std::ignore = open_.release();
+  }
+  PythonDataset(const PythonDataset&) = delete;
+  PythonDataset& operator=(const PythonDataset&) = delete;
 
   const Dataset& dataset() { return *current().dataset; }
 
@@ -26,7 +38,7 @@ class PythonDataset {
     const Dataset& from = dataset();
     auto ids = std::make_unique<std::vector<int64_t>>();
     {
-      const WithoutGil released;
+      const Patiently released;
       *ids = from.read_document(document);
     }
     const nb::capsule owner(
@@ -36,49 +48,60 @@ class PythonDataset {
   }
 
   std::string origin(uint64_t document) {
-    const std::optional<Origin> found = current().origins.of(document);
+    const Origins& origins = current().origins;
+    const WithoutGil released;
+    const std::optional<Origin> found = origins.of(document);
     return dump_json(found ? found->json() : Json());
   }
 
  private:
   struct Open {
-    explicit Open(const Place& place)
-        : dataset(std::make_shared<const Dataset>(place)), origins(dataset) {}
+    Open(const std::string& place, const CacheSettings& cache)
+        : opener(with_cache(make_opener(), cache)),
+          dataset(std::make_shared<const Dataset>(opener(place), opener)),
+          origins(dataset) {}
 
+    Opener opener;
     std::shared_ptr<const Dataset> dataset;
     Origins origins;
     uint64_t generation = fork_generation();
   };
 
-  static std::unique_ptr<Open> open(const std::string& place) {
-    const WithoutGil released;
-    return std::make_unique<Open>(make_opener()(place));
-  }
-
   Open& current() {
     if (open_->generation != fork_generation()) {
-      auto fresh = std::make_unique<Open>(make_opener()(open_->dataset->place().key));
+      auto fresh = std::make_unique<Open>(open_->dataset->place().typed(), cache_);
       if (fresh->dataset->fingerprint() != open_->dataset->fingerprint()) {
         throw Error(Code::kChanged, "{}: changed after it was opened", open_->dataset->place().key);
       }
+      std::ignore = open_.release();
       open_ = std::move(fresh);
     }
     return *open_;
   }
 
+  CacheSettings cache_;
   std::unique_ptr<Open> open_;
 };
 
 }  // namespace
 
 void bind_dataset(nb::module_& module) {
+  nb::class_<CacheSettings>(module, "CacheSettings")
+      .def(
+          "__init__",
+          [](CacheSettings* self, const nb::bytes& dir, std::string size, std::string eviction,
+             std::string ttl) {
+            std::construct_at(self, CacheSettings{to_string(dir), std::move(size),
+                                                  std::move(eviction), std::move(ttl)});
+          },
+          nb::arg("dir"), nb::arg("size"), nb::arg("eviction"), nb::arg("ttl"));
   nb::class_<PythonDataset>(module, "Dataset")
-      .def(nb::init<const nb::bytes&>(), nb::arg("place"))
+      .def(nb::init<const nb::bytes&, CacheSettings>(), nb::arg("place"), nb::arg("cache"))
       .def_prop_ro("documents", [](PythonDataset& self) { return self.dataset().documents(); })
       .def_prop_ro("tokens", [](PythonDataset& self) { return self.dataset().tokens(); })
       .def_prop_ro("place",
                    [](PythonDataset& self) {
-                     const std::string& key = self.dataset().place().key;
+                     const std::string key = self.dataset().place().typed();
                      return nb::bytes(key.data(), key.size());
                    })
       .def(

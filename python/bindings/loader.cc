@@ -8,6 +8,8 @@
 
 #include "base/process.h"
 #include "bindings.h"
+#include "cache/cached_store.h"
+#include "net/http_client.h"
 #include "open/opener.h"
 
 namespace headrace {
@@ -25,12 +27,14 @@ struct PythonBatch {
 // Python code runs.
 class PythonLoader {
  public:
-  PythonLoader(const nb::bytes& recipe, bool is_json, const LoaderOptions& options) {
+  PythonLoader(const nb::bytes& recipe, bool is_json, const LoaderOptions& options,
+               const CacheSettings& cache) {
     const std::string text = to_string(recipe);
-    const WithoutGil released;
+    const Patiently released;
     const Opener opener = make_opener();
     loader_ = std::make_unique<Loader>(
-        make_opener, is_json ? recipe_from_json(opener, text) : load_recipe(opener, text), options);
+        [cache] { return with_cache(make_opener(), cache); },
+        is_json ? recipe_from_json(opener, text) : load_recipe(opener, text), options);
   }
 
   // Calls `use` with the loader, without the GIL.
@@ -91,6 +95,7 @@ class PythonLoader {
 
 std::string stats_of(Loader& loader) {
   const LoaderStats stats = loader.stats();
+  const HttpCounters& http = http_counters();
   Json sources = Json::object();
   LoaderStats::Counts all;
   for (const auto& [name, counts] : stats.sources) {
@@ -106,6 +111,13 @@ std::string stats_of(Loader& loader) {
                     {"fill", static_cast<double>(all.tokens) /
                                  static_cast<double>(std::max<uint64_t>(stats.capacity_tokens, 1))},
                     {"wait_seconds", stats.wait_seconds},
+                    {"cache",
+                     {{"hit_bytes", stats.hit_bytes},
+                      {"fetched_bytes", stats.fetched_bytes},
+                      {"requests", http.requests.load()},
+                      {"retries", http.retries.load()},
+                      {"hedges", http.hedges.load()},
+                      {"throttled", http.throttled.load()}}},
                     {"sources", std::move(sources)}});
 }
 
@@ -148,8 +160,8 @@ void bind_loader(nb::module_& module) {
            nb::arg("rank"), nb::arg("world_size"), nb::arg("shifted_labels"), nb::arg("threads"),
            nb::arg("prefetch"), nb::arg("memory_bytes"));
   nb::class_<PythonLoader>(module, "Loader")
-      .def(nb::init<const nb::bytes&, bool, const LoaderOptions&>(), nb::arg("recipe"),
-           nb::arg("is_json"), nb::arg("options"))
+      .def(nb::init<const nb::bytes&, bool, const LoaderOptions&, const CacheSettings&>(),
+           nb::arg("recipe"), nb::arg("is_json"), nb::arg("options"), nb::arg("cache"))
       .def("next", &PythonLoader::next)
       .def("lend", &PythonLoader::lend, nb::arg("address"), nb::arg("bytes"), nb::arg("owner"),
            "Have a later batch built at `address`; its `lender` will be `owner`.")

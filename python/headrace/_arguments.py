@@ -4,12 +4,13 @@ import json
 import operator
 import os
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
 from headrace import _core
 from headrace.errors import Error, UsageError
 
 Place = str | bytes | os.PathLike[str] | os.PathLike[bytes]
+Eviction = Literal["planned", "lru", "ttl"]
 
 
 def place(name: str, value: Place) -> bytes:
@@ -33,6 +34,14 @@ def count(name: str, value: int, *, bits: int = 32) -> int:
 
 def size(name: str, value: int | str) -> int:
     return _core.parse_size(value) if isinstance(value, str) else count(name, value, bits=62)
+
+
+def cache(
+    folder: Place | None, size: int | str | None, eviction: str | None, ttl: float | str | None
+) -> tuple[bytes, str, str, str]:
+    """The arguments of `_core.CacheSettings`, which checks them."""
+    size, eviction, ttl = ("" if value is None else str(value) for value in (size, eviction, ttl))
+    return b"" if folder is None else place("cache_dir", folder), size, eviction, ttl
 
 
 def _plain(value: Any) -> Any:

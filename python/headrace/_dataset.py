@@ -16,8 +16,18 @@ from headrace.errors import DocumentIndexError
 class Dataset:
     """A prepared or indexed dataset, or a Megatron pair by its prefix. Reads are verified."""
 
-    def __init__(self, place: _arguments.Place) -> None:
-        self._native = _core.Dataset(_arguments.place("place", place))
+    def __init__(
+        self,
+        place: _arguments.Place,
+        *,
+        cache_dir: _arguments.Place | None = None,
+        cache_size: int | str | None = None,
+        cache_eviction: _arguments.Eviction | None = None,
+        cache_ttl: float | str | None = None,
+    ) -> None:
+        """A remote one is read through the host cache, whose options are the loader's."""
+        cache = _arguments.cache(cache_dir, cache_size, cache_eviction, cache_ttl)
+        self.__setstate__((_arguments.place("place", place), cache))
 
     def __len__(self) -> int:
         return self._native.documents
@@ -57,8 +67,12 @@ class Dataset:
             )
         return number % len(self)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.place,)
+    def __getstate__(self) -> tuple[Any, ...]:
+        return self._native.place, self._cache
+
+    def __setstate__(self, pickled: tuple[Any, ...]) -> None:
+        place, self._cache = pickled
+        self._native = _core.Dataset(place, _core.CacheSettings(*self._cache))
 
     def __repr__(self) -> str:
         return f"<Dataset {self.place!r}: {len(self):,} documents, {self.tokens:,} tokens>"

@@ -26,6 +26,10 @@ class BaseLoader(Generic[AnyBatch]):
         threads: int | None = None,
         prefetch: int | None = None,
         memory: int | str = "512MiB",
+        cache_dir: _arguments.Place | None = None,
+        cache_size: int | str | None = None,
+        cache_eviction: _arguments.Eviction | None = None,
+        cache_ttl: float | str | None = None,
     ) -> None:
         """Open a recipe, a TOML file or a mapping, as one data-parallel rank.
 
@@ -35,7 +39,9 @@ class BaseLoader(Generic[AnyBatch]):
             labels: "unshifted", as Hugging Face models take them, or "shifted" to the next token.
             threads: How many build batches. By default 1 to 4, by the cores.
             prefetch: How many batches are built ahead. By default about 12 MiB of them.
-            memory: The most that open windows may hold.
+            memory: The most that open windows may hold, with the tokens fetched ahead.
+            cache_dir, cache_size, cache_eviction, cache_ttl: The host cache that remote sources
+                are read through. By default HEADRACE_CACHE_DIR and the like.
         """
         if labels not in ("unshifted", "shifted"):
             raise UsageError(f"labels must be 'unshifted' or 'shifted', not {labels!r}")
@@ -50,6 +56,7 @@ class BaseLoader(Generic[AnyBatch]):
             "prefetch": _arguments.count("prefetch", prefetch or 0),
             "memory_bytes": _arguments.size("memory", memory),
         }
+        self._cache = _arguments.cache(cache_dir, cache_size, cache_eviction, cache_ttl)
         if isinstance(recipe, Mapping):
             self._recipe = _arguments.as_json("the recipe", recipe, InputError).encode(), True
         else:
@@ -57,7 +64,8 @@ class BaseLoader(Generic[AnyBatch]):
         self._open()
 
     def _open(self) -> None:
-        self._native = _core.Loader(*self._recipe, _core.LoaderOptions(**self._options))
+        options, cache = _core.LoaderOptions(**self._options), _core.CacheSettings(*self._cache)
+        self._native = _core.Loader(*self._recipe, options, cache)
 
     def _wrap(self, native: _core.Batch) -> AnyBatch:
         raise NotImplementedError

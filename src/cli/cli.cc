@@ -4,6 +4,7 @@
 #include <CLI/CLI.hpp>
 
 #include "base/text.h"
+#include "cache/cached_store.h"
 #include "cli/commands.h"
 #include "cli/terminal.h"
 #include "open/opener.h"
@@ -22,6 +23,7 @@ class CommandLine {
     add_inspect();
     add_explain();
     add_verify();
+    add_warm();
     add_ls();
     add_cp();
     add_rm();
@@ -60,6 +62,26 @@ class CommandLine {
     added.add_flag("--json", context_.json, "Print the result as JSON");
     added.add_flag("-q,--quiet", context_.quiet, "Show no progress and no notes");
     return added;
+  }
+
+  // One that reads remote places through the host cache.
+  CLI::App& cached_command(const char* name, const char* summary, std::function<int()> action) {
+    CLI::App& c = command(name, summary, [this, action = std::move(action)] {
+      context_.opener = with_cache(context_.opener, cache_);
+      return action();
+    });
+    text_option(c, "--cache-dir", "FOLDER", cache_.dir, "This host's cache [HEADRACE_CACHE_DIR]")
+        ->group("Cache");
+    text_option(c, "--cache-size", "SIZE", cache_.size,
+                "The most that it holds [HEADRACE_CACHE_SIZE]")
+        ->group("Cache");
+    text_option(c, "--cache-eviction", "NAME", cache_.eviction,
+                "planned, lru or ttl [HEADRACE_CACHE_EVICTION]")
+        ->group("Cache");
+    text_option(c, "--cache-ttl", "TIME", cache_.ttl,
+                "How long ttl keeps a page [HEADRACE_CACHE_TTL]")
+        ->group("Cache");
+    return c;
   }
 
   // An option whose text is handed to `take`.
@@ -137,14 +159,14 @@ class CommandLine {
   }
 
   void add_inspect() {
-    CLI::App& c = command("inspect", "Describe a dataset or a recipe",
-                          [&] { return run_inspect(context_, place_); });
+    CLI::App& c = cached_command("inspect", "Describe a dataset or a recipe",
+                                 [&] { return run_inspect(context_, place_); });
     add_place(c, place_, "place", "A dataset, a Megatron pair or a recipe");
   }
 
   void add_explain() {
-    CLI::App& c = command("explain", "List a step's documents, or a document's steps",
-                          [&] { return run_explain(context_, explain_); });
+    CLI::App& c = cached_command("explain", "List a step's documents, or a document's steps",
+                                 [&] { return run_explain(context_, explain_); });
     add_place(c, explain_.recipe, "recipe", "A recipe");
     CLI::Option* step = option(
         c, "--step", "N",
@@ -162,6 +184,18 @@ class CommandLine {
     CLI::App& c = command("verify", "Check a dataset, or all of a recipe's, against its checksums",
                           [&] { return run_verify(context_, place_); });
     add_place(c, place_, "place", "A dataset, a Megatron pair or a recipe");
+  }
+
+  void add_warm() {
+    CLI::App& c =
+        cached_command("warm", "Fill this host's cache from a place, or for a recipe's steps",
+                       [&] { return run_warm(context_, warm_); });
+    add_place(c, warm_.place, "place", "A dataset, a Megatron pair, files, or a recipe");
+    text_option(c, "--steps", "A:B", warm_.steps, "From step A to before B [as many as fit]");
+    text_option(c, "--ranks", "A:B", warm_.ranks, "This host's data-parallel ranks, or one [all]");
+    text_option(c, "--world-size", "N", warm_.world_size, "The number of data-parallel ranks");
+    c.add_flag("--wait")->description(
+        "Return when it is done, as it always does for this host's cache");
   }
 
   void add_ls() {
@@ -203,6 +237,8 @@ class CommandLine {
   IndexArguments index_;
   PlaceArguments place_;
   ExplainArguments explain_;
+  CacheSettings cache_;
+  WarmArguments warm_;
   ListArguments ls_;
   CopyArguments cp_;
   RemoveArguments rm_;

@@ -35,6 +35,13 @@ struct ExplainArguments {
   uint64_t epochs = 10;
 };
 
+struct WarmArguments {
+  PlaceArguments place;
+  std::optional<std::string> steps;
+  std::optional<std::string> ranks;
+  std::optional<std::string> world_size;
+};
+
 struct ListArguments {
   std::vector<std::string> places;
   bool details = false;
@@ -62,6 +69,7 @@ int run_index(const Context& context, const IndexArguments& arguments);
 int run_inspect(const Context& context, const PlaceArguments& arguments);
 int run_explain(const Context& context, const ExplainArguments& arguments);
 int run_verify(const Context& context, const PlaceArguments& arguments);
+int run_warm(const Context& context, const WarmArguments& arguments);
 int run_ls(const Context& context, const ListArguments& arguments);
 int run_cp(const Context& context, const CopyArguments& arguments);
 int run_rm(const Context& context, const RemoveArguments& arguments);

@@ -101,7 +101,7 @@ int inspect_recipe(const Context& context, const PlaceArguments& arguments) {
 
 int run_inspect(const Context& context, const PlaceArguments& arguments) {
   if (names_recipe(context, arguments)) return inspect_recipe(context, arguments);
-  const Dataset dataset(context.opener(arguments.place));
+  const Dataset dataset(context.opener(arguments.place), context.opener);
   for (size_t shard = 0; shard < dataset.manifest().shards.size(); ++shard) dataset.shard(shard);
   if (context.json) {
     print_json(describe(dataset));

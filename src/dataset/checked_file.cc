@@ -10,6 +10,7 @@ namespace {
 
 // Small enough to be checked while it is still in the processor's cache.
 constexpr uint64_t kStrideBytes = 128 * kKiB;
+constexpr int kMostAttempts = 3;
 
 }  // namespace
 
@@ -23,26 +24,49 @@ Interval CheckedFile::widened(Interval range) const {
           std::min(divide_up(range.end, kPieceBytes) * kPieceBytes, size())};
 }
 
+Interval CheckedFile::checksums_of(Interval wide) const {
+  return {checksums_.offset + checksum_bytes(wide.begin),
+          checksums_.offset + checksum_bytes(wide.end)};
+}
+
+std::optional<Interval> CheckedFile::read_pieces(Interval range, char* out) const {
+  std::string checksums(checksum_bytes(range.size()), '\0');
+  checksums_.file->read(checksums_of(range).begin, checksums);
+  const uint64_t stride = is_remote() ? range.size() : kStrideBytes;
+  for (uint64_t at = 0; at < range.size(); at += kPieceBytes) {
+    const uint64_t left = range.size() - at;
+    if (at % stride == 0) data_->read(range.begin + at, {out + at, std::min(left, stride)});
+    const std::string_view piece(out + at, std::min(left, kPieceBytes));
+    if ((crc32c(piece) ^ checksums_.salt) != load<uint32_t>(&checksums[checksum_bytes(at)])) {
+      return Interval{range.begin + at, range.begin + at + piece.size()};
+    }
+  }
+  return std::nullopt;
+}
+
 void CheckedFile::read_widened(Interval range, char* out) const {
   if (!has_checksums()) {
     data_->read(range.begin, {out, range.size()});
     data_->check_unchanged();
     return;
   }
-  std::string checksums(checksum_bytes(range.size()), '\0');
-  checksums_.file->read(checksums_.offset + checksum_bytes(range.begin), checksums);
-  for (uint64_t at = 0; at < range.size(); at += kPieceBytes) {
-    const uint64_t left = range.size() - at;
-    if (at % kStrideBytes == 0)
-      data_->read(range.begin + at, {out + at, std::min(left, kStrideBytes)});
-    const std::string_view piece(out + at, std::min(left, kPieceBytes));
-    if ((crc32c(piece) ^ checksums_.salt) == load<uint32_t>(&checksums[checksum_bytes(at)]))
-      continue;
+  for (int attempt = 1;; ++attempt) {
+    const std::optional<Interval> bad = read_pieces(range, out);
+    if (!bad) return;
+    // The bytes or their checksums may have been damaged on the way here.
+    const bool forgot_data = data_->forget(range);
+    const bool forgot_checksums = checksums_.file->forget(checksums_of(range));
+    if ((forgot_data || forgot_checksums) && attempt < kMostAttempts) continue;
     throw Error(Code::kCorrupt, "{}: bytes {} to {} do not match their checksum in {}", key(),
-                format_count(range.begin + at), format_count(range.begin + at + piece.size()),
-                checksums_.file->info().key)
+                format_count(bad->begin), format_count(bad->end), checksums_.file->info().key)
         .with_hint("restore the shard from a copy, or prepare the dataset again");
   }
+}
+
+void CheckedFile::fetch(Interval range) const {
+  const Interval wide = widened(range);
+  data_->fetch(wide);
+  if (has_checksums()) checksums_.file->fetch(checksums_of(wide));
 }
 
 std::string_view CheckedFile::read(Interval range, std::string& scratch) const {

@@ -43,8 +43,15 @@ class CheckedFile {
   void read_widened(Interval range, char* out) const;
 
   void will_need(Interval range) const { data_->will_need(range); }
+  bool is_remote() const { return data_->is_remote(); }
+  // Brings `range` and its checksums into the cache that the file is read through.
+  void fetch(Interval range) const;
 
  private:
+  Interval checksums_of(Interval wide) const;
+  // The first piece that does not match its checksum.
+  std::optional<Interval> read_pieces(Interval range, char* out) const;
+
   std::shared_ptr<const Reader> data_;
   Checksums checksums_;
 };

@@ -3,37 +3,50 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "base/workers.h"
 
 namespace headrace {
 namespace {
 
 constexpr uint64_t kLargestManifestBytes = 256 * kMiB;
+// One listing checks the files of a remote dataset, in a request for each 250 shards.
+constexpr size_t kMostListedShards = 1000;
 
 size_t shard_at(const std::vector<uint64_t>& firsts, uint64_t value) {
   return std::ranges::upper_bound(firsts, value) - firsts.begin() - 1;
 }
 
-std::shared_ptr<Reader> open_sized(const Place& place, uint64_t expected_bytes) {
-  auto reader = place.open();
-  const uint64_t size = reader->info().size;
-  if (size != expected_bytes) {
-    throw Error(Code::kCorrupt, "{}: {}: it has {} bytes, and the manifest says {}", place.key,
-                size < expected_bytes ? "is cut short" : "is not this dataset's",
-                format_count(size), format_count(expected_bytes));
+void expect_size(const ObjectInfo& file, uint64_t expected_bytes) {
+  if (file.size != expected_bytes) {
+    throw Error(Code::kCorrupt, "{}: {}: it has {} bytes, and the manifest says {}", file.key,
+                file.size < expected_bytes ? "is cut short" : "is not this dataset's",
+                format_count(file.size), format_count(expected_bytes));
   }
-  return reader;
 }
 
-void digest_samples(const CheckedFile& file, Digest& digest) {
+uint64_t sum_bytes(const ShardInfo& shard, TokenType type) {
+  return checksum_bytes(shard.tokens * width_of(type)) + checksum_bytes(shard.index_bytes) +
+         checksum_bytes(shard.origins_bytes);
+}
+
+// Requests overlap; local reads are quicker than starting threads.
+unsigned threads_for(const Place& place) { return place.is_remote() ? 32 : 1; }
+
+std::string digest_samples(const Shard& shard, unsigned threads) {
   constexpr uint64_t kSamples = 16;
   constexpr uint64_t kSampleBytes = 16 * kKiB;
-  digest.update(std::to_string(file.size()));
-  std::string scratch;
-  const uint64_t size = std::min(kSampleBytes, file.size());
-  for (uint64_t i = 0; i < kSamples; ++i) {
-    const uint64_t at = (file.size() - size) * i / (kSamples - 1);
-    digest.update(file.read({at, at + size}, scratch));
-  }
+  std::vector<std::string> samples(2 * kSamples);
+  parallel_for(samples.size(), threads, [&](size_t i) {
+    const CheckedFile& file = i < kSamples ? shard.tokens : shard.index.file();
+    const uint64_t size = std::min(kSampleBytes, file.size());
+    const uint64_t at = (file.size() - size) * (i % kSamples) / (kSamples - 1);
+    std::string scratch;
+    if (i % kSamples == 0) samples[i] = std::to_string(file.size());
+    samples[i] += file.read({at, at + size}, scratch);
+  });
+  Digest digest;
+  for (const std::string& sample : samples) digest.update(sample);
+  return digest.hex();
 }
 
 Error no_dataset(const Place& place) {
@@ -68,7 +81,7 @@ std::optional<Place> find_pair(const Place& place) {
   return has_index ? std::optional(prefix) : std::nullopt;
 }
 
-Dataset::Dataset(const Place& place)
+Dataset::Dataset(const Place& place, const Opener& opener)
     : place_(place.name() == kManifestName ? place.parent() : place) {
   if ((place_ / kManifestName).stat()) {
     open_manifest(place_ / kManifestName);
@@ -84,10 +97,18 @@ Dataset::Dataset(const Place& place)
     digest.update(shard.digest);
   }
   fingerprint_ = digest.hex();
+  find_pairs(opener);
 }
 
 void Dataset::open_manifest(const Place& file) {
-  manifest_ = decode_manifest(file.read(kLargestManifestBytes), file.key);
+  try {
+    manifest_ = decode_manifest(file.read(kLargestManifestBytes), file.key);
+  } catch (const Error& problem) {
+    if (problem.code() != Code::kCorrupt) throw;
+    const auto reader = file.open();  // It may have been damaged on the way here.
+    if (!reader->forget({0, reader->info().size})) throw;
+    manifest_ = decode_manifest(file.read(kLargestManifestBytes), file.key);
+  }
   shards_.resize(manifest_.shards.size());
 }
 
@@ -97,27 +118,75 @@ void Dataset::open_bare_pair(const Place& prefix) {
   const auto bin = prefix.with_suffix(".bin").open();
   const Shard& shard = *shards_.emplace_back(std::make_unique<const Shard>(
       Shard{{bin, {}}, {{prefix.with_suffix(".idx").open(), {}}, bin->info()}}));
-  Digest digest;
-  digest_samples(shard.tokens, digest);
-  digest_samples(shard.index.file(), digest);
   manifest_.token_type = shard.index.token_type();
   manifest_.shards.push_back({.pair = prefix.key,
                               .documents = shard.index.documents(),
                               .tokens = shard.index.tokens(),
                               .index_bytes = shard.index.file().size(),
-                              .digest = digest.hex()});
+                              .digest = digest_samples(shard, threads_for(prefix))});
+}
+
+void Dataset::find_pairs(const Opener& opener) {
+  for (const ShardInfo& shard : manifest_.shards) {
+    if (!has_checksums_) {
+      pairs_.push_back(place_);
+    } else if (!has_scheme(shard.pair) && !(place_.is_remote() && shard.pair.starts_with('/'))) {
+      pairs_.push_back(place_ / shard.pair);
+    } else if (opener) {
+      pairs_.push_back(opener(shard.pair));
+    } else {
+      throw Error(Code::kUnsupported, "{}: its tokens are in another store, at {}", place_.key,
+                  shard.pair);
+    }
+  }
+  const auto remote = std::ranges::find_if(pairs_, &Place::is_remote);
+  if (remote != pairs_.end()) remote_pair_ = &*remote;
+}
+
+std::shared_ptr<Reader> Dataset::open_sized(const Place& file, uint64_t expected_bytes) const {
+  std::unique_lock lock(mutex_);
+  const auto listed = listed_.find(file.key);
+  const bool is_listed = listed != listed_.end() && file.store == place_.store;
+  lock.unlock();
+  auto reader = is_listed ? file.store->open_version(listed->second) : file.open();
+  expect_size(reader->info(), expected_bytes);
+  return reader;
+}
+
+void Dataset::check_shards(size_t count) const {
+  if (remote_pair_ == nullptr) {
+    for (size_t number = 0; number < std::min(count, shards_.size()); ++number) shard(number);
+  }
+  if (!place_.is_remote() || !has_checksums_ || shards_.size() > kMostListedShards) return;
+  try {
+    const std::vector<ObjectInfo> files = place_.store->list(place_.key);
+    const std::lock_guard lock(mutex_);
+    for (const ObjectInfo& file : files) {
+      if (!file.is_folder) listed_.emplace(file.key, file);
+    }
+  } catch (const Error& problem) {
+    if (problem.code() == Code::kCancelled) throw;
+    return;  // The right to read need not include the right to list.
+  }
+  for (size_t number = 0; number < shards_.size(); ++number) {
+    const ShardInfo& info = manifest_.shards[number];
+    checksums_of(number);
+    if (pairs_[number].parent().key != place_.key) continue;
+    open_sized(pairs_[number].with_suffix(".bin"), info.tokens * width_of(manifest_.token_type));
+    open_sized(pairs_[number].with_suffix(".idx"), info.index_bytes);
+  }
 }
 
 CheckedFile::Checksums Dataset::checksums_of(size_t shard) const {
   const ShardInfo& info = manifest_.shards[shard];
-  const uint64_t size = checksum_bytes(info.tokens * width_of(manifest_.token_type)) +
-                        checksum_bytes(info.index_bytes) + checksum_bytes(info.origins_bytes);
-  return {.file = open_sized(place_ / (shard_name(shard) + ".sum"), size), .salt = info.salt};
+  return {.file = open_sized(place_ / (shard_name(shard) + ".sum"),
+                             sum_bytes(info, manifest_.token_type)),
+          .salt = info.salt};
 }
 
 std::unique_ptr<const Shard> Dataset::open_shard(size_t number) const {
   const ShardInfo& info = manifest_.shards[number];
-  const Place pair = place_ / info.pair;
+  const Place& pair = pairs_[number];
   const auto bin =
       open_sized(pair.with_suffix(".bin"), info.tokens * width_of(manifest_.token_type));
   const auto idx = open_sized(pair.with_suffix(".idx"), info.index_bytes);
@@ -135,10 +204,22 @@ std::unique_ptr<const Shard> Dataset::open_shard(size_t number) const {
 const Shard& Dataset::shard(size_t number) const {
   std::unique_lock lock(mutex_);
   if (shards_[number]) return *shards_[number];
+  wait_interruptibly(opened_, lock, [&] { return !opening_.contains(number); });
+  if (shards_[number]) return *shards_[number];
+  opening_.insert(number);
   lock.unlock();
-  auto opened = open_shard(number);
+  std::unique_ptr<const Shard> opened;
+  std::exception_ptr failure;
+  try {
+    opened = open_shard(number);
+  } catch (...) {
+    failure = std::current_exception();
+  }
   lock.lock();
-  if (!shards_[number]) shards_[number] = std::move(opened);
+  opening_.erase(number);
+  opened_.notify_all();
+  if (failure) std::rethrow_exception(failure);
+  shards_[number] = std::move(opened);
   return *shards_[number];
 }
 

@@ -1,9 +1,10 @@
 // Reads a dataset in place: a prepared folder, an indexed one, or a bare Megatron pair.
 #pragma once
 
-#include <atomic>
+#include <map>
 #include <memory>
 #include <mutex>
+#include <set>
 #include <vector>
 
 #include "dataset/lengths.h"
@@ -28,8 +29,9 @@ class Dataset final : public Lengths {
     Interval bytes;   // In the shard's .bin.
   };
 
-  // `place` is a folder with a manifest, or a pair's prefix, .bin or .idx.
-  explicit Dataset(const Place& place);
+  // `place` is a folder with a manifest, or a pair's prefix, .bin or .idx. The `opener` is for an
+  // indexed dataset whose pairs lie in another store.
+  explicit Dataset(const Place& place, const Opener& opener = {});
 
   const Place& place() const { return place_; }
   // Made up for a bare pair.
@@ -42,6 +44,12 @@ class Dataset final : public Lengths {
 
   // Checks that the shard's files have the sizes and the header that the manifest gives.
   const Shard& shard(size_t number) const;
+  // Finds missing or cut files among the first `count` shards, as far as that is quick.
+  void check_shards(size_t count) const;
+  // The prefix of the shard's .bin and .idx.
+  const Place& pair_of(size_t shard) const { return pairs_[shard]; }
+  // One of the pairs that lie in a remote store, if any does.
+  const Place* remote_pair() const { return remote_pair_; }
   size_t shard_of_document(uint64_t document) const;
   uint64_t first_document_of(size_t shard) const { return first_documents_[shard]; }
   CheckedFile open_origins(size_t shard) const;
@@ -55,6 +63,8 @@ class Dataset final : public Lengths {
  private:
   void open_manifest(const Place& file);
   void open_bare_pair(const Place& prefix);
+  void find_pairs(const Opener& opener);
+  std::shared_ptr<Reader> open_sized(const Place& file, uint64_t expected_bytes) const;
   std::unique_ptr<const Shard> open_shard(size_t number) const;
   CheckedFile::Checksums checksums_of(size_t shard) const;
   void append_starts(size_t shard, Interval documents, DocumentStarts& result) const;
@@ -67,8 +77,14 @@ class Dataset final : public Lengths {
   std::vector<uint64_t> first_documents_{0};
   std::vector<uint64_t> first_tokens_{0};
 
+  std::vector<Place> pairs_;
+  const Place* remote_pair_ = nullptr;
+
   mutable std::mutex mutex_;
+  mutable std::condition_variable opened_;
   mutable std::vector<std::unique_ptr<const Shard>> shards_;
+  mutable std::set<size_t> opening_;
+  mutable std::map<std::string, ObjectInfo> listed_;  // Files that open with no request.
 };
 
 // The prefix of the Megatron pair that `place` names, if there is one. Half a pair is an error.

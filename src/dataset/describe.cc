@@ -10,7 +10,7 @@ Json describe(const Dataset& dataset) {
   for (const ShardInfo& shard : manifest.shards)
     pairs.push_back((dataset.place() / shard.pair).key);
   return {{"kind", dataset.has_checksums() ? "dataset" : "megatron"},
-          {"place", dataset.place().key},
+          {"place", dataset.place().typed()},
           {"documents", dataset.documents()},
           {"tokens", dataset.tokens()},
           {"token_type", name_of(manifest.token_type)},

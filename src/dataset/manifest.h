@@ -59,7 +59,7 @@ struct Provenance {
 };
 
 struct ShardInfo {
-  std::string pair;  // The prefix of its .bin and .idx: in the dataset's folder, or absolute.
+  std::string pair;  // The prefix of its .bin and .idx: in the dataset's folder, or a place.
   uint64_t documents = 0;
   uint64_t tokens = 0;
   uint64_t index_bytes = 0;

@@ -25,6 +25,11 @@ uint64_t MegatronIndex::offsets_at() const { return kMegatronHeaderBytes + (4 * 
 
 uint64_t MegatronIndex::documents_at() const { return kMegatronHeaderBytes + (12 * sequences_); }
 
+Interval MegatronIndex::scanned_bytes() const {
+  return {file_.has_checksums() ? offsets_at() : kMegatronHeaderBytes,
+          documents_at() + (grouped_ ? 8 * boundaries_ : 0)};
+}
+
 void MegatronIndex::read_header() {
   std::string scratch;
   const std::string_view header =

@@ -32,6 +32,9 @@ class MegatronIndex {
   // The documents that have a token in `tokens`.
   Interval covering(Interval tokens) const;
 
+  // The bytes of the file that `starts` reads for all the documents.
+  Interval scanned_bytes() const;
+
  private:
   struct Entry {
     uint64_t index = 0;

@@ -65,11 +65,18 @@ InputFile Origins::input(uint64_t number) const {
   return {line["path"].text(), *format, line["bytes"].integer(), line["digest"].text()};
 }
 
+CheckedFile Origins::file_of(size_t shard) const {
+  const std::lock_guard lock(mutex_);
+  const auto known = files_.find(shard);
+  if (known != files_.end()) return known->second;
+  return files_.emplace(shard, dataset_->open_origins(shard)).first->second;
+}
+
 std::optional<Origin> Origins::of(uint64_t document) const {
   if (!dataset_->manifest().provenance) return std::nullopt;
   const size_t shard = dataset_->shard_of_document(document);
   document -= dataset_->first_document_of(shard);
-  const CheckedFile file = dataset_->open_origins(shard);
+  const CheckedFile file = file_of(shard);
   std::string scratch;
   const auto read_run = [&](uint64_t run) {
     return file.read({run * kRunBytes, (run + 1) * kRunBytes}, scratch).data();

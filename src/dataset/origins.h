@@ -56,8 +56,11 @@ class Origins {
   InputFile input(uint64_t number) const;
 
  private:
+  CheckedFile file_of(size_t shard) const;
+
   std::shared_ptr<const Dataset> dataset_;
   mutable std::mutex mutex_;
+  mutable std::map<size_t, CheckedFile> files_;
   mutable std::string inputs_;
   mutable std::vector<size_t> line_starts_;
 };

@@ -50,6 +50,12 @@ struct RowToRead {
   uint32_t source = 0;
 };
 
+struct StepToRead {
+  uint64_t step = 0;
+  uint32_t seq_len = 0;
+  std::vector<RowToRead> rows;
+};
+
 // Writes all of a batch whose shape and buffer are set.
 void fill_batch(std::span<const RowToRead> rows, const BatchStyle& style, Batch& batch);
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "base/workers.h"
 #include "loader/window_cache.h"
 
 namespace headrace {
@@ -12,6 +13,7 @@ namespace headrace {
 Explainer::Explainer(OpenRecipe recipe, const std::optional<State>& state)
     : recipe_(std::move(recipe)),
       run_(state ? resume_run(*state, recipe_.fresh_run()) : recipe_.fresh_run()),
+      first_step_(state ? state->step : 0),
       sources_(recipe_.sources_of(run_)),
       plan_(make_plan(run_, sources_)) {}
 
@@ -35,7 +37,13 @@ std::vector<ExplainedSegment> Explainer::segments(uint64_t step, Interval slots,
   WindowCache windows(sources_, 512 * kMiB);
   std::vector<ExplainedSegment> result;
   auto slot = static_cast<uint32_t>(slots.begin);
-  for (const PlannedRow& row : plan_->rows(step, slots)) {
+  const std::vector<PlannedRow> rows = plan_->rows(step, slots);
+  if (cache()) {  // The indexes come into the cache side by side.
+    parallel_for(rows.size(), 64, [&](size_t i) {
+      if (rows[i].layout) rows[i].window().pieces(*sources_[rows[i].source]);
+    });
+  }
+  for (const PlannedRow& row : rows) {
     const auto window = row.layout ? windows.window_of(row) : nullptr;
     uint32_t start = 0;
     for (const Piece& piece : window ? window->row(row.position.row) : std::span<const Piece>()) {

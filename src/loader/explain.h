@@ -27,6 +27,9 @@ class Explainer {
   const Run& run() const { return run_; }
   const std::vector<std::shared_ptr<const Source>>& sources() const { return sources_; }
   Plan& plan() { return *plan_; }
+  // The state's, or 0.
+  uint64_t first_step() const { return first_step_; }
+  const std::shared_ptr<HostCache>& cache() const { return recipe_.cache(); }
 
   std::vector<ExplainedSegment> step(uint64_t step);
 
@@ -43,6 +46,7 @@ class Explainer {
 
   OpenRecipe recipe_;
   Run run_;
+  uint64_t first_step_;
   std::vector<std::shared_ptr<const Source>> sources_;
   std::unique_ptr<Plan> plan_;
   std::map<uint32_t, Origins> origins_;

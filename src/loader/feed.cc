@@ -12,6 +12,10 @@ namespace {
 constexpr uint64_t kPrefetchBytes = 12 * kMiB;
 constexpr std::chrono::milliseconds kQuickBuild{2};
 
+Ranks ranks_of(const LoaderOptions& options) {
+  return {{options.rank, options.rank + uint64_t{1}}, options.world_size};
+}
+
 uint64_t largest_batch_bytes(const Plan& plan, uint32_t world_size) {
   uint64_t tokens = 1;
   for (const Stage& stage : plan.stages()) {
@@ -74,6 +78,7 @@ Feed::Feed(const OpenRecipe& recipe, const Run& run, uint64_t first_step,
       style_{.pad_id = recipe.recipe().pad_id.value_or(run.pad_id),
              .shifted_labels = options.shifted_labels},
       next_step_(first_step),
+      taken_step_(first_step),
       end_step_(recipe.recipe().steps.value_or(kNever)),
       sources_(recipe.sources_of(run)),
       names_(std::make_shared<std::vector<std::string>>()),
@@ -91,36 +96,48 @@ Feed::Feed(const OpenRecipe& recipe, const Run& run, uint64_t first_step,
           ? options.prefetch
           : std::max<uint64_t>(threads + 1, std::min<uint64_t>(kPrefetchBytes / batch_bytes, 32));
   buffers_ = std::make_unique<BufferPool>(2 * (depth_ + 2) * batch_bytes);
+  if (recipe.cache()) {
+    prefetcher_ = std::make_unique<Prefetcher>(
+        [this](uint64_t step) { return plan_own(step); }, first_step, sources_, windows_,
+        recipe.cache(),
+        std::make_unique<Forecaster>(run, sources_, ranks_of(options),
+                                     Interval{first_step, end_step_}, recipe.cache()));
+  }
   pipeline_ = std::make_unique<Pipeline<Batch>>([this] { return plan_next(); }, threads, depth_);
 }
 
 Feed::~Feed() {
+  stop_.request_stop();
   for (const auto& source : sources_) source->cancel();
 }
 
-Pipeline<Batch>::Job Feed::plan_next() {
-  const uint64_t step = next_step_++;
-  if (step >= end_step_ || !plan_->has_step(step)) return {};
-  const Shape shape = plan_->shape(step);
-  const uint32_t count = shape.batch / options_.world_size;
-  const uint64_t first = uint64_t{options_.rank} * count;
-  std::vector<RowToRead> rows;
-  rows.reserve(count);
-  for (const PlannedRow& row : plan_->rows(step, {first, first + count})) {
-    rows.push_back(
-        row.layout ? RowToRead{windows_.window_of(row), row.position.row, row.epoch(), row.source}
-                   : RowToRead{});
-  }
-  return [this, step, count, seq_len = shape.seq_len, rows = std::move(rows)] {
-    return build({.step = step, .rows = count, .seq_len = seq_len, .source_names = names_}, rows);
-  };
+std::optional<PlannedStep> Feed::plan_own(uint64_t step) {
+  return plan_step(*plan_, step, end_step_, ranks_of(options_));
 }
 
-Batch Feed::build(Batch batch, const std::vector<RowToRead>& rows) {
+Pipeline<Batch>::Job Feed::plan_next() {
+  const Interruptible until_stopped(stop_.get_token());
+  std::optional<StepToRead> step;
+  if (prefetcher_) {
+    step = prefetcher_->next();
+  } else if (const auto planned = plan_own(next_step_++)) {
+    step = windows_.open(*planned);
+  }
+  if (!step) return {};
+  return [this, step = std::move(*step)] { return build(step); };
+}
+
+Batch Feed::build(const StepToRead& step) {
+  const Interruptible until_stopped(stop_.get_token());
+  if (prefetcher_) prefetcher_->wait_for(step.step);
   const auto start = std::chrono::steady_clock::now();
+  Batch batch{.step = step.step,
+              .rows = static_cast<uint32_t>(step.rows.size()),
+              .seq_len = step.seq_len,
+              .source_names = names_};
   batch.buffer = loans_->take(batch.bytes());
   if (!batch.buffer) batch.buffer = buffers_->acquire(batch.bytes());
-  fill_batch(rows, style_, batch);
+  fill_batch(step.rows, style_, batch);
   builds_are_quick_.store(std::chrono::steady_clock::now() - start < kQuickBuild,
                           std::memory_order_relaxed);
   return batch;
@@ -128,9 +145,13 @@ Batch Feed::build(Batch batch, const std::vector<RowToRead>& rows) {
 
 // Sleeping and being woken takes as long as a small batch. Slow work is left to the threads, so
 // that the consumer can always be interrupted.
+bool Feed::can_help() {
+  return builds_are_quick_.load(std::memory_order_relaxed) &&
+         (!prefetcher_ || prefetcher_->has_fetched(taken_step_ + depth_));
+}
+
 bool Feed::wait(std::chrono::milliseconds timeout) {
-  while (builds_are_quick_.load(std::memory_order_relaxed) && !pipeline_->ready() &&
-         pipeline_->help()) {
+  while (can_help() && !pipeline_->ready() && pipeline_->help()) {
   }
   return pipeline_->wait(timeout);
 }

@@ -7,7 +7,7 @@
 
 #include "base/pipeline.h"
 #include "loader/batch.h"
-#include "loader/window_cache.h"
+#include "loader/prefetcher.h"
 
 namespace headrace {
 
@@ -49,16 +49,20 @@ class Feed {
   bool wait(std::chrono::milliseconds timeout);
   // None at the end of the run.
   std::optional<Batch> next() {
+    ++taken_step_;
     return pipeline_->take([] {});
   }
 
  private:
   Pipeline<Batch>::Job plan_next();
-  Batch build(Batch batch, const std::vector<RowToRead>& rows);
+  std::optional<PlannedStep> plan_own(uint64_t step);
+  Batch build(const StepToRead& step);
+  bool can_help();
 
   LoaderOptions options_;
   BatchStyle style_;
   uint64_t next_step_;
+  uint64_t taken_step_;
   uint64_t end_step_;
   std::vector<std::shared_ptr<const Source>> sources_;
   std::shared_ptr<std::vector<std::string>> names_;
@@ -68,6 +72,8 @@ class Feed {
   size_t depth_ = 0;
   std::unique_ptr<BufferPool> buffers_;
   std::atomic<bool> builds_are_quick_{false};
+  std::stop_source stop_;
+  std::unique_ptr<Prefetcher> prefetcher_;  // Null if all sources are local.
   std::unique_ptr<Pipeline<Batch>> pipeline_;
 };
 

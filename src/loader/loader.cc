@@ -121,6 +121,10 @@ LoaderStats Loader::stats() const {
     stats.sources[source.first].tokens += counts->tokens;
     ++counts;
   }
+  if (live_ && generation_ == fork_generation() && live_->recipe.cache()) {
+    stats.hit_bytes = live_->recipe.cache()->counters().hit_bytes;
+    stats.fetched_bytes = live_->recipe.cache()->counters().fetched_bytes;
+  }
   return stats;
 }
 

@@ -21,6 +21,10 @@ struct LoaderStats {
   uint64_t capacity_tokens = 0;
   double wait_seconds = 0;
   std::map<std::string, Counts> sources;
+
+  // Of the remote sources' bytes, since this process opened them.
+  uint64_t hit_bytes = 0;
+  uint64_t fetched_bytes = 0;
 };
 
 // One thread may call it at a time. Threads start with the first `wait` or `next`. It may be used

@@ -15,15 +15,22 @@ OpenWindow::OpenWindow(Window window, std::shared_ptr<const Source> source,
                        std::shared_ptr<WindowMemory> memory)
     : window_(std::move(window)), source_(std::move(source)), memory_(std::move(memory)) {}
 
-OpenWindow::~OpenWindow() { memory_->packing_bytes -= counted_bytes_; }
+OpenWindow::~OpenWindow() {
+  memory_->packing_bytes -= counted_bytes_;
+  memory_->promised_bytes -= promised_bytes_;
+  memory_->cached_bytes -= cached_bytes_;
+}
 
 std::span<const Piece> OpenWindow::row(uint64_t number) {
-  if (!packed_.load(std::memory_order_acquire)) {
-    const std::lock_guard lock(packing_mutex_);
-    if (!packed_.load(std::memory_order_relaxed)) pack();
-    packed_.store(true, std::memory_order_release);
-  }
+  pack_once();
   return rows_[number];
+}
+
+void OpenWindow::pack_once() {
+  if (packed_.load(std::memory_order_acquire)) return;
+  const std::lock_guard lock(packing_mutex_);
+  if (!packed_.load(std::memory_order_relaxed)) pack();
+  packed_.store(true, std::memory_order_release);
 }
 
 void OpenWindow::pack() {
@@ -58,13 +65,13 @@ void OpenWindow::add_blocks(const Dataset& dataset, Interval tokens) {
   }
 }
 
-// One thread gets here for each turn of `uses`; the others meanwhile read their own pieces.
 const char* OpenWindow::make_resident(Block& block) {
-  const Interval range = block.file->widened(block.bytes);
-  if (!memory_->has_room_for_tokens(range.size())) {
-    block.uses = 0;
-    return nullptr;
+  Interval range = block.bytes;
+  if (block.file->is_remote()) {  // The cache then fills the buffer itself, with no copy.
+    const Interval pages = pages_of(range);
+    range = {pages.begin * kPageBytes, std::min(pages.end * kPageBytes, block.file->size())};
   }
+  range = block.file->widened(range);
   block.file->will_need(range);  // From a cold disk it then comes as one request.
   block.buffer = memory_->blocks.acquire(range.size());
   block.file->read_widened(range, block.buffer.get());
@@ -84,14 +91,68 @@ const char* OpenWindow::peek(const Piece& piece) {
                              : resident + ((piece.position - block.tokens.begin) * width_);
 }
 
+Interval OpenWindow::bytes_of(const Block& block, const Piece& piece) const {
+  const uint64_t begin = block.bytes.begin + ((piece.position - block.tokens.begin) * width_);
+  return {begin, begin + (piece.length * width_)};
+}
+
 const char* OpenWindow::read(const Piece& piece, std::string& scratch) {
   Block& block = block_of(piece);
-  const uint64_t skip = (piece.position - block.tokens.begin) * width_;
+  const Interval bytes = bytes_of(block, piece);
   const char* resident = block.resident.load(std::memory_order_acquire);
-  if (resident == nullptr && ++block.uses == kUsesBeforeResident) resident = make_resident(block);
-  if (resident != nullptr) return resident + skip;
-  const uint64_t begin = block.bytes.begin + skip;
-  return block.file->read({begin, begin + (piece.length * width_)}, scratch).data();
+  const Supply supply = supply_;
+  // One thread gets past this for each turn of `uses`; the others meanwhile read their own pieces.
+  if (resident == nullptr && (supply == Supply::kOnDemand || supply == Supply::kCache) &&
+      ++block.uses == kUsesBeforeResident) {
+    if (memory_->has_room_for_tokens(block.bytes.size())) {
+      resident = make_resident(block);
+    } else {
+      block.uses = 0;
+    }
+  }
+  if (resident != nullptr) return resident + (bytes.begin - block.bytes.begin);
+  return block.file->read(bytes, scratch).data();
+}
+
+void OpenWindow::set_supply(Supply supply, uint64_t bytes) {
+  supply_ = supply;
+  if (supply == Supply::kMemory) {
+    promised_bytes_ = bytes;
+    memory_->promised_bytes += bytes;
+  } else if (supply == Supply::kCache) {
+    cached_bytes_ = bytes;
+    memory_->cached_bytes += bytes;
+  }
+}
+
+size_t OpenWindow::count_blocks() {
+  pack_once();
+  uint64_t bytes = 0;
+  for (const Block& block : blocks_) bytes += block.bytes.size();
+  redeem(promised_bytes_ - std::min<uint64_t>(promised_bytes_, bytes));
+  return blocks_.size();
+}
+
+void OpenWindow::redeem(uint64_t bytes) {
+  uint64_t left = promised_bytes_;
+  while (!promised_bytes_.compare_exchange_weak(left, left - std::min(left, bytes))) {
+  }
+  memory_->promised_bytes -= std::min(left, bytes);
+}
+
+void OpenWindow::fetch_block(size_t number) {
+  Block& block = blocks_[number];
+  if (supply_ == Supply::kMemory) {
+    redeem(block.bytes.size());
+    make_resident(block);
+  } else {
+    block.file->fetch(block.bytes);
+  }
+}
+
+void OpenWindow::fetch_piece(const Piece& piece) {
+  const Block& block = block_of(piece);
+  block.file->fetch(bytes_of(block, piece));
 }
 
 }  // namespace headrace

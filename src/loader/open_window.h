@@ -16,12 +16,14 @@ namespace headrace {
 struct WindowMemory {
   explicit WindowMemory(uint64_t bytes) : limit_bytes(bytes), blocks(bytes / 8) {}
 
-  uint64_t used_bytes() const { return packing_bytes + blocks.held_bytes(); }
+  uint64_t used_bytes() const { return packing_bytes + promised_bytes + blocks.held_bytes(); }
   bool has_room_for_tokens(uint64_t bytes) const { return used_bytes() + bytes <= limit_bytes / 2; }
 
   uint64_t limit_bytes;
   std::atomic<uint64_t> packing_bytes{0};
+  std::atomic<uint64_t> promised_bytes{0};  // For blocks that are being fetched.
   BufferPool blocks;
+  std::atomic<uint64_t> cached_bytes{0};  // Of the windows that rely on the host cache.
 };
 
 // Thread-safe. It is packed by the first thread that needs it.
@@ -30,6 +32,14 @@ struct WindowMemory {
 // used more is read whole, if memory allows: one large read costs as much as a few dozen small.
 class OpenWindow {
  public:
+  // Where a prefetcher puts the tokens of a remote window.
+  enum class Supply : std::uint8_t {
+    kOnDemand,  // Nowhere.
+    kPieces,    // In the cache, row by row.
+    kCache,     // In the cache, all of them.
+    kMemory,    // Here.
+  };
+
   OpenWindow(Window window, std::shared_ptr<const Source> source,
              std::shared_ptr<WindowMemory> memory);
   ~OpenWindow();
@@ -45,6 +55,15 @@ class OpenWindow {
   // The same if they are in memory, or else null.
   const char* peek(const Piece& piece);
 
+  Supply supply() const { return supply_; }
+  // `bytes` are about those of its tokens. kCache and kMemory are final.
+  void set_supply(Supply supply, uint64_t bytes);
+  // Packs the window.
+  size_t count_blocks();
+  // Once for each block, after kCache or kMemory was set.
+  void fetch_block(size_t number);
+  void fetch_piece(const Piece& piece);
+
  private:
   struct Block {
     Interval tokens;
@@ -55,10 +74,13 @@ class OpenWindow {
     Buffer buffer;
   };
 
+  void pack_once();
   void pack();
   void add_blocks(const Dataset& dataset, Interval tokens);
   Block& block_of(const Piece& piece);
+  Interval bytes_of(const Block& block, const Piece& piece) const;
   const char* make_resident(Block& block);
+  void redeem(uint64_t bytes);
 
   Window window_;
   std::shared_ptr<const Source> source_;
@@ -72,6 +94,10 @@ class OpenWindow {
   std::deque<Block> blocks_;
   std::vector<uint64_t> block_ends_;
   uint64_t counted_bytes_ = 0;
+
+  std::atomic<Supply> supply_{Supply::kOnDemand};
+  std::atomic<uint64_t> promised_bytes_{0};
+  uint64_t cached_bytes_ = 0;
 };
 
 }  // namespace headrace

@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "cache/host_cache.h"
 #include "dataset/dataset.h"
 #include "plan/plan.h"
 
@@ -18,18 +19,29 @@ namespace headrace {
 Recipe load_recipe(const Opener& opener, const std::string& typed);
 Recipe recipe_from_json(const Opener& opener, std::string_view text);
 
+// About what is fetched for a window of a remote source.
+struct WindowCost {
+  uint64_t index_bytes = 0;
+  uint64_t token_bytes = 0;
+  uint64_t row_bytes = 0;  // For one row by itself.
+};
+
 // One source of a run. One that an edit removed is opened only if an earlier step is asked for.
 // Thread-safe.
 class Source final : public Lengths {
  public:
-  Source(Opener opener, std::string name, SourceFacts facts,
-         std::shared_ptr<const Dataset> dataset);
+  Source(Opener opener, std::string name, SourceFacts facts, std::shared_ptr<const Dataset> dataset,
+         Packing packing);
 
   const std::string& name() const { return name_; }
   std::shared_ptr<const Dataset> dataset() const;
 
   DocumentStarts of_documents(Interval documents) const override;
   DocumentStarts covering(Interval tokens) const override;
+
+  // The tokens of a window. Only for `whole` packing does it read the index.
+  std::vector<Interval> tokens_of(const Geometry& geometry, uint64_t window) const;
+  WindowCost cost_of(const PlannedRow& row) const;
 
   // Makes long scans of lengths throw kCancelled.
   void cancel() const { cancelled_ = true; }
@@ -39,6 +51,7 @@ class Source final : public Lengths {
   std::string name_;
   SourceFacts facts_;
   mutable std::atomic<bool> cancelled_{false};
+  mutable std::atomic<bool> will_scan_index_;
   mutable std::mutex mutex_;
   mutable std::shared_ptr<const Dataset> dataset_;
 };
@@ -53,6 +66,9 @@ class OpenRecipe {
   // The run that starts with this recipe.
   const Run& fresh_run() const { return run_; }
 
+  // That which its remote sources are read through. Null if all are local.
+  const std::shared_ptr<HostCache>& cache() const { return cache_; }
+
   // By source number, for `fresh_run` or a run resumed into it.
   std::vector<std::shared_ptr<const Source>> sources_of(const Run& run) const;
 
@@ -60,11 +76,29 @@ class OpenRecipe {
   Opener opener_;
   Recipe recipe_;
   std::map<std::string, std::shared_ptr<const Dataset>> datasets_;
+  std::shared_ptr<HostCache> cache_;
   Run run_;
 };
 
 std::unique_ptr<Plan> make_plan(const Run& run,
                                 const std::vector<std::shared_ptr<const Source>>& sources);
+
+// One rank's rows of one step.
+struct PlannedStep {
+  uint64_t step = 0;
+  uint32_t seq_len = 0;
+  std::vector<PlannedRow> rows;
+};
+
+// The ranks whose rows are wanted.
+struct Ranks {
+  Interval ranks;
+  uint32_t world_size = 1;
+};
+
+// None from `end_step` on, and past the end of the run.
+std::optional<PlannedStep> plan_step(Plan& plan, uint64_t step, uint64_t end_step,
+                                     const Ranks& ranks);
 
 // By the plan and the recipe's `steps`; none if the run is endless.
 std::optional<uint64_t> steps_of(Plan& plan, const Recipe& recipe);

@@ -26,7 +26,7 @@ void WindowCache::evict() {
 
 std::shared_ptr<OpenWindow> WindowCache::window_of(const PlannedRow& row) {
   evict();
-  const WindowId id{row.source, row.era, row.epoch(), row.position.window};
+  const WindowId id = row.window_id();
   const auto [entry, is_new] =
       cursors_.try_emplace(mix(0, (uint64_t{row.source} << 32U) | row.lane));
   Cursor& cursor = entry->second;
@@ -40,6 +40,17 @@ std::shared_ptr<OpenWindow> WindowCache::window_of(const PlannedRow& row) {
     }
   }
   return cursor.window->second.window;
+}
+
+StepToRead WindowCache::open(const PlannedStep& step) {
+  StepToRead result{.step = step.step, .seq_len = step.seq_len};
+  result.rows.reserve(step.rows.size());
+  for (const PlannedRow& row : step.rows) {
+    result.rows.push_back(row.layout
+                              ? RowToRead{window_of(row), row.position.row, row.epoch(), row.source}
+                              : RowToRead{});
+  }
+  return result;
 }
 
 }  // namespace headrace

@@ -3,9 +3,8 @@
 
 #include <map>
 #include <memory>
-#include <tuple>
 
-#include "loader/open_window.h"
+#include "loader/batch.h"
 
 namespace headrace {
 
@@ -15,11 +14,10 @@ class WindowCache {
   WindowCache(std::vector<std::shared_ptr<const Source>> sources, uint64_t memory_bytes);
 
   std::shared_ptr<OpenWindow> window_of(const PlannedRow& row);
+  StepToRead open(const PlannedStep& step);
+  const WindowMemory& memory() const { return *memory_; }
 
  private:
-  // Source, era, epoch and window.
-  using WindowId = std::tuple<uint32_t, uint32_t, uint64_t, uint64_t>;
-
   struct Shared {
     std::shared_ptr<OpenWindow> window;
     uint32_t lanes = 0;

@@ -74,7 +74,7 @@ uint64_t Geometry::rows_for(uint64_t tokens, uint32_t seq_len) const {
   return rows + ((rows + 640) / 1024);
 }
 
-// Sorted, and joined where they touch, which spares the document between them.
+// Joining blocks spares the document between them.
 std::vector<Interval> Geometry::stretches(uint64_t window) const {
   if (windows_ == 1) return {{0, units_}};
   std::vector<Interval> parts;

@@ -29,10 +29,14 @@ class Geometry {
 
   // All windows are equal but the last, which also takes the remainder.
   uint64_t windows() const { return windows_; }
+  uint64_t blocks_in_window() const { return windows_ == 1 ? 1 : window_blocks_; }
 
   // Not for kWhole.
   uint64_t tokens_in(uint64_t window) const;
   uint64_t rows_for(uint64_t tokens, uint32_t seq_len) const;
+
+  // The window's blocks, sorted, and joined where they touch: tokens, or for kWhole documents.
+  std::vector<Interval> stretches(uint64_t window) const;
 
   // The window's documents, cut at the edges of its blocks, in the source's order.
   std::vector<Piece> pieces(uint64_t window, const Lengths& lengths) const;
@@ -41,8 +45,6 @@ class Geometry {
   std::vector<uint64_t> windows_of(uint64_t document, Interval tokens) const;
 
  private:
-  std::vector<Interval> stretches(uint64_t window) const;
-
   Packing packing_;
   uint64_t epoch_;
   uint64_t epoch_key_;

@@ -53,6 +53,9 @@ class Layout {
 
   Position locate(uint64_t row) const;
   Window window_at(const Position& position) const;
+  uint64_t rows_of_window_at(const Position& position) const {
+    return groups_[position.group].rows_each;
+  }
 
   // The first row of a window, if any of it is left.
   std::optional<uint64_t> first_row_of(uint64_t window) const;

@@ -7,11 +7,15 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <tuple>
 
 #include "plan/lanes.h"
 #include "plan/layout.h"
 
 namespace headrace {
+
+// Source, era, epoch and window.
+using WindowId = std::tuple<uint32_t, uint32_t, uint64_t, uint64_t>;
 
 // A row, before its window has been packed.
 struct PlannedRow {
@@ -23,6 +27,7 @@ struct PlannedRow {
 
   uint64_t epoch() const { return layout->geometry().epoch(); }
   Window window() const { return layout->window_at(position); }
+  WindowId window_id() const { return {source, era, epoch(), position.window}; }
 };
 
 // Not thread-safe. Going forward is cheap; going back replays the epoch's spans.

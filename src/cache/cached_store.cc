@@ -1,0 +1,74 @@
+#include "cache/cached_store.h"
+
+#include "store/forwarding_store.h"
+
+namespace headrace {
+namespace {
+
+// The origin's reads are pinned to its version, and so are the pages' names.
+class CachedReader final : public Reader {
+ public:
+  CachedReader(std::shared_ptr<Reader> origin, std::string_view server,
+               std::shared_ptr<HostCache> cache)
+      : origin_(std::move(origin)),
+        cache_(std::move(cache)),
+        id_(object_id(server, origin_->info())) {}
+
+  const ObjectInfo& info() const override { return origin_->info(); }
+  bool is_remote() const override { return true; }
+
+  void read(uint64_t offset, std::span<char> out) const override {
+    cache_->read(id_, *origin_, {offset, offset + out.size()}, out.data());
+  }
+
+  void fetch(Interval range) const override { cache_->read(id_, *origin_, range, nullptr); }
+
+  bool forget(Interval range) const override {
+    cache_->forget(id_, range);
+    return true;
+  }
+
+ private:
+  std::shared_ptr<Reader> origin_;
+  std::shared_ptr<HostCache> cache_;
+  ObjectId id_;
+};
+
+class CachedStore final : public ForwardingStore {
+ public:
+  CachedStore(std::shared_ptr<Store> origin, std::shared_ptr<HostCache> cache)
+      : ForwardingStore(std::move(origin)), cache_(std::move(cache)) {}
+
+  const std::shared_ptr<HostCache>& cache() const { return cache_; }
+
+ protected:
+  std::shared_ptr<Reader> wrap(std::shared_ptr<Reader> reader) const override {
+    // With no version, a later object of the same size could not be told from this one.
+    if (reader->info().version.empty()) return reader;
+    return std::make_shared<CachedReader>(std::move(reader), server(), cache_);
+  }
+
+ private:
+  std::shared_ptr<HostCache> cache_;
+};
+
+}  // namespace
+
+Opener with_cache(Opener opener, const CacheSettings& settings) {
+  return with_cache(std::move(opener), std::make_shared<HostCache>(resolve(settings)));
+}
+
+Opener with_cache(Opener opener, std::shared_ptr<HostCache> cache) {
+  return [opener = std::move(opener), cache = std::move(cache)](const std::string& typed) {
+    Place place = opener(typed);
+    if (place.is_remote()) place.store = std::make_shared<CachedStore>(place.store, cache);
+    return place;
+  };
+}
+
+std::shared_ptr<HostCache> cache_of(const Place& place) {
+  const auto* cached = dynamic_cast<const CachedStore*>(place.store.get());
+  return cached == nullptr ? nullptr : cached->cache();
+}
+
+}  // namespace headrace

@@ -1,0 +1,111 @@
+#include "loader/fetches.h"
+
+namespace headrace {
+namespace {
+
+// Enough for 100 MB/s at 100 ms, with the index's reads and the slow tail.
+constexpr unsigned kMostRequests = 96;
+constexpr int kLatencyMemory = 512;  // In tasks.
+
+}  // namespace
+
+class Fetches::Ticket {
+ public:
+  Ticket(Fetches& fetches, uint64_t step) : fetches_(fetches), step_(step) {}
+  ~Ticket() { fetches_.close(step_); }
+  Ticket(const Ticket&) = delete;
+  Ticket& operator=(const Ticket&) = delete;
+
+  uint64_t step() const { return step_; }
+
+ private:
+  Fetches& fetches_;
+  uint64_t step_;
+};
+
+Fetches::Fetches(uint64_t first_step)
+    : end_step_(first_step), fetched_step_(first_step), workers_(kMostRequests) {}
+
+std::shared_ptr<Fetches::Ticket> Fetches::open(uint64_t step) {
+  const std::lock_guard lock(mutex_);
+  open_steps_.insert(step);
+  end_step_ = step + 1;
+  return std::make_shared<Ticket>(*this, step);
+}
+
+void Fetches::close(uint64_t step) {
+  const std::lock_guard lock(mutex_);
+  open_steps_.erase(step);
+  fetched_step_ = open_steps_.empty() ? end_step_ : *open_steps_.begin();
+  if (!waiters_.empty() && waiters_.begin()->first < fetched_step_) advanced_.notify_all();
+}
+
+// `task` is told how long the work for its window has taken so far.
+template <typename Task>
+void Fetches::post(const std::shared_ptr<Ticket>& ticket, Duration earlier, Task task) {
+  workers_.post(ticket->step(), [this, ticket, earlier, task = std::move(task)] {
+    const Clock::time_point start = Clock::now() - earlier;
+    try {
+      task(start);
+      const Duration known = latency_;
+      latency_ = std::max(since(start), known - (known / kLatencyMemory));
+    } catch (...) {
+      const std::lock_guard lock(mutex_);
+      for (auto waiter = waiters_.lower_bound(ticket->step()); waiter != waiters_.end(); ++waiter) {
+        if (!*waiter->second) *waiter->second = std::current_exception();
+      }
+      advanced_.notify_all();
+    }
+  });
+}
+
+void Fetches::fetch_lengths(const std::shared_ptr<Ticket>& ticket,
+                            const std::shared_ptr<const Source>& source, const PlannedRow& row) {
+  const Geometry& geometry = row.layout->geometry();
+  if (geometry.packing() == Packing::kWhole) return;  // All of them were read to count the rows.
+  const std::vector<Interval> stretches = geometry.stretches(row.position.window);
+  // Packing starts with the first, and finds the others in the cache or on their way.
+  for (size_t i = 1; i < stretches.size(); ++i) {
+    post(ticket, {},
+         [source, tokens = stretches[i]](Clock::time_point) { source->covering(tokens); });
+  }
+}
+
+void Fetches::fetch_window(const std::shared_ptr<Ticket>& ticket,
+                           const std::shared_ptr<OpenWindow>& window) {
+  post(ticket, {}, [this, ticket, window](Clock::time_point start) {
+    const size_t blocks = window->count_blocks();
+    for (size_t block = 0; block < blocks; ++block) {
+      post(ticket, since(start),
+           [window, block](Clock::time_point) { window->fetch_block(block); });
+    }
+  });
+}
+
+void Fetches::fetch_row(const std::shared_ptr<Ticket>& ticket, const RowToRead& row) {
+  post(ticket, {}, [this, ticket, row](Clock::time_point start) {
+    for (const Piece& piece : row.window->row(row.row)) {
+      post(ticket, since(start),
+           [window = row.window, piece](Clock::time_point) { window->fetch_piece(piece); });
+    }
+  });
+}
+
+void Fetches::wait_for(uint64_t step) {
+  if (step < fetched_step_) return;
+  std::exception_ptr failure;
+  std::unique_lock lock(mutex_);
+  const auto waiter = waiters_.emplace(step, &failure);
+  try {
+    wait_interruptibly(advanced_, lock, [&] { return step < fetched_step_ || failure; });
+  } catch (...) {
+    lock.lock();
+    failure = std::current_exception();
+  }
+  waiters_.erase(waiter);
+  if (failure) std::rethrow_exception(failure);
+}
+
+Duration Fetches::latency() const { return latency_; }
+
+}  // namespace headrace
