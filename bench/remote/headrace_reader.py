@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 import headrace
 from bench.remote.job import Job, Step
 from bench.workspace import recipe_of
@@ -14,7 +16,7 @@ _AMPLE_CACHE_BYTES = 8 << 30
 _TRAINER_LANES = 32
 
 
-def _step(batch: headrace.Batch) -> Step:
+def _step(batch: headrace.Batch[np.ndarray]) -> Step:
     return Step(batch["input_ids"], batch["labels"], batch["position_ids"], batch.cu_seqlens)
 
 
