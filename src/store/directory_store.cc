@@ -3,30 +3,17 @@
 #include <fcntl.h>
 #include <sys/file.h>
 
-#include <algorithm>
 #include <cerrno>
 #include <cstdio>
-#include <filesystem>
 
 #include "base/error.h"
 #include "store/local_file.h"
+#include "store/local_tree.h"
 
 namespace headrace {
 namespace {
 
 bool is_absent(int number) { return number == ENOENT || number == ENOTDIR; }
-
-std::vector<std::string> paths_in(const std::string& folder) {
-  std::vector<std::string> paths;
-  std::error_code failure;
-  for (std::filesystem::directory_iterator entry(folder, failure), end; !failure && entry != end;
-       entry.increment(failure)) {
-    paths.push_back(entry->path());
-  }
-  if (failure && !is_absent(failure.value())) throw system_error(failure.value(), "list", folder);
-  std::ranges::sort(paths);
-  return paths;
-}
 
 class DirectoryStore final : public Store {
  public:
@@ -43,9 +30,8 @@ class DirectoryStore final : public Store {
   std::vector<ObjectInfo> list(const std::string& folder) const override {
     std::vector<ObjectInfo> entries;
     for (const std::string& path : paths_in(folder)) {
-      if (path.ends_with(kTemporarySuffix)) continue;
       // A link to nothing is listed, so that whoever needs the file fails instead of missing it.
-      entries.push_back(stat(path).value_or(ObjectInfo{.key = path}));
+      entries.push_back(look_at(path, Links::kFollow).info);
     }
     return entries;
   }
@@ -64,6 +50,10 @@ class DirectoryStore final : public Store {
     }
   }
 
+  void clear_abandoned(const std::string& key, Duration idle) override {
+    clear_temporaries(key, idle, Depth::kTree);
+  }
+
   std::shared_ptr<void> claim(const std::string& folder) override {
     make_folders(folder);
     auto lock = std::make_shared<Descriptor>(folder, O_RDONLY | O_DIRECTORY, "use as a folder");
@@ -71,9 +61,7 @@ class DirectoryStore final : public Store {
       if (errno != EWOULDBLOCK) return nullptr;  // This file system has no locks.
       throw Error(Code::kExists, "{}: another process is writing here", folder);
     }
-    for (const std::string& path : paths_in(folder)) {
-      if (path.ends_with(kTemporarySuffix)) remove(path);
-    }
+    clear_temporaries(folder, Duration::zero(), Depth::kFolder);
     return lock;
   }
 

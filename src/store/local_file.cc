@@ -1,15 +1,16 @@
 #include "store/local_file.h"
 
 #include <fcntl.h>
+#include <sys/file.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <cstdio>
 #include <filesystem>
-#include <random>
 
 #include "base/error.h"
 #include "base/text.h"
+#include "store/local_tree.h"
 
 namespace headrace {
 namespace {
@@ -34,31 +35,33 @@ void sync_folder(const std::string& path) {
 
 class FileWriter final : public Writer {
  public:
-  FileWriter(std::string path, IfExists if_exists)
-      : path_(std::move(path)),
-        temporary_(fmt::format("{}/.{:08x}{:08x}{}", folder_of(path_), std::random_device()(),
-                               std::random_device()(), kTemporarySuffix)),
-        if_exists_(if_exists),
-        file_(temporary_, O_WRONLY | O_CREAT | O_EXCL, "create") {}
+  FileWriter(std::string path, IfExists if_exists) : path_(std::move(path)), if_exists_(if_exists) {
+    // Until it is locked, the file looks abandoned, and may be cleared.
+    do {
+      temporary_ = temporary_for(path_);
+      file_ = std::make_unique<Descriptor>(temporary_, O_WRONLY | O_CREAT | O_EXCL, "create");
+    } while (::flock(file_->get(), LOCK_EX) == 0 &&
+             look_at(temporary_, Links::kKeep).kind == FileKind::kAbsent);
+  }
 
   ~FileWriter() override { ::unlink(temporary_.c_str()); }
 
   void append(std::string_view bytes) override {
     while (!bytes.empty()) {
-      const ssize_t count = ::write(file_.get(), bytes.data(), bytes.size());
+      const ssize_t count = ::write(file_->get(), bytes.data(), bytes.size());
       if (count < 0 && errno == EINTR) continue;
       if (count < 0) throw system_error(errno, "write", path_);
       bytes.remove_prefix(static_cast<size_t>(count));
       unflushed_bytes_ += static_cast<size_t>(count);
     }
     if (unflushed_bytes_ >= kFlushBytes) {  // The disk works meanwhile, so `commit` is short.
-      ::sync_file_range(file_.get(), 0, 0, SYNC_FILE_RANGE_WRITE);
+      ::sync_file_range(file_->get(), 0, 0, SYNC_FILE_RANGE_WRITE);
       unflushed_bytes_ = 0;
     }
   }
 
   void commit() override {
-    if (::fsync(file_.get()) != 0) throw system_error(errno, "write", path_);
+    if (::fsync(file_->get()) != 0) throw system_error(errno, "write", path_);
     if (publish() != 0) throw system_error(errno, "create", path_);
     sync_folder(folder_of(path_));
   }
@@ -77,7 +80,7 @@ class FileWriter final : public Writer {
   std::string path_;
   std::string temporary_;
   IfExists if_exists_;
-  Descriptor file_;
+  std::unique_ptr<Descriptor> file_;
   uint64_t unflushed_bytes_ = 0;
 };
 

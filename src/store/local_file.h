@@ -45,7 +45,7 @@ class OpenFiles {
 
 std::shared_ptr<Reader> open_file(const std::string& path, std::shared_ptr<OpenFiles> open_files);
 
-// Writes under a hidden name that ends in kTemporarySuffix, and renames at `commit`.
+// Writes under a hidden name, which it keeps locked, and renames at `commit`.
 std::unique_ptr<Writer> create_file(const std::string& path, IfExists if_exists);
 
 // Makes the folder and those above it, durably.
