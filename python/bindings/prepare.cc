@@ -17,15 +17,25 @@ using Report = nb::typed<nb::callable, nb::object(uint64_t, uint64_t)>;
 
 void run(const PrepareOptions& options, const Report& progress) {
   Clock::time_point reported;
+  uint64_t last_done = 0;
+  uint64_t last_total = 0;
+  const auto report = [&](bool is_due) {
+    if (!is_due && Clock::now() - reported < std::chrono::milliseconds(30)) return;
+    const nb::gil_scoped_acquire gil;
+    check_signals();
+    if (is_due || last_total > 0) progress(last_done, last_total);
+    reported = Clock::now();
+  };
   const WithoutGil released;
+  // A store may wait out an outage for minutes.
+  const Interruptible until_signalled([&] { report(false); });
   prepare(
       options, make_opener(), python_plugins(),
       [&](uint64_t done, uint64_t total) {
-        if (done < total && Clock::now() - reported < std::chrono::milliseconds(30)) return;
-        const nb::gil_scoped_acquire gil;
-        check_signals();
-        progress(done, total);
-        reported = Clock::now();
+        const bool is_first = last_total == 0;
+        last_done = done;
+        last_total = total;
+        report(is_first || done >= total);
       },
       [](const std::string& /*note*/) {});
 }

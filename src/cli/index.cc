@@ -2,18 +2,21 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/commands.h"
+#include "cli/signals.h"
 #include "cli/terminal.h"
 #include "dataset/describe.h"
 #include "dataset/indexer.h"
+#include "store/read_ahead.h"
 
 namespace headrace {
+namespace {
 
-int run_index(const Context& context, const IndexArguments& arguments) {
+int index_and_report(const Context& context, const IndexArguments& arguments) {
   std::optional<TokenizerInfo> tokenizer;
   if (!arguments.tokenizer.name.empty())
     tokenizer = load_tokenizer(arguments.tokenizer, context.plugins).info;
   std::vector<Place> patterns(arguments.pairs.size());
-  std::ranges::transform(arguments.pairs, patterns.begin(), context.opener);
+  std::ranges::transform(arguments.pairs, patterns.begin(), with_read_ahead(context.opener));
   const Place output = context.opener(arguments.output);
 
   ProgressBar bar("Indexing", context.quiet);
@@ -25,6 +28,13 @@ int run_index(const Context& context, const IndexArguments& arguments) {
                        arguments.output));
   if (context.json) print_json(describe(dataset));
   return 0;
+}
+
+}  // namespace
+
+int run_index(const Context& context, const IndexArguments& arguments) {
+  const auto command = [&] { return index_and_report(context, arguments); };
+  return context.opener(arguments.output).is_remote() ? run_stoppable(command) : command();
 }
 
 }  // namespace headrace

@@ -2,12 +2,14 @@
 
 #include "base/text.h"
 #include "cli/commands.h"
+#include "cli/signals.h"
 #include "cli/terminal.h"
 #include "dataset/describe.h"
 
 namespace headrace {
+namespace {
 
-int run_prepare(const Context& context, const PrepareOptions& options) {
+int prepare_and_report(const Context& context, const PrepareOptions& options) {
   ProgressBar bar("Preparing", context.quiet);
   const auto start = std::chrono::steady_clock::now();
   const Manifest manifest = prepare(
@@ -33,6 +35,14 @@ int run_prepare(const Context& context, const PrepareOptions& options) {
   }
   if (context.json) print_json(describe(dataset));
   return 0;
+}
+
+}  // namespace
+
+int run_prepare(const Context& context, const PrepareOptions& options) {
+  const auto command = [&] { return prepare_and_report(context, options); };
+  // An open upload is worth aborting. A local run needs no clean-up, and stops soonest without.
+  return context.opener(options.output).is_remote() ? run_stoppable(command) : command();
 }
 
 }  // namespace headrace

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "cli/places.h"
 #include "cli/terminal.h"
+#include "store/read_ahead.h"
 
 namespace headrace {
 namespace {
@@ -35,7 +36,9 @@ Json verify_dataset(const Context& context, const std::shared_ptr<const Dataset>
 
 }  // namespace
 
-int run_verify(const Context& context, const PlaceArguments& arguments) {
+int run_verify(const Context& given, const PlaceArguments& arguments) {
+  Context context = given;
+  context.opener = with_read_ahead(given.opener);
   Json result = {{"ok", true}};
   if (names_recipe(context, arguments)) {
     const Explainer run = open_run(context, arguments);

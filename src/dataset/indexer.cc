@@ -1,8 +1,10 @@
 #include "dataset/indexer.h"
 
 #include <algorithm>
+#include <atomic>
 #include <set>
 
+#include "base/workers.h"
 #include "dataset/dataset.h"
 #include "dataset/verify.h"
 #include "store/glob.h"
@@ -10,51 +12,78 @@
 namespace headrace {
 namespace {
 
-std::vector<Place> find_pairs(const std::vector<Place>& patterns) {
+constexpr unsigned kPairsAtOnce = 16;
+
+// Equal keys on two servers are two files.
+std::string identity_of(const Place& place) { return place.store->server() + " " + place.key; }
+
+std::vector<Place> pairs_among(const Place& pattern) {
+  std::vector<std::string> keys;
+  for (ObjectInfo& file : find_files(pattern)) {
+    if (file.key.ends_with(".idx") || file.key.ends_with(".bin"))
+      keys.push_back(std::move(file.key));
+  }
+  const std::set<std::string> listed(keys.begin(), keys.end());
+  std::vector<std::optional<Place>> found(keys.size());
+  parallel_for(keys.size(), pattern.is_remote() ? kPairsAtOnce : 1, [&](size_t i) {
+    const Place prefix{pattern.store, keys[i].substr(0, keys[i].size() - 4)};
+    const bool has_both =
+        listed.contains(prefix.key + ".idx") && listed.contains(prefix.key + ".bin");
+    found[i] = has_both ? prefix : find_pair({pattern.store, keys[i]});
+  });
   std::vector<Place> pairs;
-  std::set<std::string> seen;
-  for (const Place& pattern : patterns) {
-    std::vector<Place> found;
-    if (const auto pair = find_pair(pattern)) {
-      found.push_back(*pair);
-    } else {
-      for (const ObjectInfo& file : find_files(pattern)) {
-        if (!file.key.ends_with(".idx") && !file.key.ends_with(".bin")) continue;
-        if (const auto other = find_pair({pattern.store, file.key})) found.push_back(*other);
-      }
-    }
-    if (found.empty()) {
-      throw Error(Code::kNotFound, "{}: names no Megatron .bin/.idx pair", pattern.key);
-    }
-    std::ranges::copy_if(found, std::back_inserter(pairs),
-                         [&](const Place& pair) { return seen.insert(pair.key).second; });
+  for (const std::optional<Place>& pair : found) {
+    if (pair) pairs.push_back(*pair);
   }
   return pairs;
 }
 
+std::vector<Place> find_pairs(const std::vector<Place>& patterns) {
+  std::vector<Place> pairs;
+  std::set<std::string> seen;
+  for (const Place& pattern : patterns) {
+    const std::optional<Place> named = find_pair(pattern);
+    const std::vector<Place> found = named ? std::vector{*named} : pairs_among(pattern);
+    if (found.empty()) {
+      throw Error(Code::kNotFound, "{}: names no Megatron .bin/.idx pair", pattern.key);
+    }
+    std::ranges::copy_if(found, std::back_inserter(pairs),
+                         [&](const Place& pair) { return seen.insert(identity_of(pair)).second; });
+  }
+  return pairs;
+}
+
+void add_lengths(LengthStatistics& sum, const LengthStatistics& part) {
+  sum.shortest = std::min(sum.shortest, part.shortest);
+  sum.longest = std::max(sum.longest, part.longest);
+  for (size_t i = 0; i < sum.by_digits.size(); ++i) sum.by_digits[i] += part.by_digits[i];
+}
+
+// Of one pair.
 class Indexer {
  public:
-  Indexer(Manifest& manifest, uint64_t total_bytes, const Progress& progress)
-      : manifest_(manifest), total_bytes_(total_bytes), progress_(progress) {}
+  Indexer(const Manifest& manifest, std::atomic<uint64_t>& done_bytes)
+      : manifest_(manifest), done_bytes_(done_bytes) {}
 
-  void add(const Dataset& pair, const Place& output) {
+  ShardInfo index(const Dataset& pair, const Place& output, size_t number,
+                  LengthStatistics& lengths) {
     const Shard& shard = pair.shard(0);
     ShardInfo info = pair.manifest().shards.front();
-    if (pair.place().parent().key == output.key) info.pair = pair.place().name();
+    const bool is_beside = identity_of(pair.place().parent()) == identity_of(output);
+    info.pair = is_beside ? std::string(pair.place().name()) : pair.place().typed();
     info.salt = salt_from(info.digest);
     scan_index(shard.index, [&](const std::vector<uint64_t>& starts) {
       for (size_t i = 1; i < starts.size(); ++i) {
-        lengths_.add(static_cast<uint32_t>(starts[i] - starts[i - 1]));
+        lengths.add(static_cast<uint32_t>(starts[i] - starts[i - 1]));
       }
-      progress_(done_bytes_, total_bytes_);
+      check_interrupt();
     });
-    const auto checksums = (output / (shard_name(manifest_.shards.size()) + ".sum")).create();
+    const auto checksums = (output / (shard_name(number) + ".sum")).create();
     const Checksummer tokens = read_all(shard.tokens, info.salt, *checksums, manifest_.tokenizer);
     const Checksummer index = read_all(shard.index.file(), info.salt, *checksums, std::nullopt);
     checksums->commit();
     info.digest = shard_digest(tokens, index);
-    manifest_.shards.push_back(std::move(info));
-    manifest_.lengths = lengths_;
+    return info;
   }
 
  private:
@@ -67,7 +96,8 @@ class Indexer {
       if (tokenizer) check_ids(bytes, file, at, *tokenizer);
       checksummer.update(bytes);
       checksums.append(checksummer.take(salt, at + bytes.size() == file.size()));
-      progress_(done_bytes_ += bytes.size(), total_bytes_);
+      done_bytes_ += bytes.size();
+      check_interrupt();
     }
     return checksummer;
   }
@@ -86,11 +116,8 @@ class Indexer {
                 tokenizer.vocab_size);
   }
 
-  Manifest& manifest_;
-  uint64_t total_bytes_;
-  const Progress& progress_;
-  uint64_t done_bytes_ = 0;
-  LengthStatistics lengths_;
+  const Manifest& manifest_;
+  std::atomic<uint64_t>& done_bytes_;
   std::vector<int64_t> ids_;
 };
 
@@ -99,18 +126,28 @@ class Indexer {
 Manifest index_pairs(const std::vector<Place>& patterns, const Place& output,
                      const std::optional<TokenizerInfo>& tokenizer, const Progress& progress) {
   Manifest manifest{.tokenizer = tokenizer};
-  std::vector<std::unique_ptr<Dataset>> pairs;
+  const std::vector<Place> prefixes = find_pairs(patterns);
+  const auto local = std::ranges::find_if_not(prefixes, &Place::is_remote);
+  if (output.is_remote() && local != prefixes.end()) {
+    throw Error(Code::kUsage, "{}: is on this host, where the readers of {} could not find it",
+                local->key, output.key)
+        .with_hint("copy the pair there with `headrace cp`, and index the copy");
+  }
+  const unsigned threads = std::ranges::any_of(prefixes, &Place::is_remote)
+                               ? kPairsAtOnce
+                               : std::min(available_cores(), kPairsAtOnce);
+  std::vector<std::unique_ptr<Dataset>> pairs(prefixes.size());
+  parallel_for(pairs.size(), threads, [&](size_t i) {
+    pairs[i] = std::make_unique<Dataset>(prefixes[i].with_suffix(".idx"));
+  });
+  manifest.token_type = pairs.front()->manifest().token_type;
   uint64_t total_bytes = 0;
-  for (const Place& prefix : find_pairs(patterns)) {
-    const Dataset& pair =
-        *pairs.emplace_back(std::make_unique<Dataset>(prefix.with_suffix(".idx")));
-    const TokenType type = pair.manifest().token_type;
-    if (pairs.size() > 1 && type != manifest.token_type) {
-      throw Error(Code::kInvalid, "{}: holds {} tokens, and {} holds {}", prefix.key, name_of(type),
-                  pairs.front()->place().key, name_of(manifest.token_type));
+  for (const auto& pair : pairs) {
+    if (const TokenType type = pair->manifest().token_type; type != manifest.token_type) {
+      throw Error(Code::kInvalid, "{}: holds {} tokens, and {} holds {}", pair->place().key,
+                  name_of(type), pairs.front()->place().key, name_of(manifest.token_type));
     }
-    manifest.token_type = type;
-    total_bytes += pair.shard(0).tokens.size() + pair.shard(0).index.file().size();
+    total_bytes += pair->shard(0).tokens.size() + pair->shard(0).index.file().size();
   }
 
   const auto claim = output.store->claim(output.key);
@@ -118,8 +155,20 @@ Manifest index_pairs(const std::vector<Place>& patterns, const Place& output,
     throw Error(Code::kExists, "{}: already holds a dataset", output.key)
         .with_hint("choose another output, or remove that folder");
   }
-  Indexer indexer(manifest, total_bytes, progress);
-  for (const auto& pair : pairs) indexer.add(*pair, output);
+  manifest.shards.resize(pairs.size());
+  std::vector<LengthStatistics> lengths(pairs.size());
+  std::atomic<uint64_t> done_bytes = 0;
+  const auto report = [&] { progress(done_bytes, total_bytes); };
+  parallel_for(
+      pairs.size(), threads,
+      [&](size_t i) {
+        manifest.shards[i] = Indexer(manifest, done_bytes).index(*pairs[i], output, i, lengths[i]);
+        pairs[i].reset();
+      },
+      report);
+  report();
+  LengthStatistics& all = manifest.lengths.emplace();
+  for (const LengthStatistics& part : lengths) add_lengths(all, part);
   (output / kManifestName).write(encode_manifest(manifest), IfExists::kFail);
   return manifest;
 }

@@ -1,8 +1,9 @@
 #include "dataset/verify.h"
 
 #include <algorithm>
+#include <atomic>
 
-#include "base/pipeline.h"
+#include "base/workers.h"
 #include "dataset/origins.h"
 
 namespace headrace {
@@ -10,6 +11,7 @@ namespace {
 
 constexpr uint64_t kScannedDocuments = 64 * kKiB;
 constexpr uint64_t kScannedBytes = kMiB;
+constexpr unsigned kShardsAtOnce = 16;
 
 class Verifier {
  public:
@@ -22,7 +24,7 @@ class Verifier {
     attempt(problems, [&] { read_all(shard.tokens); });
     attempt(problems, [&] {
       read_all(shard.index.file());
-      scan_index(shard.index, [this](const auto& /*starts*/) { check_cancelled(); });
+      scan_index(shard.index, [](const auto& /*starts*/) { check_interrupt(); });
     });
     if (dataset_.manifest().provenance) {
       attempt(problems, [&] { read_all(dataset_.open_origins(number)); });
@@ -36,30 +38,29 @@ class Verifier {
       check();
       return true;
     } catch (const Error& problem) {
+      // A server that is down or refuses says nothing of the data, and would fail every shard.
+      if (problem.code() == Code::kCancelled ||
+          (problem.code() == Code::kIo && has_scheme(problem.what()))) {
+        throw;
+      }
       problems.emplace_back(problem.what());
       return false;
     }
   }
 
   uint64_t bytes() const { return bytes_; }
-  void cancel() { cancelled_ = true; }
 
  private:
-  void check_cancelled() const {
-    if (cancelled_) throw Error(Code::kCancelled, "cancelled");
-  }
-
   void read_all(const CheckedFile& file) {
     std::string scratch;
     for (uint64_t at = 0; at < file.size(); at += kScannedBytes) {
-      check_cancelled();
+      check_interrupt();
       bytes_ += file.read({at, std::min(at + kScannedBytes, file.size())}, scratch).size();
     }
   }
 
   const Dataset& dataset_;
   std::atomic<uint64_t> bytes_{0};
-  std::atomic<bool> cancelled_{false};
 };
 
 }  // namespace
@@ -79,23 +80,18 @@ Verdict verify(const std::shared_ptr<const Dataset>& dataset, const Progress& pr
 
   Verdict verdict;
   Verifier verifier(*dataset);
-  size_t next = 0;
-  const unsigned threads = std::min(available_cores(), 16U);
-  Pipeline<Problems> pipeline(
-      [&]() -> Pipeline<Problems>::Job {
-        if (next == manifest.shards.size()) return {};
-        return [&verifier, number = next++] { return verifier.check_shard(number); };
-      },
-      threads, size_t{4} * threads);
+  const bool is_remote =
+      dataset->place().is_remote() || std::ranges::any_of(manifest.shards, [](const auto& shard) {
+        return has_scheme(shard.pair);
+      });
+  std::vector<Problems> by_shard(manifest.shards.size());
   const auto report = [&] { progress(verifier.bytes(), total); };
-  try {
-    while (const auto problems = pipeline.take(report)) {
-      verdict.problems.insert(verdict.problems.end(), problems->begin(), problems->end());
-      report();
-    }
-  } catch (...) {
-    verifier.cancel();
-    throw;
+  parallel_for(
+      by_shard.size(), is_remote ? kShardsAtOnce : std::min(available_cores(), kShardsAtOnce),
+      [&](size_t number) { by_shard[number] = verifier.check_shard(number); }, report);
+  report();
+  for (const Problems& problems : by_shard) {
+    verdict.problems.insert(verdict.problems.end(), problems.begin(), problems.end());
   }
   if (manifest.provenance) Verifier::attempt(verdict.problems, [&] { Origins(dataset).input(0); });
   verdict.bytes = verifier.bytes();

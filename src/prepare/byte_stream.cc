@@ -25,6 +25,8 @@ class ByteStream::Decoder {
 namespace {
 
 constexpr uint64_t kReadBytes = 256 * kKiB;
+// Arrow starts with this much of the end of a file.
+constexpr uint64_t kFooterBytes = 64 * kKiB;
 
 class GzipDecoder final : public ByteStream::Decoder {
  public:
@@ -104,8 +106,9 @@ ByteStream::ByteStream(std::shared_ptr<const Reader> file) : file_(std::move(fil
 
 ByteStream::~ByteStream() = default;
 
-void ByteStream::fetch() {
-  stored_.resize(std::min(kReadBytes, file_->info().size - position_));
+void ByteStream::fetch(uint64_t end) {
+  check_interrupt();
+  stored_.resize(std::min(kReadBytes, std::min(end, file_->info().size) - position_));
   file_->read(position_, stored_);
   position_ += stored_.size();
   digest_.update(stored_);
@@ -129,6 +132,16 @@ std::string_view ByteStream::read() {
     if (at_end && decoder_->at_boundary) return {};
     if (at_end) throw Error(Code::kInvalid, "the compressed file is cut short");
   }
+}
+
+void ByteStream::read_stored(uint64_t offset, std::span<char> out) {
+  const uint64_t end = offset + out.size();
+  const bool keeps_pace = end > position_ && end + kFooterBytes < file_->info().size;
+  while (keeps_pace && position_ < offset) fetch(offset);
+  file_->read(offset, out);
+  if (!keeps_pace) return;
+  digest_.update(std::string_view(out.data(), out.size()).substr(position_ - offset));
+  position_ = end;
 }
 
 std::string ByteStream::finish() {

@@ -23,6 +23,12 @@ class ByteStream {
   // found only by the checksum at the end, long after the wrong bytes, so that throws kCorrupt.
   std::string_view read();
 
+  // In place of `read`, for a format that has a footer and is then read forwards with gaps. The
+  // stream keeps pace, so that the digest does not cost a second pass.
+  void read_stored(uint64_t offset, std::span<char> out);
+
+  const ObjectInfo& info() const { return file_->info(); }
+
   // How much of the stored file has been read.
   uint64_t position() const { return position_; }
 
@@ -30,7 +36,7 @@ class ByteStream {
   std::string finish();
 
  private:
-  void fetch();
+  void fetch(uint64_t end = kNever);
 
   std::shared_ptr<const Reader> file_;
   uint64_t position_ = 0;

@@ -1,7 +1,5 @@
 #include "prepare/chunk_reader.h"
 
-#include <atomic>
-
 #include "base/text.h"
 
 namespace headrace {
@@ -11,21 +9,18 @@ namespace {
 constexpr uint64_t kChunkBytes = 512 * kKiB;
 constexpr size_t kChunkRecords = 16'384;
 
-// Counts a file's bytes as they are read, for the progress of a reader that is not ours.
-class MeteredReader final : public Reader {
+// A stream's file, for a reader that is not ours and reads from one thread at a time.
+class StreamReader final : public Reader {
  public:
-  explicit MeteredReader(std::shared_ptr<Reader> file) : file_(std::move(file)) {}
+  explicit StreamReader(std::shared_ptr<ByteStream> stream) : stream_(std::move(stream)) {}
 
-  const ObjectInfo& info() const override { return file_->info(); }
+  const ObjectInfo& info() const override { return stream_->info(); }
   void read(uint64_t offset, std::span<char> out) const override {
-    file_->read(offset, out);
-    bytes_ += out.size();
+    stream_->read_stored(offset, out);
   }
-  uint64_t bytes() const { return std::min<uint64_t>(bytes_, info().size); }
 
  private:
-  std::shared_ptr<Reader> file_;
-  mutable std::atomic<uint64_t> bytes_{0};
+  std::shared_ptr<ByteStream> stream_;
 };
 
 }  // namespace
@@ -36,17 +31,14 @@ ChunkReader::ChunkReader(const std::vector<Input>& inputs, RecordAt start,
       start_(start),
       text_field_(text_field),
       plugins_(plugins),
+      files_(inputs, start.input),
       at_{start.input, 0} {
   for (uint64_t i = 0; i < start.input; ++i) bytes_before_ += inputs[i].bytes;
 }
 
 void ChunkReader::open_file() {
   const Input& input = inputs_[at_.input];
-  file_ = input.place.open();
-  if (file_->info().version != input.version) {
-    throw Error(Code::kChanged, "{}: changed after `prepare` started", input.place.key);
-  }
-  stream_ = std::make_unique<ByteStream>(file_);
+  stream_ = std::make_shared<ByteStream>(files_.next());
   unread_ = {};
   at_.line = input.format == InputFormat::kParquet ? 0 : 1;
 }
@@ -66,11 +58,7 @@ std::optional<Chunk> ChunkReader::next() {
     stream_.reset();
     bytes_before_ += inputs_[at_.input++].bytes;
   }
-  chunk.input_bytes_done = bytes_before_;
-  if (stream_) {
-    chunk.input_bytes_done +=
-        column_ ? static_cast<MeteredReader&>(*file_).bytes() : stream_->position();
-  }
+  chunk.input_bytes_done = bytes_before_ + (stream_ ? stream_->position() : 0);
   return chunk;
 }
 
@@ -126,10 +114,8 @@ bool ChunkReader::read_line(Chunk& chunk) {
 }
 
 bool ChunkReader::read_rows(Chunk& chunk) {
-  if (!column_) {
-    file_ = std::make_shared<MeteredReader>(file_);
-    column_ = plugins_.open_parquet(file_, text_field_);
-  }
+  if (!column_)
+    column_ = plugins_.open_parquet(std::make_shared<StreamReader>(stream_), text_field_);
   const std::vector<std::optional<std::string>> values = column_();
   for (const auto& value : values) {
     chunk.bytes.append(value ? *value : fmt::format("the field {} is null", quote(text_field_)));

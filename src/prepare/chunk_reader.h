@@ -7,7 +7,7 @@
 
 #include "prepare/byte_stream.h"
 #include "prepare/chunk.h"
-#include "prepare/inputs.h"
+#include "prepare/input_files.h"
 #include "prepare/plugins.h"
 
 namespace headrace {
@@ -37,10 +37,10 @@ class ChunkReader {
   const std::string& text_field_;
   const Plugins& plugins_;
 
+  InputFiles files_;
   RecordAt at_;  // The next record.
   uint64_t bytes_before_ = 0;
-  std::shared_ptr<Reader> file_;
-  std::unique_ptr<ByteStream> stream_;
+  std::shared_ptr<ByteStream> stream_;
   std::string_view unread_;
   Column column_;
 };

@@ -112,7 +112,7 @@ Manifest DatasetWriter::finish() {
     manifest_.provenance->files_digest = write_inputs();
     manifest_.provenance->tally = work_.tally;
   }
-  (folder_ / kManifestName).write(encode_manifest(manifest_), IfExists::kFail);
+  journal_.publish(manifest_);
   return manifest_;
 }
 

@@ -1,5 +1,6 @@
 #include "prepare/journal.h"
 
+#include <array>
 #include <charconv>
 #include <nlohmann/json.hpp>
 
@@ -11,6 +12,8 @@ namespace {
 constexpr uint64_t kReceiptVersion = 1;
 constexpr std::string_view kReceiptSuffix = ".done";
 constexpr std::string_view kLogSuffix = ".skipped";
+constexpr std::array<std::string_view, 4> kShardSuffixes{".bin", ".idx", ".src", ".sum"};
+constexpr Duration kLongestDiscard = std::chrono::seconds(2);
 
 // The number of the shard that a file belongs to.
 std::optional<size_t> shard_of(std::string_view name) {
@@ -26,8 +29,16 @@ std::optional<size_t> shard_of(std::string_view name) {
 
 }  // namespace
 
-Journal::Journal(Place folder, const std::string& settings, const std::vector<Input>& inputs)
-    : folder_(std::move(folder)), inputs_(inputs), stamps_{settings} {}
+Journal::Journal(Tenure& tenure, const std::string& settings, const std::vector<Input>& inputs)
+    : tenure_(tenure), folder_(tenure.folder()), inputs_(inputs), stamps_{settings} {}
+
+Journal::Files Journal::list() const {
+  Files files;
+  for (const ObjectInfo& entry : folder_.store->list(folder_.key)) {
+    files.emplace(Place{nullptr, entry.key}.name(), entry);
+  }
+  return files;
+}
 
 std::string Journal::stamp(RecordAt next) {
   while (stamps_.size() <= next.input + 1) {
@@ -41,35 +52,45 @@ std::string Journal::stamp(RecordAt next) {
 Place Journal::log_of(size_t shard) const { return folder_ / shard_name(shard).append(kLogSuffix); }
 
 Work Journal::open(bool allow_bad) {
-  const Place marker = folder_ / kUnfinishedName;
-  if (!marker.stat()) {
-    for (const ObjectInfo& entry : folder_.store->list(folder_.key)) {
-      const std::string name(Place{nullptr, entry.key}.name());
-      if (name.starts_with('.') || name == "lost+found") continue;
-      throw Error(Code::kExists, "{}: is not empty: it has {}", folder_.key, quote(name))
-          .with_hint("give a new or empty folder as the output");
-    }
-    marker.write("`headrace prepare` has not finished here. Run the same command to go on.\n");
+  Files files = list();
+  const bool is_marked = files.contains(kUnfinishedName);
+  for (const auto& [name, entry] : files) {
+    if (is_marked || name.starts_with('.') || name == "lost+found") continue;
+    throw Error(Code::kExists, "{}: is not empty: it has {}", folder_.key, quote(name))
+        .with_hint("give a new or empty folder as the output");
+  }
+  tenure_.take(is_marked);
+  files = list();
+  if (files.contains(kManifestName)) {
+    throw Error(Code::kExists, "{}: another `prepare` has just finished here", folder_.key)
+        .with_hint("run the same command again, to learn whether it made the same dataset");
   }
   Work work;
-  while (replay(folder_ / shard_name(work.shards.size()).append(kReceiptSuffix), allow_bad, work)) {
+  while (replay(files, allow_bad, work)) {
   }
-  remove_from_shard(work.shards.size());
+  if (is_marked && folder_.is_remote())
+    folder_.store->clear_abandoned(folder_.key, Duration::zero());
+  remove_from_shard(files, work.shards.size());
   recorded_digests_ = work.input_digests.size();
   return work;
 }
 
-bool Journal::replay(const Place& receipt, bool allow_bad, Work& work) {
-  if (!receipt.stat()) return false;
+bool Journal::replay(const Files& files, bool allow_bad, Work& work) {
+  const std::string shard = shard_name(work.shards.size());
+  const auto found = files.find(shard + std::string(kReceiptSuffix));
+  if (found == files.end() || found->second.size > kGiB) return false;
+  const ObjectInfo& receipt = found->second;
   try {
-    const Field root = Field::parse(receipt.read(kGiB), receipt.key, Code::kCorrupt);
+    const Field root =
+        Field::parse(read_range(*folder_.store->open_version(receipt), {0, receipt.size}),
+                     receipt.key, Code::kCorrupt);
     check_seal(root);
     root["version"].integer(kReceiptVersion, kReceiptVersion);
     const RecordAt next{root["input"].integer(0, inputs_.size() - 1), root["line"].integer()};
     const Tally tally = read_tally(root["tally"]);
     if (root["stamp"].text() != stamp(next) || (tally.bad > 0 && !allow_bad)) return false;
-    for (const std::string_view suffix : {".bin", ".idx", ".src", ".sum"}) {
-      if (!(folder_ / shard_name(work.shards.size()).append(suffix)).stat()) return false;
+    for (const std::string_view suffix : kShardSuffixes) {
+      if (!files.contains(shard + std::string(suffix))) return false;
     }
     std::vector<std::string> digests;
     for (const Field& digest : root["input_digests"].elements()) digests.push_back(digest.text());
@@ -95,41 +116,65 @@ void Journal::record(const Work& work) {
                         {"input_digests", std::span(work.input_digests).subspan(recorded_digests_)},
                         {"lengths", as_json(work.lengths)},
                         {"tally", as_json(work.tally)}};
+  tenure_.check();
   (folder_ / shard_name(work.shards.size() - 1).append(kReceiptSuffix)).write(seal(receipt));
   recorded_digests_ = work.input_digests.size();
 }
 
-// Receipts go first, so that none outlives its shard.
-void Journal::remove_from_shard(size_t first) const {
-  const std::vector<ObjectInfo> entries = folder_.store->list(folder_.key);
-  for (const bool receipts : {true, false}) {
-    for (const ObjectInfo& entry : entries) {
-      const Place file{folder_.store, entry.key};
-      const std::optional<size_t> shard = shard_of(file.name());
-      const bool stale =
-          shard ? *shard >= first : file.name() == kInputsName || file.name() == kSkippedName;
-      if (stale && entry.key.ends_with(kReceiptSuffix) == receipts) file.remove();
+// A run that was taken over may have removed a file before it noticed.
+void Journal::publish(const Manifest& manifest) const {
+  const Files files = list();
+  for (const ShardInfo& shard : manifest.shards) {
+    for (const std::string_view suffix : kShardSuffixes) {
+      if (files.contains(shard.pair + std::string(suffix))) continue;
+      throw Error(Code::kChanged, "{}{}: was removed while `prepare` ran",
+                  (folder_ / shard.pair).key, suffix)
+          .with_hint("run the same command again");
     }
+  }
+  tenure_.publish(encode_manifest(manifest));
+}
+
+// Receipts go first, so that none outlives its shard.
+void Journal::remove_from_shard(const Files& files, size_t first) const {
+  for (const bool receipts : {true, false}) {
+    std::vector<std::string> keys;
+    for (const auto& [name, entry] : files) {
+      const std::optional<size_t> shard = shard_of(name);
+      const bool stale = shard ? *shard >= first : name == kInputsName || name == kSkippedName;
+      if (stale && name.ends_with(kReceiptSuffix) == receipts) keys.push_back(entry.key);
+    }
+    if (keys.empty()) continue;
+    tenure_.check();
+    folder_.store->remove_many(keys);
   }
 }
 
 void Journal::close() const {
-  for (const ObjectInfo& entry : folder_.store->list(folder_.key)) {
-    const Place file{folder_.store, entry.key};
-    if (shard_of(file.name()) &&
-        (entry.key.ends_with(kReceiptSuffix) || entry.key.ends_with(kLogSuffix))) {
-      file.remove();
+  const Files files = list();
+  std::vector<std::string> keys;
+  for (const auto& [name, entry] : files) {
+    if (shard_of(name) && (name.ends_with(kReceiptSuffix) || name.ends_with(kLogSuffix))) {
+      keys.push_back(entry.key);
     }
   }
-  (folder_ / kUnfinishedName).remove();
+  folder_.store->remove_many(keys);
+  if (files.contains(kUnfinishedName)) (folder_ / kUnfinishedName).remove();
 }
 
 void Journal::discard(bool with_folder) const noexcept {
   try {
-    if ((folder_ / kManifestName).stat()) return;
-    if ((folder_ / shard_name(0).append(kReceiptSuffix)).stat()) return;
-    if ((folder_ / kUnfinishedName).stat()) {  // Or else the files are not ours.
-      remove_from_shard(0);
+    // The failure may be an interrupt, or a store that is down.
+    const Interruptible briefly([start = Clock::now()] {
+      if (since(start) > kLongestDiscard) throw Error(Code::kCancelled, "it took too long");
+    });
+    const Files files = list();
+    if (files.contains(kManifestName) || files.contains(shard_name(0).append(kReceiptSuffix))) {
+      return;
+    }
+    // Or else the files are not ours.
+    if (files.contains(kUnfinishedName) && !tenure_.is_lost()) {
+      remove_from_shard(files, 0);
       (folder_ / kUnfinishedName).remove();
     }
     if (with_folder) folder_.remove();

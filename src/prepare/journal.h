@@ -4,11 +4,13 @@
 // its end are what they were, so mending a bad file keeps the shards that came before it.
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
 #include "base/checksum.h"
 #include "prepare/inputs.h"
+#include "prepare/tenure.h"
 
 namespace headrace {
 
@@ -22,7 +24,8 @@ struct Work {
 
 class Journal {
  public:
-  Journal(Place folder, const std::string& settings, const std::vector<Input>& inputs);
+  // Keeps references to `tenure` and `inputs`.
+  Journal(Tenure& tenure, const std::string& settings, const std::vector<Input>& inputs);
 
   // Marks the folder as unfinished, and returns the work that stands. With `allow_bad` false, none
   // that skipped a bad record. Refuses a folder that holds anything else.
@@ -34,6 +37,9 @@ class Journal {
   // Where a shard's bad records are logged until the end.
   Place log_of(size_t shard) const;
 
+  // Makes the folder a dataset.
+  void publish(const Manifest& manifest) const;
+
   // Removes all that only an unfinished folder needs.
   void close() const;
 
@@ -41,10 +47,14 @@ class Journal {
   void discard(bool with_folder) const noexcept;
 
  private:
-  std::string stamp(RecordAt next);
-  bool replay(const Place& receipt, bool allow_bad, Work& work);
-  void remove_from_shard(size_t first) const;
+  using Files = std::map<std::string, ObjectInfo, std::less<>>;
 
+  Files list() const;
+  std::string stamp(RecordAt next);
+  bool replay(const Files& files, bool allow_bad, Work& work);
+  void remove_from_shard(const Files& files, size_t first) const;
+
+  Tenure& tenure_;
   Place folder_;
   const std::vector<Input>& inputs_;
   // Entry i is a digest of the settings and the first i inputs.

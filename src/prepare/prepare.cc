@@ -7,6 +7,7 @@
 
 #include "base/pipeline.h"
 #include "base/text.h"
+#include "base/workers.h"
 #include "prepare/chunk_reader.h"
 #include "prepare/dataset_writer.h"
 #include "prepare/tokenize.h"
@@ -16,6 +17,7 @@ namespace {
 
 constexpr unsigned kMostThreads = 1024;
 constexpr size_t kMostGivenPlaces = 16;
+constexpr unsigned kShardsAtOnce = 16;
 
 std::string choice(std::string_view option, const std::string& value,
                    std::initializer_list<std::string_view> choices) {
@@ -96,11 +98,15 @@ class Preparation {
   }
 
   Manifest run() {
-    const bool existed = folder_.stat().has_value();
+    const std::optional<ObjectInfo> before = folder_.stat();
     const auto claim = folder_.store->claim(folder_.key);
+    if (before && !before->is_folder) {
+      throw Error(Code::kExists, "{}: is a file, and the output must be a folder", folder_.key);
+    }
+    Tenure tenure(folder_, claim != nullptr);
     // One dataset must not be the work of two releases of a library, or of an engine found wrong.
     Journal journal(
-        folder_, provenance_.settings_digest + tokenizer_.info.library + options_.tokenizer.engine,
+        tenure, provenance_.settings_digest + tokenizer_.info.library + options_.tokenizer.engine,
         inputs_);
     if ((folder_ / kManifestName).stat()) {
       Manifest manifest = expect_same_dataset();
@@ -109,27 +115,39 @@ class Preparation {
       return manifest;
     }
     try {
-      Manifest manifest = write(journal, journal.open(skip_bad_));
+      Manifest manifest = write(tenure, journal);
       journal.close();
       return manifest;
     } catch (...) {
-      journal.discard(!existed);
+      journal.discard(!before);
       throw;
     }
   }
 
  private:
-  Manifest write(Journal& journal, Work work) {
+  Manifest write(const Tenure& tenure, Journal& journal) {
+    try {
+      return write_shards(tenure.folder(), journal, journal.open(skip_bad_));
+    } catch (const Error& problem) {
+      // Being taken over shows as a file that is taken, or an upload that is gone.
+      if (problem.code() == Code::kExists || problem.code() == Code::kNotFound) tenure.check();
+      throw;
+    }
+  }
+
+  Manifest write_shards(const Place& folder, Journal& journal, Work work) {
     if (!work.shards.empty()) {
       notify_(fmt::format("Resuming after {} finished shards.", format_count(work.shards.size())));
     }
     ChunkReader reader(inputs_, work.next, options_.extract.text_field, plugins_);
     DatasetWriter writer(
-        folder_, {.token_type = type_, .tokenizer = tokenizer_.info, .provenance = provenance_},
+        folder, {.token_type = type_, .tokenizer = tokenizer_.info, .provenance = provenance_},
         inputs_, journal, std::move(work), {skip_bad_, options_.shard_bytes});
     const unsigned threads = options_.threads != 0 ? options_.threads : available_cores();
+    const std::stop_source stop;
     Pipeline<Chunk> pipeline(
         [&]() -> Pipeline<Chunk>::Job {
+          const Interruptible until_stopped(stop.get_token());
           std::optional<Chunk> raw = reader.next();
           if (!raw) return {};
           return [this, raw = std::move(*raw)] {
@@ -138,11 +156,19 @@ class Preparation {
         },
         threads, (size_t{4} * threads) + 8);
     uint64_t done_bytes = 0;
-    const auto report = [&] { progress_(done_bytes, total_bytes_); };
-    while (const std::optional<Chunk> chunk = pipeline.take(report)) {
-      writer.write(*chunk);
-      done_bytes = chunk->input_bytes_done;
-      report();
+    const auto report = [&] {
+      check_interrupt();
+      progress_(done_bytes, total_bytes_);
+    };
+    try {
+      while (const std::optional<Chunk> chunk = pipeline.take(report)) {
+        writer.write(*chunk);
+        done_bytes = chunk->input_bytes_done;
+        report();
+      }
+    } catch (...) {
+      stop.request_stop();  // The pipeline waits for its reader, which may be in an outage.
+      throw;
     }
     return writer.finish();
   }
@@ -153,11 +179,11 @@ class Preparation {
     bool same = made && made->settings_digest == provenance_.settings_digest &&
                 made->files == inputs_.size() && (skip_bad_ || made->tally.bad == 0);
     const Origins origins(dataset);
+    InputFiles files(inputs_, 0);
     uint64_t done_bytes = 0;
     for (size_t i = 0; same && i < inputs_.size(); ++i) {
       const InputFile known = origins.input(i);
-      same = known.bytes == inputs_[i].bytes &&
-             known.digest == ByteStream(inputs_[i].place.open()).finish();
+      same = known.bytes == inputs_[i].bytes && known.digest == ByteStream(files.next()).finish();
       progress_(done_bytes += known.bytes, total_bytes_);
     }
     if (!same) {
@@ -165,8 +191,8 @@ class Preparation {
                   folder_.key)
           .with_hint("choose another output, or remove that folder");
     }
-    for (size_t shard = 0; shard < dataset->manifest().shards.size(); ++shard)
-      dataset->shard(shard);
+    parallel_for(dataset->manifest().shards.size(), folder_.is_remote() ? kShardsAtOnce : 1,
+                 [&](size_t shard) { dataset->shard(shard); });
     return dataset->manifest();
   }
 
