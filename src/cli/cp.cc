@@ -2,23 +2,21 @@
 
 #include "base/settings.h"
 #include "base/text.h"
+#include "cache/options.h"
 #include "cli/commands.h"
 #include "cli/signals.h"
 #include "cli/terminal.h"
 #include "copy/bandwidth.h"
 #include "copy/copy.h"
-#include "copy/copy_journal.h"
 
 namespace headrace {
 namespace {
 
-CopyOptions options_of(const Context& context, const CopyArguments& arguments) {
+CopyOptions options_of(const CopyArguments& arguments) {
   CopyOptions options{.recursive = arguments.recursive, .dry_run = arguments.dry_run};
   if (arguments.bandwidth) options.bytes_per_second = parse_rate(*arguments.bandwidth);
   if (arguments.jobs) options.jobs = parse_count("--jobs", *arguments.jobs);
-  const std::string folder = arguments.cache_folder.value_or(default_journal_folder());
-  if (has_scheme(folder)) throw Error(Code::kUsage, "the cache folder must be a local path");
-  if (!folder.empty()) options.cache_folder = context.opener(folder).key;
+  options.cache_folder = resolve({.dir = arguments.cache_folder.value_or("")}).dir;
   return options;
 }
 
@@ -44,7 +42,7 @@ int copy(const Context& context, const CopyArguments& arguments) {
     };
   }
   const CopySummary summary = copy_places({places.begin(), places.end() - 1}, places.back(),
-                                          context.opener, options_of(context, arguments), events);
+                                          context.opener, options_of(arguments), events);
 
   bar.clear();
   ProgressBar("", context.quiet)

@@ -11,6 +11,7 @@
 #include "base/checksum.h"
 #include "base/error.h"
 #include "base/settings.h"
+#include "store/place.h"
 
 namespace headrace {
 namespace {
@@ -60,13 +61,6 @@ std::unique_ptr<Descriptor> try_open(const std::string& path, int flags) {
 
 }  // namespace
 
-std::string default_journal_folder() {
-  if (auto folder = environment("HEADRACE_CACHE_DIR")) return std::move(*folder);
-  if (const auto folder = environment("XDG_CACHE_HOME")) return *folder + "/headrace";
-  const auto home = environment("HOME");
-  return home ? *home + "/.cache/headrace" : "";
-}
-
 CopyJournal::CopyJournal(const std::string& cache_folder, bool read_only) {
   if (cache_folder.empty()) return;
   folder_ = fmt::format("{}/{}", cache_folder, kFolderName);
@@ -75,6 +69,9 @@ CopyJournal::CopyJournal(const std::string& cache_folder, bool read_only) {
     return;
   }
   try {
+    // If this makes the host's cache folder, that must be private.
+    make_folders(Place{nullptr, cache_folder}.parent().key);
+    ::mkdir(cache_folder.c_str(), 0700);
     make_folders(folder_);
     table_ =
         std::make_unique<Descriptor>(folder_ + "/finished", O_RDWR | O_CREAT | O_NOFOLLOW, "open");

@@ -12,9 +12,6 @@
 
 namespace headrace {
 
-// HEADRACE_CACHE_DIR, or "headrace" in XDG's cache folder. Empty if there is no home.
-std::string default_journal_folder();
-
 // Thread-safe. If its files cannot be used it knows nothing, and that is no error.
 class CopyJournal {
  public:
