@@ -22,7 +22,7 @@ int index_and_report(const Context& context, const IndexArguments& arguments) {
   ProgressBar bar("Indexing", context.quiet);
   const Manifest manifest = index_pairs(
       patterns, output, tokenizer, [&](uint64_t done, uint64_t total) { bar.update(done, total); });
-  const Dataset dataset(output);
+  const Dataset dataset(output, context.opener);
   bar.note(fmt::format("Indexed {} and {} in {}: {}", counted(dataset.documents(), "document"),
                        counted(dataset.tokens(), "token"), counted(manifest.shards.size(), "pair"),
                        arguments.output));

@@ -49,8 +49,8 @@ int run_verify(const Context& given, const PlaceArguments& arguments) {
       result["sources"][source->name()] = verdict;
     }
   } else {
-    result =
-        verify_dataset(context, std::make_shared<const Dataset>(context.opener(arguments.place)));
+    result = verify_dataset(
+        context, std::make_shared<const Dataset>(context.opener(arguments.place), context.opener));
   }
   if (context.json) print_json(result);
   return result["ok"] == true ? 0 : 1;

@@ -62,6 +62,7 @@ class Preparation {
   Preparation(const PrepareOptions& options, const Opener& opener, const Plugins& plugins,
               const Progress& progress, const Notify& notify)
       : options_(options),
+        opener_(opener),
         plugins_(plugins),
         progress_(progress),
         notify_(notify),
@@ -174,7 +175,7 @@ class Preparation {
   }
 
   Manifest expect_same_dataset() const {
-    const auto dataset = std::make_shared<const Dataset>(folder_);
+    const auto dataset = std::make_shared<const Dataset>(folder_, opener_);
     const std::optional<Provenance>& made = dataset->manifest().provenance;
     bool same = made && made->settings_digest == provenance_.settings_digest &&
                 made->files == inputs_.size() && (skip_bad_ || made->tally.bad == 0);
@@ -197,6 +198,7 @@ class Preparation {
   }
 
   const PrepareOptions& options_;
+  const Opener& opener_;
   const Plugins& plugins_;
   const Progress& progress_;
   const Notify& notify_;
