@@ -27,6 +27,16 @@ def store_tests(pattern, place):
     assert "SKIPPED" not in done.stdout
 
 
+@contextmanager
+def after(seconds, action):
+    timer = threading.Timer(seconds, action)
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.join()
+
+
 @dataclass
 class Asked:
     method: str

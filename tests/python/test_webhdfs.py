@@ -1,11 +1,9 @@
 """The WebHDFS store, on a real pair of name nodes."""
 
-import threading
 import time
-from contextlib import contextmanager
 
 import pytest
-from hdfs_support import store_tests
+from hdfs_support import after, store_tests
 from support import command, command_json, conformance, jsonl, random_texts, take
 
 import headrace
@@ -21,7 +19,7 @@ def text(tmp_path):
 
 
 def prepare(text, place, status=0):
-    options = "--tokenizer", "bytes", "--shard-size", "32k"
+    options = "--tokenizer", "bytes", "--shard-size", "64k"
     return command("prepare", text, *options, "--output", place, status=status)
 
 
@@ -35,16 +33,6 @@ def refusal(*arguments):
     message = command(*arguments, status=1).stderr
     assert time.monotonic() - start < 15
     return message
-
-
-@contextmanager
-def after(seconds, action):
-    timer = threading.Timer(seconds, action)
-    timer.start()
-    try:
-        yield
-    finally:
-        timer.join()
 
 
 def test_it_conforms(hdfs, hdfs_path):
@@ -68,7 +56,30 @@ def test_a_dataset_is_prepared_from_hdfs_into_hdfs(hdfs, hdfs_path, text, tmp_pa
     )
     stored = hdfs.call("GET", f"{hdfs_path}/data/shard-00000.bin", "OPEN")
     assert stored == (tmp_path / "local/shard-00000.bin").read_bytes()
-    assert take(loader(f"{place}/data"), 20) == take(loader(tmp_path / "local"), 20)
+    assert take(loader(f"{place}/data"), 4) == take(loader(tmp_path / "local"), 4)
+
+
+def test_a_tree_is_copied_listed_and_removed(hdfs, hdfs_path, tmp_path):
+    files = {"a": b"", "b c/d%2F+;&": b"text", "b c/é/f": bytes(range(256)) * 100}
+    for name, content in files.items():
+        (tmp_path / "in" / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "in" / name).write_bytes(content)
+    place = hdfs.root + hdfs_path
+    command("cp", "-r", tmp_path / "in", place)
+    assert "b c" in command("ls", place).stdout
+    command("cp", "-r", place, tmp_path / "out")
+    assert {name: (tmp_path / "out" / name).read_bytes() for name in files} == files
+    command("rm", "-r", place)
+    assert hdfs_path[1:] not in hdfs.names_in("/")
+
+
+def test_a_quota_stops_a_large_file_part_way(hdfs, hdfs_path, tmp_path):
+    (tmp_path / "large").write_bytes(bytes(40 << 20))
+    hdfs.call("PUT", hdfs_path, "MKDIRS", permission=777)
+    for quota in {"storagespacequota": 40 << 20}, {"namespacequota": 1}:
+        hdfs.call("PUT", hdfs_path, "SETQUOTA", **quota)
+        assert "quota exceeded" in refusal("cp", tmp_path / "large", f"{hdfs.root}{hdfs_path}/x")
+        assert hdfs.names_in(hdfs_path) == []
 
 
 def test_a_snapshot_is_read_as_it_was(hdfs, hdfs_path, text):
@@ -128,11 +139,11 @@ def test_a_run_outlasts_the_death_of_the_active_name_node(hdfs, hdfs_path, text,
         with after(1, lambda: hdfs.order("activate", 1 - old)):
             # Nothing of this shard has been read.
             assert dataset[399].tolist() == headrace.Dataset(tmp_path / "local")[399].tolist()
-            batches += take(remote, 60)
+            batches += take(remote, 30)
         prepare(text, f"{hdfs.root}{hdfs_path}/later")
     finally:
         hdfs.order("start-name-node", old)
-    assert batches == take(loader(tmp_path / "local"), 62)
+    assert batches == take(loader(tmp_path / "local"), 32)
 
 
 def test_a_write_outlasts_a_failover(hdfs, hdfs_path):

@@ -168,6 +168,17 @@ def test_a_gateway_with_no_ids_pages_or_rename_options(hdfs, hdfs_path, redirect
         store_tests(":".join(tests), f"webhdfs://127.0.0.1:{port}{hdfs_path}")
 
 
+def test_a_name_node_that_is_stopping_is_asked_again(hdfs, hdfs_path):
+    pages = [Reply(404, b"<html>"), exception("InterruptedException", status=500)]
+
+    def name_node(asked, forward):
+        return pages.pop() if asked.op == "RENAME" and pages else forward(asked)
+
+    with relay(hdfs, name_node) as root:
+        store_tests(SMALL, root + hdfs_path)
+    assert pages == []
+
+
 def test_a_web_page_is_not_taken_for_an_absent_file():
     for reply in Reply(404, b"<html>"), Reply(200, b"<html>"):
         with serving(lambda asked, reply=reply: reply) as port:

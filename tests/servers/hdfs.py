@@ -147,14 +147,14 @@ def _secure(server: Hdfs, kerberos: Kerberos) -> dict[str, object]:
 
 @contextmanager
 def run_hdfs(folder: Path, *, secure: bool = False) -> Iterator[Hdfs]:
-    """A `secure` one serves TLS too, and wants Kerberos, which knows alice and bob."""
+    """A `secure` one serves TLS too, and wants Kerberos, which knows alice."""
     if not (INSTALLED / "hdfs/pom.xml").exists() or shutil.which("java") is None:
         raise MissingServerError("Hadoop is not installed: run `make servers`")
     folder.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
         kerberos = None
         if secure:
-            principals = [f"{SUPERUSER}/localhost", "HTTP/127.0.0.1", "alice", "bob"]
+            principals = [f"{SUPERUSER}/localhost", "HTTP/127.0.0.1", "alice"]
             kerberos = stack.enter_context(run_kerberos(folder / "kerberos", principals))
         rpc, http, https = ((free_port(), free_port()) for _ in range(3))
         server = Hdfs(folder, free_port(), rpc, http, https, kerberos)

@@ -7,9 +7,9 @@
 #include "base/settings.h"
 #include "base/workers.h"
 #include "open/address.h"
-#include "open/opener.h"
 #include "store/webhdfs/metadata.h"
 #include "store/webhdfs/names.h"
+#include "store/webhdfs/webhdfs_store.h"
 #include "support/files.h"
 
 namespace headrace::webhdfs {
@@ -20,8 +20,10 @@ class WebHdfsCluster : public testing::Test {
   void SetUp() override {
     const std::string typed = environment("HEADRACE_TEST_PLACE").value_or("");
     if (!typed.starts_with("webhdfs://")) GTEST_SKIP() << "pytest runs this, with a cluster";
-    root = parse_address(typed).root;
-    folder = make_opener()(typed) / std::to_string(std::random_device()());
+    const Address address = parse_address(typed);
+    root = address.root;
+    folder =
+        Place{make_webhdfs_store(root, ""), address.key} / std::to_string(std::random_device()());
     file = folder / "file";
     other = std::make_unique<Cluster>(name_nodes_of(root), "", HttpOptions());
   }

@@ -50,7 +50,7 @@ TEST(WebHdfs, ExceptionsAreToldApart) {
   EXPECT_EQ(fault_for("FileNotFoundException", "/StandbyException").kind, Kind::kNotFound);
   EXPECT_EQ(fault_for("RetriableException", "").kind, Kind::kBusy);
   EXPECT_EQ(fault_of({.url = "http://nn/"}, {.status = 404, .body = "<html>"}).kind,
-            Kind::kUnusable);
+            Kind::kNotWebHdfs);
 }
 
 TEST(WebHdfs, ACauseHoldsNoTokenOrStackTrace) {

@@ -23,6 +23,11 @@ std::vector<std::string> hosts_of(const std::vector<Url>& nodes) {
 
 bool is_redirect(const Response& response) { return response.status / 100 == 3; }
 
+bool shows_active(const Fault& fault) {
+  return !fault.may_pass() && fault.kind != Kind::kChallenge && fault.kind != Kind::kNotWebHdfs &&
+         fault.kind != Kind::kUnusable;
+}
+
 Fault stray_redirect(const std::string& origin) {
   return {Kind::kUnusable, origin + " redirects where WebHDFS does not",
           "if it serves only TLS, use swebhdfs://"};
@@ -74,8 +79,7 @@ class Cluster::Operation {
     signed_ = request_;
     take(cluster_.http_.send(request_));
     cluster_.identity_.remember(origin(), request_, answer_.response);
-    const Kind kind = answer_.fault.kind;
-    if (!answer_.fault.may_pass() && kind != Kind::kChallenge && kind != Kind::kUnusable) {
+    if (shows_active(answer_.fault)) {
       cluster_.active_ = node_;
       cluster_.has_found_active_ = true;
     }
@@ -128,7 +132,7 @@ class Cluster::Operation {
       data_retry_->wait(answer_.response, "at a data node: " + fault.cause);
     } else if (fault.kind == Kind::kNoDataNode && !exclusion_.empty()) {
       cluster_.data_nodes_.forgive();
-    } else if (fault.may_pass()) {
+    } else if (fault.may_pass() || (fault.kind == Kind::kNotWebHdfs && may_be_elsewhere())) {
       turn_to_next_node();
     } else {
       return false;
@@ -136,15 +140,20 @@ class Cluster::Operation {
     return true;
   }
 
+  bool may_be_elsewhere() const {
+    return cluster_.has_found_active_ || causes_.size() + 1 < cluster_.origins_.size();
+  }
+
   // Waits only once all have been asked.
   void turn_to_next_node() {
     causes_.push_back(answer_.fault.cause);
-    standbys_ += answer_.fault.kind == Kind::kStandby ? 1 : 0;
-    has_met_busy_ = has_met_busy_ || answer_.fault.kind == Kind::kBusy;
+    const Kind kind = answer_.fault.kind;
+    has_met_inactive_ = has_met_inactive_ || kind == Kind::kStandby || kind == Kind::kNotWebHdfs;
+    has_met_busy_ = has_met_busy_ || kind == Kind::kBusy;
     node_ = (node_ + 1) % cluster_.origins_.size();
     if (causes_.size() < cluster_.origins_.size()) return;
     std::string cause = fmt::format("{}", fmt::join(std::exchange(causes_, {}), "; "));
-    if (std::exchange(standbys_, 0) > 0 && !has_met_busy_) {
+    if (std::exchange(has_met_inactive_, false) && !has_met_busy_) {
       cause = "no name node is active: " + cause;
       if (!cluster_.has_found_active_ && since(start_) > kFirstStandbyPatience) {
         throw Fault{Kind::kStandby, cause, "name them all, as in webhdfs://nn1:9870,nn2:9870/path"}
@@ -169,7 +178,7 @@ class Cluster::Operation {
 
   // Of this round of the name nodes.
   std::vector<std::string> causes_;
-  size_t standbys_ = 0;
+  bool has_met_inactive_ = false;
 
   bool has_met_busy_ = false;
   unsigned data_failures_ = 0;

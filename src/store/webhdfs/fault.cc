@@ -18,8 +18,8 @@ struct Meaning {
   std::string_view exception;  // How its name ends.
   std::string_view words;      // In its message.
   Kind kind;
-  std::string_view lead = {};
-  std::string_view hint = {};
+  std::string_view lead;
+  std::string_view hint;
 };
 
 // The first that fits counts.
@@ -32,6 +32,7 @@ constexpr auto kMeanings = std::to_array<Meaning>({
     {"SecurityException", "not authenticated by filter", Kind::kChallenge},
     {"InvalidToken", "", Kind::kBadToken},
     {"Exception", "$InvalidToken", Kind::kBadToken},
+    {"NegativeArraySizeException", "", Kind::kBadToken},  // From decoding a garbled one.
     {"RetriableException", "", Kind::kBusy},
     {"SafeModeException", "", Kind::kBusy},
     {"AlreadyBeingCreatedException", "", Kind::kBusy},
@@ -57,6 +58,12 @@ constexpr auto kMeanings = std::to_array<Meaning>({
     {"IOException", "Failed to find datanode", Kind::kNoDataNode},
     {"IOException", "not been initialized", Kind::kBusy},
     {"IOException", "still not started", Kind::kBusy},
+    // From a name node that is stopping, or a gateway that has lost it.
+    {"InterruptedException", "", Kind::kDown},
+    {"ConnectException", "", Kind::kDown},
+    {"TimeoutException", "", Kind::kDown},
+    {"EOFException", "End of File Exception between", Kind::kDown},
+    {"NoNamenodesAvailableException", "", Kind::kDown},
 });
 
 bool contains(std::string_view text, std::string_view words) {
@@ -121,7 +128,7 @@ Fault of_status(const Request& request, const Response& response, const std::str
   if (response.status == 403 && !token_in(request.url).empty()) return bad_token(response.body);
   if (response.status == 403) return {Kind::kDenied, "permission denied: " + answer};
   if (response.status == 400 || response.status == 501) return {Kind::kUnsupported, answer};
-  return {Kind::kUnusable, answer + ", and not as WebHDFS does",
+  return {Kind::kNotWebHdfs, answer + ", and not as WebHDFS does",
           "use the port of the name node's web page, usually 9870"};
 }
 

@@ -21,14 +21,16 @@ struct Fault {
     // Other credentials may help.
     kChallenge,
     kBadToken,
-    // Nothing will.
+    // A wrong address, or a name node that is just starting or stopping.
+    kNotWebHdfs,
+    // Nothing will help.
     kNotFound,
     kPastTheEnd,
     kExists,
     kDenied,
     kQuota,
     kUnsupported,
-    kUnusable,  // Not WebHDFS, or not to be trusted.
+    kUnusable,  // The RPC port, a bad certificate, a wrong redirect.
     kOther,
   };
 

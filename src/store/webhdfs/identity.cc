@@ -36,6 +36,14 @@ Fault no_ticket(const std::string& origin) {
       "run `kinit`, or set HADOOP_TOKEN_FILE_LOCATION; name the host as its HTTP/ principal does"};
 }
 
+std::string read_token_file(const std::string& path) {
+  try {
+    return Place{make_directory_store(), path}.read(16 * kMiB);
+  } catch (const Error& problem) {  // A kNotFound would be taken for the place's.
+    throw Error(Code::kIo, "HADOOP_TOKEN_FILE_LOCATION: {}", problem.what());
+  }
+}
+
 std::string token_from(const Response& response) {
   try {
     return percent_encode(Field::parse(response.body, "", Code::kIo)["Token"]["urlString"].text());
@@ -87,13 +95,21 @@ Fault Identity::fetch_token(const std::string& origin, HttpClient& http) {
   const Request request{.url = origin + "/webhdfs/v1/?op=GETDELEGATIONTOKEN", .negotiate = true};
   const Response response = http.send(request);
   Fault fault = fault_of(request, response);
-  if (fault.kind == Kind::kChallenge) return no_ticket(origin);
+  if (fault.kind == Kind::kChallenge) {
+    fault = no_ticket(origin);
+    // In mid-run the KDC may be down, or the ticket about to be renewed.
+    if (has_had_token_) fault.kind = Kind::kBusy;
+  }
   // A name node in safe mode makes no tokens, and is waited for.
-  if (fault.may_pass() || response.status == 0) return fault;
+  if (fault.may_pass() || fault.kind == Kind::kChallenge || fault.kind == Kind::kUnusable) {
+    return fault;
+  }
+  if (fault.kind == Kind::kNotWebHdfs && has_had_token_) return fault;
   const std::lock_guard lock(mutex_);
   token_ = token_from(response);
   if (token_.empty() && fault.kind == Kind::kDenied) return fault;
   if (token_.empty()) proof_ = Proof::kTicket;
+  has_had_token_ = !token_.empty();
   return {};
 }
 
@@ -114,7 +130,7 @@ std::vector<std::string> Identity::given_tokens() const {
     return {percent_encode(percent_decode(token))};
   }
   if (token_file_.empty()) return {};
-  const std::string bytes = Place{make_directory_store(), token_file_}.read(16 * kMiB);
+  const std::string bytes = read_token_file(token_file_);
   // A service is often an address or a logical name, which cannot be told from another cluster's.
   std::vector<std::string> all;
   std::vector<std::string> named;

@@ -57,6 +57,8 @@ class Identity {
   std::string token_file_;
 
   std::mutex fetching_;
+  bool has_had_token_ = false;
+
   std::mutex mutex_;
   Proof proof_ = Proof::kName;
   std::string token_;  // Encoded for a URL.
