@@ -447,18 +447,21 @@ def test_an_old_upload_with_a_new_part_is_not_abandoned(scripted):
     def serve(call):
         query = call.query
         if "uploads" in query:
-            keys = ["f/idle", "f2"] if query.get("key-marker") == "f/a b" else ["f/busy"]
+            keys = (
+                ["f/idle", "f/undated", "f2"] if query.get("key-marker") == "f/a b" else ["f/busy"]
+            )
             root = "ListMultipartUploadsResult"
             more = len(keys) == 1
             body = "<EncodingType>url</EncodingType><NextKeyMarker>f/a+b</NextKeyMarker>"
             for key in keys:
                 body += f"<Upload><Key>{key}</Key><UploadId>u</UploadId>"
-                body += f"<Initiated>{old}</Initiated></Upload>"
+                body += f"<Initiated>{'' if 'undated' in key else old}</Initiated></Upload>"
         else:
             root, more = "ListPartsResult", "part-number-marker" not in query
             when = new if "busy" in call.path and not more else old
             body = "<NextPartNumberMarker>1</NextPartNumberMarker>"
-            body += f"<Part><LastModified>{when}</LastModified></Part>"
+            if "undated" not in call.path:
+                body += f"<Part><LastModified>{when}</LastModified></Part>"
         body += f"<IsTruncated>{str(more).lower()}</IsTruncated>"
         return Reply(body=f"<{root}>{body}</{root}>".encode())
 

@@ -30,7 +30,7 @@ TEST(S3ConfigFile, ReadsFilesAsPeopleSaveThem) {
       {"profile My one", {{"region", "b"}}}};
   for (const char* text : {
            "[default]\nregion=a\ns3=\n style=path\nsecret=x#y;z=\n[profile My one]\nregion=b",
-           "\xef\xbb\xbf[Default] ; why\r\nREGION : a # why\r\ns3 =\r\n\r\n\tStyle = path \r\n"
+           "\xef\xbb\xbf[Default] ; why\r\nREGION :\u00a0a # why\r\ns3 =\r\n\r\n\tStyle = path \r\n"
            "# why\r\nsecret = 'x#y;z='\r\n[ Profile  \"My one\" ]\rregion = b\r",
            "  [default]\n  region = c\n  s3 = # why\n    style = path\n  secret = x#y;z=\n"
            "[profile My one]\nregion = b\n\xef\xbb\xbf[default]\nregion = a\n",

@@ -21,6 +21,16 @@ std::string_view without_comment(std::string_view text) {
   return text;
 }
 
+// Text that was pasted from a web page may have no-break spaces.
+std::string with_plain_spaces(std::string_view text) {
+  std::string plain;
+  for (const char letter : text) {
+    plain += letter;
+    if (plain.ends_with("\xc2\xa0")) plain.replace(plain.size() - 2, 2, " ");
+  }
+  return plain;
+}
+
 std::string_view unquoted(std::string_view text) {
   const bool is_quoted =
       text.size() >= 2 && text.front() == text.back() && (text[0] == '"' || text[0] == '\'');
@@ -105,7 +115,7 @@ Sections parse_config_file(std::string_view text, const std::string& path) {
   Parser parser(path);
   while (!text.empty()) {
     const size_t end = std::min(text.find_first_of("\r\n"), text.size());
-    parser.take(text.substr(0, end));
+    parser.take(with_plain_spaces(text.substr(0, end)));
     text.remove_prefix(std::min(end + (text.substr(end, 2) == "\r\n" ? 2 : 1), text.size()));
   }
   return parser.finish();

@@ -66,35 +66,41 @@ bool turn_page(Call& call, const Xml& page,
   return page["IsTruncated"] == "true" && call.query != before;
 }
 
-bool has_part_since(Bucket& bucket, const std::string& key, const std::string& upload_id,
-                    int64_t time_ms) {
+// When an upload began or last had a part. None if the server does not say, or the upload is gone.
+std::optional<int64_t> last_activity_ms(Bucket& bucket, const std::string& key, const Xml& upload) {
+  std::optional<int64_t> last = parse_iso_date(upload["Initiated"]);
   Call call{.key = key,
             .action = "list an upload's parts",
-            .query = {{"uploadId", upload_id}},
+            .query = {{"uploadId", upload["UploadId"]}},
             .root = "ListPartsResult"};
   while (true) {
     const Answer answer = bucket.send(call);
-    if (answer.is_absent()) return false;
+    if (answer.is_absent() || answer.is_denied()) return std::nullopt;
     if (!answer.succeeded()) throw bucket.error(call, answer);
     for (const Xml& part : answer.xml.children("Part")) {
-      if (parse_iso_date(part["LastModified"]).value_or(time_ms + 1) > time_ms) return true;
+      last = std::max(last, parse_iso_date(part["LastModified"]));
     }
-    if (!turn_page(call, answer.xml, {{"part-number-marker", "NextPartNumberMarker"}}))
-      return false;
+    if (!turn_page(call, answer.xml, {{"part-number-marker", "NextPartNumberMarker"}})) return last;
   }
 }
 
-void abort_if_idle(Bucket& bucket, const std::string& key, const Xml& upload, int64_t limit_ms) {
+// `time_ms` is the server's. An upload of unknown age may be at work.
+void abort_if_idle(Bucket& bucket, const std::string& key, const Xml& upload, Duration idle,
+                   int64_t time_ms) {
   const std::string id = upload["UploadId"];
-  // Without an id, the request would remove the object.
-  if (id.empty() || parse_iso_date(upload["Initiated"]).value_or(0) > limit_ms ||
-      has_part_since(bucket, key, id, limit_ms)) {
+  if (id.empty()) return;  // The request would remove the object.
+  const int64_t limit_ms = time_ms - (idle / std::chrono::milliseconds(1));
+  if (idle > Duration::zero() &&
+      (parse_iso_date(upload["Initiated"]) > limit_ms ||
+       last_activity_ms(bucket, key, upload).value_or(time_ms + 1) > limit_ms)) {
     return;
   }
   const Call call{
       .method = "DELETE", .key = key, .action = "abort an upload", .query = {{"uploadId", id}}};
   const Answer answer = bucket.send(call);
-  if (!answer.succeeded() && !answer.is_absent()) throw bucket.error(call, answer);
+  if (!answer.succeeded() && !answer.is_absent() && !answer.is_denied()) {
+    throw bucket.error(call, answer);
+  }
 }
 
 }  // namespace
@@ -137,13 +143,11 @@ void abort_idle_uploads(Bucket& bucket, const std::string& key, Duration idle) {
     if (answer.header("server") == "MinIO" && !std::exchange(call.query["prefix"], "").empty()) {
       continue;
     }
-    // The times are the server's, and its Date is rounded down to a second.
-    const int64_t limit_ms = parse_http_date(answer.header("date")).value_or(now_ms()) + 999 -
-                             (idle / std::chrono::milliseconds(1));
+    const int64_t time_ms = parse_http_date(answer.header("date")).value_or(now_ms());
     for (const Xml& upload : answer.xml.children("Upload")) {
       const std::string found = listed_name(answer.xml, upload["Key"]);
       if (found == name || found.starts_with(below)) {
-        abort_if_idle(bucket, fmt::format("{}/{}", bucket.root(), found), upload, limit_ms);
+        abort_if_idle(bucket, fmt::format("{}/{}", bucket.root(), found), upload, idle, time_ms);
       }
     }
     if (!turn_page(call, answer.xml,
