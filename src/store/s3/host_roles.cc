@@ -39,7 +39,7 @@ std::optional<std::string> container_url(const Config& config) {
   if (!relative.empty()) {
     return fmt::format("http://{}{}{}", kAgents[0], relative.starts_with('/') ? "" : "/", relative);
   }
-  const std::string full = config.variable("AWS_CONTAINER_CREDENTIALS_FULL_URI");
+  std::string full = config.variable("AWS_CONTAINER_CREDENTIALS_FULL_URI");
   if (full.empty()) return std::nullopt;
   const std::optional<Url> url = parse_url(full);
   if (!url || (url->scheme != "https" && !url->is_loopback() &&

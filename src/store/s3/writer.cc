@@ -72,7 +72,10 @@ class ObjectWriter final : public Writer {
 
   void commit() override {
     failing_for_good([this] {
-      if (sent_ == 0) return upload_.put(filling_);
+      if (sent_ == 0) {
+        upload_.put(filling_);
+        return;
+      }
       send_part(true);
       wait_until_running(0);
       upload_.complete(parts_);
@@ -82,8 +85,8 @@ class ObjectWriter final : public Writer {
 
  private:
   Error too_large() const {
-    return Error(Code::kUnsupported, "{}: cannot write: it needs more than the {} parts of S3",
-                 upload_.key(), format_count(kMostParts));
+    return {Code::kUnsupported, "{}: cannot write: it needs more than the {} parts of S3",
+            upload_.key(), format_count(kMostParts)};
   }
 
   // After a failure some bytes are missing, and a caller that goes on must not publish the rest.

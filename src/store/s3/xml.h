@@ -7,8 +7,8 @@
 #include <vector>
 
 namespace pugi {
-class xml_document;
-struct xml_node_struct;
+class xml_document;      // NOLINT(readability-identifier-naming)
+struct xml_node_struct;  // NOLINT(readability-identifier-naming)
 }  // namespace pugi
 
 namespace headrace::s3 {
