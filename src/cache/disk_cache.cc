@@ -105,8 +105,7 @@ void DiskCache::write_state(State state) const {
 DiskCache::State DiskCache::state_or_new(std::optional<uint64_t> bytes) {
   const std::optional<State> found = read_state();
   if (found && (!bytes || found->slots == slots_in(*bytes))) return *found;
-  const uint64_t by_default =
-      std::min((pages_.spare_bytes() + pages_.size()) / 2, kLargestDefaultBytes);
+  const uint64_t by_default = std::min(pages_.possible_size() / 2, kLargestDefaultBytes);
   State state{.slots = slots_in(options_.disk_bytes.value_or(by_default))};
   state_.shorten(0);  // If this process dies here, the next starts again.
   pages_.shorten(state.slots * kPageBytes);
@@ -122,7 +121,7 @@ DiskCache::Usage DiskCache::usage() {
     state = state_or_new(std::nullopt);
   }
   const uint64_t used = state->used_slots * kPageBytes;
-  return {std::min(state->slots * kPageBytes, used + pages_.spare_bytes()), used};
+  return {std::min(state->slots * kPageBytes, std::max(used, pages_.possible_size())), used};
 }
 
 void DiskCache::read(ObjectId object, uint64_t first_page, std::span<char> bytes,
@@ -192,9 +191,9 @@ bool DiskCache::allocate(State& state, std::vector<SlotNumber>& slots) {
     *next = static_cast<SlotNumber>(slot);
   };
   if (state.used_slots < state.slots) {
-    const uint64_t room =
-        std::min(state.slots - state.used_slots, pages_.spare_bytes() / kPageBytes);
-    for (uint64_t count = std::min(wanted(), room); count > 0; --count) give(state.used_slots++);
+    const uint64_t most = std::min(state.slots, pages_.possible_size() / kPageBytes);
+    for (uint64_t count = wanted(); count > 0 && state.used_slots < most; --count)
+      give(state.used_slots++);
   }
   if (state.used_slots < slots.size()) return false;
   for (int lists = 0; wanted() > 0;) {

@@ -93,12 +93,14 @@ void SharedFile::shorten(uint64_t bytes) const {
   }
 }
 
-uint64_t SharedFile::spare_bytes() const {
+uint64_t SharedFile::possible_size() const {
+  struct stat file = {};
   struct statvfs status = {};
-  if (::fstatvfs(number_, &status) != 0) throw system_error(errno, "look up", path_);
+  if (::fstatvfs(number_, &status) != 0 || ::fstat(number_, &file) != 0)
+    throw system_error(errno, "look up", path_);
   const uint64_t free = uint64_t{status.f_bavail} * status.f_frsize;
   const uint64_t left_alone = std::min(uint64_t{status.f_blocks} * status.f_frsize / 20, 4 * kGiB);
-  return free - std::min(free, left_alone);
+  return (static_cast<uint64_t>(file.st_blocks) * 512) + free - std::min(free, left_alone);
 }
 
 bool SharedFile::try_lock(Interval range) const {

@@ -36,8 +36,8 @@ class SharedFile {
 
   uint64_t size() const;
   void shorten(uint64_t bytes) const;
-  // What the cache may take of the file system, leaving some for everything else.
-  uint64_t spare_bytes() const;
+  // The size that the file may grow to, leaving some of the file system for everything else.
+  uint64_t possible_size() const;
 
   bool try_lock(Interval range) const;
   void unlock(Interval range) const noexcept;

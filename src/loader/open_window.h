@@ -18,6 +18,11 @@ struct WindowMemory {
 
   uint64_t used_bytes() const { return packing_bytes + promised_bytes + blocks.held_bytes(); }
   bool has_room_for_tokens(uint64_t bytes) const { return used_bytes() + bytes <= limit_bytes / 2; }
+  // A remote window without its tokens is far slower still.
+  uint64_t remote_limit_bytes() const { return limit_bytes / 4 * 3; }
+  bool has_room_for_remote(uint64_t bytes) const {
+    return used_bytes() + bytes <= remote_limit_bytes();
+  }
 
   uint64_t limit_bytes;
   std::atomic<uint64_t> packing_bytes{0};

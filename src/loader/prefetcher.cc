@@ -57,14 +57,14 @@ void Prefetcher::take_stock() {
       static_cast<double>(std::exchange(taken_bytes_, 0)) / seconds_of(since(stock_taken_at_));
   bytes_per_second_ += (pace - bytes_per_second_) / 4;
   stock_taken_at_ = Clock::now();
-  // The other half keeps what will be used again.
-  cache_share_bytes_ = cache_->usage().capacity_bytes / 2 / std::max<size_t>(cache_->jobs(), 1);
+  // The rest is for the pages at the blocks' edges, and for what eviction takes early.
+  cache_share_bytes_ = cache_->usage().capacity_bytes / 4 * 3 / std::max<size_t>(cache_->jobs(), 1);
 }
 
 bool Prefetcher::wants_more() const {
   const double needed = kSafetyFactor * bytes_per_second_ * seconds_of(fetches_.latency());
   const WindowMemory& memory = windows_.memory();
-  const uint64_t room = (memory.limit_bytes / 2) + cache_share_bytes_;
+  const uint64_t room = memory.remote_limit_bytes() + cache_share_bytes_;
   if (ahead_cost_.bytes >= std::clamp(static_cast<uint64_t>(std::min(needed, 1e18)),
                                       kLeastAheadBytes, kMostAheadBytes) ||
       ahead_rows_ >= kMostAheadRows || memory.used_bytes() > memory.limit_bytes ||
@@ -72,7 +72,7 @@ bool Prefetcher::wants_more() const {
     return false;
   }
   // With no room, a short lead means that the open windows take it all, and waiting will not help.
-  return memory.has_room_for_tokens(largest_window_bytes_) ||
+  return memory.has_room_for_remote(largest_window_bytes_) ||
          memory.cached_bytes + largest_window_bytes_ <= cache_share_bytes_ ||
          ahead_cost_.bytes - ahead_cost_.small_bytes < room / 8;
 }
@@ -116,7 +116,7 @@ void Prefetcher::supply(const PlannedRow& planned, const RowToRead& row, bool is
     largest_window_bytes_ = std::max(largest_window_bytes_, bytes);
     const WindowMemory& memory = windows_.memory();
     if (memory.cached_bytes + bytes <= cache_share_bytes_) chosen = Supply::kCache;
-    if (memory.has_room_for_tokens(bytes)) chosen = Supply::kMemory;
+    if (memory.has_room_for_remote(bytes)) chosen = Supply::kMemory;
   }
   row.window->set_supply(chosen, bytes);
   if (chosen == Supply::kPieces) {

@@ -38,7 +38,8 @@ def test_training_killed_on_two_ranks_and_resumed_on_one():
     assert re.search("Resumed at step [23]0", done.stdout)
 
 
-def test_the_snippets_in_the_docs(tmp_path, hub_file):
+def test_the_snippets_in_the_docs(tmp_path, hub_file, minio, bucket):
+    minio.client().create_bucket(Bucket="corpus")
     hub_file("openai-community/gpt2")
     (tmp_path / "web").mkdir()
     (tmp_path / "web/0.jsonl.gz").write_bytes(
@@ -60,6 +61,7 @@ def test_the_snippets_in_the_docs(tmp_path, hub_file):
         "docs/recipes.md",
         "docs/loader.md",
         "docs/commands.md",
+        "docs/streaming.md",
     ):
         program = ""
         for language, code in re.findall(

@@ -90,8 +90,9 @@ def test_a_read_that_is_stuck_is_sent_again(remote, local, proxy):
     proxy.set(stuck=0.1, stuck_seconds=20)
     for document in range(0, 6000, 100):
         assert np.array_equal(dataset[document], expected[document])
-    proxy.set(stuck=0)
-    assert proxy.counters().running > 0
+    stuck = [request for request in proxy.requests() if request.fault.startswith("stuck")]
+    assert stuck
+    assert all(request.seconds < 20 for request in stuck)
     assert headrace.Loader(recipe_of(local)).stats()["cache"]["hedges"] > 0
 
 
