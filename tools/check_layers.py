@@ -7,8 +7,9 @@ from pathlib import Path
 
 _SOURCE = Path(__file__).resolve().parent.parent / "src"
 # The plan is pure: from these layers it may take only the named headers.
-_PLAN_MAY_INCLUDE = {"dataset": {"lengths.h"}} | {
-    layer: set() for layer in ("net", "store", "copy", "cache", "prepare")
+_PLAN_MAY_INCLUDE: dict[str, set[str]] = {
+    "dataset": {"lengths.h"},
+    **{layer: set() for layer in ("net", "store", "copy", "cache", "prepare")},
 }
 
 

@@ -49,6 +49,11 @@ std::string digest_samples(const Shard& shard, unsigned threads) {
   return digest.hex();
 }
 
+// It is taken at its word: to keys that may not list, S3 denies a look at what does not exist.
+bool names_remote_index(const Place& place) {
+  return place.is_remote() && place.key.ends_with(".idx");
+}
+
 Error no_dataset(const Place& place) {
   const auto info = place.stat();
   if (!info) return {Code::kNotFound, "{}: no such dataset or Megatron pair", place.key};
@@ -68,8 +73,8 @@ Error no_dataset(const Place& place) {
 
 std::optional<Place> find_pair(const Place& place) {
   Place prefix = place;
-  if ((place.key.ends_with(".idx") || place.key.ends_with(".bin")) &&
-      !place.with_suffix(".idx").stat()) {
+  if (names_remote_index(place) || ((place.key.ends_with(".idx") || place.key.ends_with(".bin")) &&
+                                    !place.with_suffix(".idx").stat())) {
     prefix.key.resize(prefix.key.size() - 4);
   }
   const bool has_index = prefix.with_suffix(".idx").stat().has_value();
@@ -83,7 +88,7 @@ std::optional<Place> find_pair(const Place& place) {
 
 Dataset::Dataset(const Place& place, const Opener& opener)
     : place_(place.name() == kManifestName ? place.parent() : place) {
-  if ((place_ / kManifestName).stat()) {
+  if (!names_remote_index(place_) && (place_ / kManifestName).stat()) {
     open_manifest(place_ / kManifestName);
   } else if (const auto prefix = find_pair(place_)) {
     open_bare_pair(*prefix);

@@ -84,6 +84,12 @@ std::vector<Read> lay_out(std::span<const RowToRead> rows, int64_t pad_id, Batch
       add_span(piece.length);
       start += piece.length;
     }
+    if (start > 0) {
+      if (batch.counts.empty() || batch.counts.back().source != row.source)
+        batch.counts.push_back({row.source});
+      ++batch.counts.back().rows;
+      batch.counts.back().tokens += start;
+    }
     if (const uint32_t padding = batch.seq_len - start; padding > 0) {
       int64_t* const ids = batch.values() + batch.cu_seqlens.back();
       std::fill_n(ids, padding, pad_id);

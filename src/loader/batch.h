@@ -22,6 +22,13 @@ struct Segment {
   uint64_t epoch = 0;
 };
 
+// Neighbouring rows of one source.
+struct SourceRows {
+  uint32_t source = 0;
+  uint32_t rows = 0;
+  uint64_t tokens = 0;
+};
+
 struct Batch {
   // int64 [3, rows, seq_len]: ids, labels and positions.
   int64_t* values() const { return reinterpret_cast<int64_t*>(buffer.get()); }
@@ -35,6 +42,7 @@ struct Batch {
   std::vector<int32_t> cu_seqlens;  // Over the flattened rows; padding is a span of its own.
   uint32_t max_seqlen = 0;
   std::vector<Segment> segments;
+  std::vector<SourceRows> counts;  // So that the consumer need not go through the segments.
   std::shared_ptr<const std::vector<std::string>> source_names;
 };
 

@@ -107,9 +107,9 @@ std::optional<Batch> Loader::next() {
 void Loader::count(const Batch& batch) {
   ++stats_.batches;
   stats_.capacity_tokens += batch.size();
-  for (const Segment& segment : batch.segments) {
-    counts_[segment.source].rows += segment.start == 0 ? 1 : 0;
-    counts_[segment.source].tokens += segment.length;
+  for (const SourceRows& some : batch.counts) {
+    counts_[some.source].rows += some.rows;
+    counts_[some.source].tokens += some.tokens;
   }
 }
 
