@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from bench import prepare, quality, startup, throughput
+from bench import copy, prepare, quality, startup, throughput
 from bench.remote import amplification, bad_network, cold, eviction, resume, soak
 from bench.workspace import Workspace
 
@@ -17,6 +17,7 @@ _BENCHMARKS = {
     "resume": resume.run,
     "amplification": amplification.run,
     "eviction": eviction.run,
+    "copy": copy.run,
     "soak": soak.run,
 }
 _ONLY_BY_NAME = {"soak"}

@@ -15,10 +15,11 @@ namespace headrace {
 namespace {
 
 constexpr size_t kCacheLine = 64;
+constexpr size_t kPage = 4 * kKiB;
 constexpr size_t kHugePage = 2 * kMiB;
 
 struct Free {
-  void operator()(char* memory) const { ::operator delete(memory, std::align_val_t{kCacheLine}); }
+  void operator()(char* memory) const { std::free(memory); }
 };
 
 struct Allocation {
@@ -33,7 +34,9 @@ size_t capacity_for(size_t bytes) {
 }
 
 char* allocate(size_t capacity) {
-  auto* memory = static_cast<char*>(::operator new(capacity, std::align_val_t{kCacheLine}));
+  auto* memory =
+      static_cast<char*>(std::aligned_alloc(capacity >= 8 * kPage ? kPage : kCacheLine, capacity));
+  if (memory == nullptr) throw std::bad_alloc();
   if (capacity >= 2 * kHugePage) {  // Only advice: fewer faults, and fewer misses of the TLB.
     const size_t skip = kHugePage - (reinterpret_cast<uintptr_t>(memory) % kHugePage);
     ::madvise(memory + skip, (capacity - skip) / kHugePage * kHugePage, MADV_HUGEPAGE);

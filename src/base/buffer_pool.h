@@ -16,8 +16,9 @@ class BufferPool {
   // Keeps at most `idle_bytes` that nobody holds.
   explicit BufferPool(uint64_t idle_bytes);
 
-  // At least `bytes`, uninitialized and aligned to a cache line. The buffer returned last is handed
-  // out first, since it is the likeliest to be in the processor's cache.
+  // At least `bytes`, uninitialized, and aligned to a cache line or from 32 KiB on to a page. The
+  // buffer returned last is handed out first, since it is the likeliest to be in the processor's
+  // cache.
   Buffer acquire(size_t bytes);
 
   // The capacity of the buffers that are held.

@@ -2,6 +2,7 @@
 
 #include <exception>
 #include <system_error>
+#include <utility>
 
 namespace headrace {
 
@@ -14,36 +15,46 @@ Workers::~Workers() {
   for (std::thread& thread : threads_) thread.join();
 }
 
+void Workers::add_thread() {
+  if (threads_.size() >= std::min<size_t>(running_ + tasks_.size(), most_threads_)) return;
+  try {
+    threads_.emplace_back([this] { work(); });
+  } catch (const std::system_error&) {
+    if (threads_.empty()) throw;  // Otherwise fewer threads do the work.
+  }
+}
+
 void Workers::post(uint64_t rank, std::function<void()> task) {
   std::unique_lock lock(mutex_);
   if (stop_.stop_requested()) return;
-  if (tasks_.size() >= idle_ && threads_.size() < most_threads_) {
-    try {
-      threads_.emplace_back([this] { work(); });
-      ++idle_;
-    } catch (const std::system_error&) {
-      if (threads_.empty()) throw;  // Otherwise fewer threads do the work.
-    }
-  }
   tasks_.emplace(rank, std::move(task));
+  add_thread();
+  const bool has_room = can_start();
   lock.unlock();
-  posted_.notify_one();
+  if (has_room) posted_.notify_one();
+}
+
+void Workers::set_limit(unsigned most_threads) {
+  const std::lock_guard lock(mutex_);
+  if (std::exchange(most_threads_, most_threads) >= most_threads || stop_.stop_requested()) return;
+  for (size_t i = threads_.size(); i < most_threads_; ++i) add_thread();
+  posted_.notify_all();
 }
 
 void Workers::work() {
   const Interruptible until_stopped(stop_.get_token());
   std::unique_lock lock(mutex_);
   while (true) {
-    posted_.wait(lock, [this] { return stop_.stop_requested() || !tasks_.empty(); });
+    posted_.wait(lock, [this] { return stop_.stop_requested() || can_start(); });
     if (stop_.stop_requested()) return;
-    --idle_;
+    ++running_;
     {
       const auto task = tasks_.extract(tasks_.begin());
       lock.unlock();
       task.mapped()();
     }
     lock.lock();
-    ++idle_;
+    --running_;
   }
 }
 

@@ -23,15 +23,20 @@ class Workers {
   // must not throw.
   void post(uint64_t rank, std::function<void()> task);
 
+  // Threads above it finish their tasks, and then rest.
+  void set_limit(unsigned most_threads);
+
  private:
   void work();
+  void add_thread();
+  bool can_start() const { return !tasks_.empty() && running_ < most_threads_; }
 
   unsigned most_threads_;
   std::stop_source stop_;
   std::mutex mutex_;
   std::condition_variable posted_;
   std::multimap<uint64_t, std::function<void()>> tasks_;
-  size_t idle_ = 0;
+  size_t running_ = 0;
   std::vector<std::thread> threads_;
 };
 

@@ -5,23 +5,45 @@
 namespace headrace {
 namespace {
 
+class TimedReader final : public Reader {
+ public:
+  TimedReader(std::shared_ptr<Reader> real, std::atomic<Duration>& round_trip)
+      : real_(std::move(real)), round_trip_(round_trip) {}
+
+  const ObjectInfo& info() const override { return real_->info(); }
+
+  // The estimate falls at once and rises slowly, since a longer time is mostly spent in queues.
+  void read(uint64_t offset, std::span<char> out) const override {
+    const auto start = Clock::now();
+    real_->read(offset, out);
+    const Duration taken = since(start);
+    const Duration known = round_trip_;
+    round_trip_ =
+        std::min(taken, known + ((std::min(taken, 100 * known) - known) / 1024) + Duration(1));
+  }
+
+ private:
+  std::shared_ptr<Reader> real_;
+  std::atomic<Duration>& round_trip_;
+};
+
 // The origin's reads are pinned to its version, and so are the pages' names.
 class CachedReader final : public Reader {
  public:
-  CachedReader(std::shared_ptr<Reader> origin, std::string_view server,
+  CachedReader(std::shared_ptr<Reader> origin, const std::string& server,
                std::shared_ptr<HostCache> cache)
-      : origin_(std::move(origin)),
+      : origin_(std::move(origin), cache->round_trip_to(server)),
         cache_(std::move(cache)),
-        id_(object_id(server, origin_->info())) {}
+        id_(object_id(server, origin_.info())) {}
 
-  const ObjectInfo& info() const override { return origin_->info(); }
+  const ObjectInfo& info() const override { return origin_.info(); }
   bool is_remote() const override { return true; }
 
   void read(uint64_t offset, std::span<char> out) const override {
-    cache_->read(id_, *origin_, {offset, offset + out.size()}, out.data());
+    cache_->read(id_, origin_, {offset, offset + out.size()}, out.data());
   }
 
-  void fetch(Interval range) const override { cache_->read(id_, *origin_, range, nullptr); }
+  void fetch(Interval range) const override { cache_->read(id_, origin_, range, nullptr); }
 
   bool forget(Interval range) const override {
     cache_->forget(id_, range);
@@ -29,7 +51,7 @@ class CachedReader final : public Reader {
   }
 
  private:
-  std::shared_ptr<Reader> origin_;
+  TimedReader origin_;
   std::shared_ptr<HostCache> cache_;
   ObjectId id_;
 };

@@ -77,7 +77,7 @@ DiskCache::DiskCache(CacheOptions options)
     : options_(std::move(options)),
       folder_(make_folder(options_.dir)),
       state_(folder_ + "/state"),
-      pages_(folder_ + "/pages"),
+      pages_(folder_ + "/pages", SharedFile::Mode::kCreateDirect),
       table_(folder_),
       forecasts_(folder_) {
   const Lock lock(*this);
@@ -152,7 +152,8 @@ void DiskCache::read(ObjectId object, uint64_t first_page, std::span<char> bytes
   }
 }
 
-bool DiskCache::write(ObjectId object, uint64_t first_page, std::string_view bytes) {
+bool DiskCache::write(ObjectId object, uint64_t first_page, std::string_view bytes,
+                      bool read_soon) {
   std::vector<PageRecord> records(divide_up(bytes.size(), kPageBytes));
   for (size_t i = 0; i < records.size(); ++i) {
     records[i] = {object, first_page + i, checksum_of(object, first_page + i, bytes, i)};
@@ -171,7 +172,8 @@ bool DiskCache::write(ObjectId object, uint64_t first_page, std::string_view byt
   }
   for_each_run(slots, [&](size_t first, size_t count) {
     const std::string_view run = bytes.substr(first * kPageBytes, count * kPageBytes);
-    pages_.write(slots[first] * kPageBytes, std::span(run));
+    const uint64_t offset = slots[first] * kPageBytes;
+    if (read_soon || !pages_.try_write_directly(offset, run)) pages_.write(offset, std::span(run));
   });
   return true;
 }

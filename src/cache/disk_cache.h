@@ -27,8 +27,8 @@ class DiskCache {
   // are not yet marked `present` and that it has; it may scribble on the other unmarked ones.
   void read(ObjectId object, uint64_t first_page, std::span<char> bytes,
             std::vector<bool>& present);
-  // False if there is no room for them.
-  bool write(ObjectId object, uint64_t first_page, std::string_view bytes);
+  // False if there is no room for them. Pages that are `read_soon` stay in the kernel's memory.
+  bool write(ObjectId object, uint64_t first_page, std::string_view bytes, bool read_soon);
   void forget(ObjectId object, Interval pages);
 
   struct Usage {

@@ -136,8 +136,9 @@ uint64_t HostCache::fetch(ObjectId object, const Reader& origin, uint64_t first_
   counters_.fetched_bytes += bytes.size();
   const std::string_view fetched(bytes.data(), bytes.size());
   bool is_stored = false;
-  with_disk(Access::kWrite,
-            [&](Disk& disk) { is_stored = disk.pages.write(object, first_page, fetched); });
+  with_disk(Access::kWrite, [&](Disk& disk) {
+    is_stored = disk.pages.write(object, first_page, fetched, must_keep);
+  });
   if (!is_stored) counters_.unstored_bytes += bytes.size();
   if (!is_stored && must_keep) memory_.write(object, first_page, fetched);
   return bytes.size();
@@ -147,6 +148,18 @@ void HostCache::forget(ObjectId object, Interval range) {
   memory_.forget(object, pages_of(range));
   // A disk that cannot forget must not be read.
   with_disk(Access::kRead, [&](Disk& disk) { disk.pages.forget(object, pages_of(range)); });
+}
+
+std::atomic<Duration>& HostCache::round_trip_to(const std::string& server) {
+  const std::lock_guard lock(servers_mutex_);
+  return round_trips_.try_emplace(server, std::chrono::seconds(1)).first->second;
+}
+
+Duration HostCache::longest_round_trip() {
+  const std::lock_guard lock(servers_mutex_);
+  Duration longest{};
+  for (const auto& [server, time] : round_trips_) longest = std::max(longest, time.load());
+  return longest;
 }
 
 DiskCache::Usage HostCache::usage() {

@@ -31,6 +31,10 @@ class HostCache {
   void read(ObjectId object, const Reader& origin, Interval range, char* out);
   void forget(ObjectId object, Interval range);
 
+  // About the least time that a fetch takes: from one server, and from the furthest.
+  std::atomic<Duration>& round_trip_to(const std::string& server);
+  Duration longest_round_trip();
+
   // Zeros while there is no working disk.
   DiskCache::Usage usage();
   // How many running jobs have a forecast.
@@ -64,6 +68,9 @@ class HostCache {
   MemoryCache memory_;
   Claims claims_;
   BufferPool buffers_{16 * kMiB};
+
+  std::mutex servers_mutex_;
+  std::map<std::string, std::atomic<Duration>> round_trips_;
 
   std::mutex opening_;
   std::unique_ptr<Disk> owned_disk_;

@@ -43,12 +43,15 @@ struct flock lock_of(Interval range, short type) {
 SharedFile::SharedFile(std::string path, Mode mode)
     : path_(std::move(path)),
       number_(::open(path_.c_str(),
-                     (mode == Mode::kCreate ? O_RDWR | O_CREAT : O_RDONLY) | O_CLOEXEC |
+                     (mode == Mode::kReadOnly ? O_RDONLY : O_RDWR | O_CREAT) | O_CLOEXEC |
                          O_NOFOLLOW | O_NONBLOCK,
                      0666)),
       generation_(fork_generation()) {
   if (number_ < 0) throw system_error(errno, "open", path_);
   listed_ = close_in_children(number_);
+  if (mode == Mode::kCreateDirect) {
+    direct_number_ = ::open(path_.c_str(), O_WRONLY | O_DIRECT | O_CLOEXEC | O_NOFOLLOW);
+  }
   // The kernel would read ahead into pages that have nothing to do with these.
   ::posix_fadvise(number_, 0, 0, POSIX_FADV_RANDOM);
 }
@@ -57,6 +60,22 @@ SharedFile::~SharedFile() {
   if (generation_ != fork_generation()) return;
   if (listed_ != nullptr) *listed_ = 0;
   ::close(number_);
+  if (direct_number_ >= 0) ::close(direct_number_);
+}
+
+bool SharedFile::try_write_directly(uint64_t offset, std::string_view bytes) {
+  constexpr uint64_t kAlignment = 4 * kKiB;
+  constexpr int kMostAtOnce = 16;
+  if (direct_number_ < 0 ||
+      (offset | bytes.size() | reinterpret_cast<uintptr_t>(bytes.data())) % kAlignment != 0) {
+    return false;
+  }
+  const bool has_turn = ++direct_writes_ <= kMostAtOnce;
+  const ssize_t count =
+      has_turn ? ::pwrite(direct_number_, bytes.data(), bytes.size(), static_cast<off_t>(offset))
+               : 0;
+  --direct_writes_;
+  return std::cmp_equal(count, bytes.size());
 }
 
 void SharedFile::read_bytes(uint64_t offset, char* out, size_t size) const {

@@ -15,7 +15,7 @@ namespace headrace {
 // Thread-safe. Locks exclude other SharedFiles, in any process, but not this one's other threads.
 class SharedFile {
  public:
-  enum class Mode : std::uint8_t { kCreate, kReadOnly };
+  enum class Mode : std::uint8_t { kCreate, kCreateDirect, kReadOnly };
 
   explicit SharedFile(std::string path, Mode mode = Mode::kCreate);
   ~SharedFile();
@@ -34,6 +34,10 @@ class SharedFile {
     write_bytes(offset, reinterpret_cast<const char*>(values.data()), values.size_bytes());
   }
 
+  // Past the kernel's cache, which costs a tenth of the processor time and pushes nothing out of
+  // memory. False if the file system or the alignment forbids it, or the disk has a queue.
+  bool try_write_directly(uint64_t offset, std::string_view bytes);
+
   uint64_t size() const;
   void shorten(uint64_t bytes) const;
   // The size that the file may grow to, leaving some of the file system for everything else.
@@ -51,6 +55,8 @@ class SharedFile {
   int number_;
   uint64_t generation_;
   std::atomic<int>* listed_ = nullptr;
+  int direct_number_ = -1;
+  std::atomic<int> direct_writes_{0};
 };
 
 }  // namespace headrace

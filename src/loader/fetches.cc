@@ -3,9 +3,13 @@
 namespace headrace {
 namespace {
 
-// Enough for 100 MB/s at 100 ms, with the index's reads and the slow tail.
-constexpr unsigned kMostRequests = 96;
 constexpr int kLatencyMemory = 512;  // In tasks.
+
+// The most is enough for 100 MB/s at 100 ms, with the index's reads and the slow tail. A near
+// server is kept busy by far fewer, and more would only take turns on the processor.
+unsigned requests_for(Duration round_trip) {
+  return static_cast<unsigned>(std::min<int64_t>(8 + (round_trip / Duration(200)), 96));
+}
 
 }  // namespace
 
@@ -23,8 +27,11 @@ class Fetches::Ticket {
   uint64_t step_;
 };
 
-Fetches::Fetches(uint64_t first_step)
-    : end_step_(first_step), fetched_step_(first_step), workers_(kMostRequests) {}
+Fetches::Fetches(uint64_t first_step, std::shared_ptr<HostCache> cache)
+    : cache_(std::move(cache)),
+      end_step_(first_step),
+      fetched_step_(first_step),
+      workers_(requests_for(cache_->longest_round_trip())) {}
 
 std::shared_ptr<Fetches::Ticket> Fetches::open(uint64_t step) {
   const std::lock_guard lock(mutex_);
@@ -47,6 +54,7 @@ void Fetches::post(const std::shared_ptr<Ticket>& ticket, Duration earlier, Task
     const Clock::time_point start = Clock::now() - earlier;
     try {
       task(start);
+      workers_.set_limit(requests_for(cache_->longest_round_trip()));
       const Duration known = latency_;
       latency_ = std::max(since(start), known - (known / kLatencyMemory));
     } catch (...) {

@@ -15,7 +15,7 @@ class Fetches {
   // A step is fetched once nothing holds its ticket, or that of a step before it.
   class Ticket;
 
-  explicit Fetches(uint64_t first_step);
+  Fetches(uint64_t first_step, std::shared_ptr<HostCache> cache);
 
   // For steps in order.
   std::shared_ptr<Ticket> open(uint64_t step);
@@ -42,6 +42,7 @@ class Fetches {
   void post(const std::shared_ptr<Ticket>& ticket, Duration earlier, Task task);
   void close(uint64_t step);
 
+  std::shared_ptr<HostCache> cache_;
   mutable std::mutex mutex_;
   std::condition_variable advanced_;
   std::set<uint64_t> open_steps_;

@@ -26,7 +26,7 @@ Prefetcher::Prefetcher(PlanStep plan, uint64_t first_step,
       forecaster_(std::move(forecaster)),
       survey_(std::move(plan), first_step),
       first_step_(first_step),
-      fetches_(first_step) {}
+      fetches_(first_step, cache_) {}
 
 std::optional<StepToRead> Prefetcher::next() {
   if (since(stock_taken_at_) > kStockInterval) take_stock();
