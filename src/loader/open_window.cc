@@ -6,6 +6,8 @@ namespace headrace {
 namespace {
 
 constexpr uint32_t kUsesBeforeResident = 4;
+constexpr std::chrono::milliseconds kSlowRead{3};
+constexpr uint32_t kMostRefetches = 4;
 // Longer stretches are divided, so that reading one never holds up a batch for long.
 constexpr uint64_t kLongestBlockBytes = kMiB;
 
@@ -111,7 +113,14 @@ const char* OpenWindow::read(const Piece& piece, std::string& scratch) {
     }
   }
   if (resident != nullptr) return resident + (bytes.begin - block.bytes.begin);
-  return block.file->read(bytes, scratch).data();
+  if (supply != Supply::kCache && supply != Supply::kMemory)
+    return block.file->read(bytes, scratch).data();
+  // A slow read shows that the block was evicted or never came. The rest of it then comes at once.
+  const auto start = Clock::now();
+  const char* const stored = block.file->read(bytes, scratch).data();
+  if (since(start) > kSlowRead && ++block.refetches <= kMostRefetches)
+    block.file->fetch(block.bytes);
+  return stored;
 }
 
 void OpenWindow::set_supply(Supply supply, uint64_t bytes) {

@@ -75,6 +75,7 @@ class OpenWindow {
     Interval bytes;
     const CheckedFile* file = nullptr;
     std::atomic<uint32_t> uses{0};
+    std::atomic<uint32_t> refetches{0};
     std::atomic<const char*> resident{nullptr};  // Its first token, in `buffer`.
     Buffer buffer;
   };

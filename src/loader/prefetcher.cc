@@ -61,10 +61,16 @@ void Prefetcher::take_stock() {
   cache_share_bytes_ = cache_->usage().capacity_bytes / 4 * 3 / std::max<size_t>(cache_->jobs(), 1);
 }
 
+// The windows in memory count too: they pass through the cache, and would push the others out.
+bool Prefetcher::has_room_in_cache(uint64_t bytes) const {
+  const WindowMemory& memory = windows_.memory();
+  return memory.used_bytes() + memory.cached_bytes + bytes <= cache_share_bytes_;
+}
+
 bool Prefetcher::wants_more() const {
   const double needed = kSafetyFactor * bytes_per_second_ * seconds_of(fetches_.latency());
   const WindowMemory& memory = windows_.memory();
-  const uint64_t room = memory.remote_limit_bytes() + cache_share_bytes_;
+  const uint64_t room = std::max(memory.remote_limit_bytes(), cache_share_bytes_);
   if (ahead_cost_.bytes >= std::clamp(static_cast<uint64_t>(std::min(needed, 1e18)),
                                       kLeastAheadBytes, kMostAheadBytes) ||
       ahead_rows_ >= kMostAheadRows || memory.used_bytes() > memory.limit_bytes ||
@@ -73,7 +79,7 @@ bool Prefetcher::wants_more() const {
   }
   // With no room, a short lead means that the open windows take it all, and waiting will not help.
   return memory.has_room_for_remote(largest_window_bytes_) ||
-         memory.cached_bytes + largest_window_bytes_ <= cache_share_bytes_ ||
+         has_room_in_cache(largest_window_bytes_) ||
          ahead_cost_.bytes - ahead_cost_.small_bytes < room / 8;
 }
 
@@ -114,9 +120,8 @@ void Prefetcher::supply(const PlannedRow& planned, const RowToRead& row, bool is
   Supply chosen = Supply::kPieces;
   if (!is_urgent && survey_.is_worth_whole(planned)) {
     largest_window_bytes_ = std::max(largest_window_bytes_, bytes);
-    const WindowMemory& memory = windows_.memory();
-    if (memory.cached_bytes + bytes <= cache_share_bytes_) chosen = Supply::kCache;
-    if (memory.has_room_for_remote(bytes)) chosen = Supply::kMemory;
+    if (has_room_in_cache(bytes)) chosen = Supply::kCache;
+    if (windows_.memory().has_room_for_remote(bytes)) chosen = Supply::kMemory;
   }
   row.window->set_supply(chosen, bytes);
   if (chosen == Supply::kPieces) {

@@ -38,6 +38,7 @@ class Prefetcher {
 
   void take_stock();
   bool wants_more() const;
+  bool has_room_in_cache(uint64_t bytes) const;
   void send_next(const PlannedStep& planned);
   void supply(const PlannedRow& planned, const RowToRead& row, bool is_urgent,
               const std::shared_ptr<Fetches::Ticket>& ticket, Cost& cost);
