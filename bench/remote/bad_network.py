@@ -2,7 +2,8 @@
 
 Round trips take 100 ms; 1% of requests are stuck for 2 s, 1% are answered 503 and 1% are cut off.
 The trainer of trainer.py takes 50 M tokens/s for 60 s, which is 3.6 epochs, in batches of 128 rows
-of 4,096. All its time in `next()` after the first batch is stall. Headrace's batches are compared,
+of 4,096. After the first batch it counts all its time in `next()`, and for Headrace the part of
+that in which no batch was ready. Headrace's batches are compared,
 by their digests, with those of a run on the local copy.
 
 The peers get threads that read 256 MiB of tokens ahead and complete their batches while the
@@ -110,9 +111,11 @@ def _persist(server: Server, contender: Contender, seconds: float, turn: int) ->
 
 def _figures(results: list[Result] | FailedError) -> list[str]:
     if isinstance(results, FailedError):
-        return [str(results), *[""] * 6]
+        return [str(results), *[""] * 7]
     waits = np.concatenate([result["waits"] for result in results])
+    starved = median(result["starved"] / result["elapsed"] for result in results)
     return [
+        "" if np.isnan(starved) else f"{starved:.2%}",
         f"{median(result['stalled'] for result in results):.2%}",
         f"{np.median(waits) * 1e6:,.0f}",
         f"{waits.max():.3f}",
@@ -134,7 +137,14 @@ def run(workspace: Workspace) -> None:
         measures = (partial(_persist, server, each, seconds) for each in contenders)
         outcomes = in_turns(measures, workspace.asked_repeats or 1)
         expected = local_digests(server, seconds)
-    waiting = ["Stalled", "Median wait, µs", "Longest, s", "M tokens/s", "First batch, s"]
+    waiting = [
+        "No batch ready",
+        "In `next()`",
+        "Median wait, µs",
+        "Longest, s",
+        "M tokens/s",
+        "First batch, s",
+    ]
     cache = f"Cache's peak, of {web.token_bytes / 1e7:.0f} MB"
     print_table(
         ["Loader", "Configuration", *waiting, "Fetched over used", cache],

@@ -3,6 +3,7 @@
 import atexit
 import importlib
 import json
+import math
 import os
 import sys
 import time
@@ -40,7 +41,7 @@ def _epoch(job: Job, open_reader: Opener) -> dict[str, Any]:
 def _train(job: Job, open_reader: Opener) -> dict[str, Any]:
     start = time.monotonic()
     reader = open_reader(job, 0)
-    record = trainer.train(reader.steps(), job.steps)
+    record = trainer.train(reader.steps(), job.steps, getattr(reader, "waited", lambda: math.nan))
     return {"start": start, **record, "stats": reader.close()}
 
 

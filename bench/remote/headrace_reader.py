@@ -34,6 +34,9 @@ class Reader:
     def steps(self) -> Iterator[Step]:
         return map(_step, self._loader)
 
+    def waited(self) -> float:
+        return float(self._loader.stats()["wait_seconds"])
+
     def seek(self, step: int) -> None:
         self._loader.seek(step)
 

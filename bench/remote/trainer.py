@@ -2,7 +2,7 @@
 
 import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any
 
@@ -29,16 +29,18 @@ def digest(step: Step) -> int:
     return int(ids @ _weights(ids.size)) ^ zlib.crc32(step.cu_seqlens.tobytes())
 
 
-def train(steps: Iterator[Step], count: int) -> dict[str, Any]:
+def train(steps: Iterator[Step], count: int, waited: Callable[[], float]) -> dict[str, Any]:
     """Take `count` batches after the first, and say when each was asked for and how long it took.
 
     Each is followed by STEP_SECONDS of computing, which is its digest and then sleep. Time lost in
-    waiting is never made up; only a sleep that ran over shortens the next.
+    waiting is never made up; only a sleep that ran over shortens the next. `waited` is the
+    loader's own count of the seconds for which it had no batch ready.
     """
     # Filled now, so that the process does not grow.
     asked, waits, digests = np.full(count, -1.0), np.full(count, -1.0), np.full(count + 1, -1)
     _weights(ROWS * SEQ_LEN)
     digests[0] = digest(next(steps))
+    waited_at_first = waited()
     due = time.monotonic()
     limit = due + MOST_SLOWDOWN * count * STEP_SECONDS
     done = 0
@@ -52,4 +54,5 @@ def train(steps: Iterator[Step], count: int) -> dict[str, Any]:
         asked[done], waits[done], digests[done + 1] = start, wait, digest(step)
         del step  # Or it would be freed on the next one's clock.
         done += 1
-    return {"asked": asked[:done], "waits": waits[:done], "digests": digests[: done + 1]}
+    record = {"asked": asked[:done], "waits": waits[:done], "digests": digests[: done + 1]}
+    return record | {"starved": waited() - waited_at_first}

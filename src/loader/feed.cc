@@ -95,6 +95,10 @@ Feed::Feed(const OpenRecipe& recipe, const Run& run, uint64_t first_step,
       options.prefetch != 0
           ? options.prefetch
           : std::max<uint64_t>(threads + 1, std::min<uint64_t>(kPrefetchBytes / batch_bytes, 32));
+  if (options.prefetch == 0 &&
+      recipe.cache()) {  // Bursts of fetches keep the threads from the cores.
+    depth_ = std::max(depth_, std::min<uint64_t>(8 * kPrefetchBytes / batch_bytes, 8));
+  }
   buffers_ = std::make_unique<BufferPool>(2 * (depth_ + 2) * batch_bytes);
   if (recipe.cache()) {
     prefetcher_ = std::make_unique<Prefetcher>(

@@ -7,6 +7,7 @@ namespace {
 
 // The pace is unknown at the start, and a slow consumer gains minutes against an outage.
 constexpr uint64_t kLeastAheadBytes = 128 * kMiB;
+constexpr double kAheadBytesPerSecondAway = 2.5 * kGiB;
 constexpr uint64_t kMostAheadBytes = 4 * kGiB;
 constexpr uint64_t kMostAheadRows = 131'072;
 constexpr double kSafetyFactor = 3;
@@ -30,13 +31,7 @@ Prefetcher::Prefetcher(PlanStep plan, uint64_t first_step,
 
 std::optional<StepToRead> Prefetcher::next() {
   if (since(stock_taken_at_) > kStockInterval) take_stock();
-  while (ahead_.empty() || wants_more()) {
-    const PlannedStep* planned = survey_.peek();
-    if (planned == nullptr) break;
-    send_next(*planned);
-    survey_.pop();
-  }
-  if (ahead_.empty()) {
+  if (ahead_.empty() && !send_next()) {
     survey_.check();
     return std::nullopt;
   }
@@ -45,7 +40,9 @@ std::optional<StepToRead> Prefetcher::next() {
   ahead_cost_.bytes -= cost.bytes;
   ahead_cost_.small_bytes -= cost.small_bytes;
   ahead_rows_ -= step.rows.size();
-  taken_bytes_ += cost.bytes;
+  taken_bytes_ += step.step == first_step_ ? 0 : cost.bytes;
+  while (wants_more() && send_next()) {
+  }
   forecaster_->set_steps(fetches_.fetched_step(), step.step,
                          ahead_cost_.small_bytes > cache_->options().memory_bytes / 2 ||
                              windows_.memory().cached_bytes > 0);
@@ -57,6 +54,7 @@ void Prefetcher::take_stock() {
       static_cast<double>(std::exchange(taken_bytes_, 0)) / seconds_of(since(stock_taken_at_));
   bytes_per_second_ += (pace - bytes_per_second_) / 4;
   stock_taken_at_ = Clock::now();
+  round_trip_seconds_ = seconds_of(cache_->longest_round_trip());
   // The rest is for the pages at the blocks' edges, and for what eviction takes early.
   cache_share_bytes_ = cache_->usage().capacity_bytes / 4 * 3 / std::max<size_t>(cache_->jobs(), 1);
 }
@@ -68,69 +66,77 @@ bool Prefetcher::has_room_in_cache(uint64_t bytes) const {
 }
 
 bool Prefetcher::wants_more() const {
-  const double needed = kSafetyFactor * bytes_per_second_ * seconds_of(fetches_.latency());
-  const WindowMemory& memory = windows_.memory();
-  const uint64_t room = std::max(memory.remote_limit_bytes(), cache_share_bytes_);
-  if (ahead_cost_.bytes >= std::clamp(static_cast<uint64_t>(std::min(needed, 1e18)),
-                                      kLeastAheadBytes, kMostAheadBytes) ||
-      ahead_rows_ >= kMostAheadRows || memory.used_bytes() > memory.limit_bytes ||
-      ahead_cost_.small_bytes >= std::max(cache_->options().memory_bytes / 2, cache_share_bytes_)) {
-    return false;
-  }
-  // With no room, a short lead means that the open windows take it all, and waiting will not help.
-  return memory.has_room_for_remote(largest_window_bytes_) ||
-         has_room_in_cache(largest_window_bytes_) ||
-         ahead_cost_.bytes - ahead_cost_.small_bytes < room / 8;
+  const double needed = std::max(kSafetyFactor * bytes_per_second_ * seconds_of(fetches_.latency()),
+                                 kAheadBytesPerSecondAway * std::min(round_trip_seconds_, 0.1));
+  return static_cast<double>(ahead_cost_.bytes) <
+             std::clamp<double>(needed, kLeastAheadBytes, kMostAheadBytes) &&
+         ahead_rows_ < kMostAheadRows &&
+         windows_.memory().used_bytes() <= windows_.memory().limit_bytes &&
+         ahead_cost_.small_bytes < std::max(cache_->options().memory_bytes / 2, cache_share_bytes_);
 }
 
-void Prefetcher::send_next(const PlannedStep& planned) {
-  StepToRead step = windows_.open(planned);
-  Cost cost;
-  const std::shared_ptr<Fetches::Ticket> ticket = fetches_.open(step.step);
-  for (size_t i = 0; i < step.rows.size(); ++i) {
-    const RowToRead& row = step.rows[i];
+bool Prefetcher::send_next() {
+  const PlannedStep* const planned = survey_.peek();
+  if (planned == nullptr) return false;
+  if (!sending_) {
+    sending_ =
+        std::make_unique<Sending>(Sending{windows_.open(*planned), fetches_.open(planned->step)});
+  }
+  for (size_t& i = sending_->rows_sent; i < planned->rows.size(); ++i) {
+    const RowToRead& row = sending_->step.rows[i];
     if (!row.window || row.window->supply() >= Supply::kCache) continue;
-    // A first batch of hundreds of rows would otherwise wait for as many windows.
-    const bool is_urgent = step.step == first_step_ && cost.bytes >= kLeastAheadBytes / 2;
     try {
-      supply(planned.rows[i], row, is_urgent, ticket, cost);
+      if (!supply(planned->rows[i], row)) return false;
     } catch (const Error&) {
       row.window->set_supply(Supply::kPieces, 0);  // Reading the row throws it in its turn.
     }
   }
-  ahead_cost_.bytes += cost.bytes;
-  ahead_cost_.small_bytes += cost.small_bytes;
-  ahead_rows_ += step.rows.size();
-  ahead_.emplace_back(std::move(step), cost);
+  ahead_cost_.bytes += sending_->cost.bytes;
+  ahead_cost_.small_bytes += sending_->cost.small_bytes;
+  ahead_rows_ += planned->rows.size();
+  ahead_.emplace_back(std::move(sending_->step), sending_->cost);
+  sending_.reset();
+  survey_.pop();
+  return true;
 }
 
-void Prefetcher::supply(const PlannedRow& planned, const RowToRead& row, bool is_urgent,
-                        const std::shared_ptr<Fetches::Ticket>& ticket, Cost& cost) {
+std::optional<Supply> Prefetcher::choose_supply(const PlannedRow& planned,
+                                                uint64_t window_bytes) const {
+  // A first batch of hundreds of rows would otherwise wait for as many windows.
+  const bool is_urgent =
+      sending_->step.step == first_step_ && sending_->cost.whole_bytes() >= kLeastAheadBytes;
+  if (is_urgent || !survey_.is_worth_whole(planned)) return Supply::kPieces;
+  if (windows_.memory().has_room_for_remote(window_bytes)) return Supply::kMemory;
+  if (has_room_in_cache(window_bytes)) return Supply::kCache;
+  // A short lead means that the open windows take all the room, and waiting will not help.
+  const uint64_t room = std::max(windows_.memory().remote_limit_bytes(), cache_share_bytes_);
+  if (ahead_cost_.whole_bytes() <= room / 8) return Supply::kPieces;
+  return std::nullopt;
+}
+
+bool Prefetcher::supply(const PlannedRow& planned, const RowToRead& row) {
   const auto& source = sources_[row.source];
-  if (source->dataset()->remote_pair() == nullptr) return;
-  const auto add = [&cost](uint64_t bytes, bool is_small) {
-    cost.bytes += bytes;
-    cost.small_bytes += is_small ? bytes : 0;
+  if (source->dataset()->remote_pair() == nullptr) return true;
+  const WindowCost cost = source->cost_of(planned);
+  const std::optional<Supply> chosen = choose_supply(planned, cost.token_bytes);
+  if (!chosen) return false;
+  const auto add = [this](uint64_t bytes, bool is_small) {
+    sending_->cost.bytes += bytes;
+    sending_->cost.small_bytes += is_small ? bytes : 0;
   };
-  const auto [index_bytes, bytes, row_bytes] = source->cost_of(planned);
   if (row.window->supply() == Supply::kOnDemand) {
-    fetches_.fetch_lengths(ticket, source, planned);
-    add(index_bytes, true);
+    fetches_.fetch_lengths(sending_->ticket, source, planned);
+    add(cost.index_bytes, true);
   }
-  Supply chosen = Supply::kPieces;
-  if (!is_urgent && survey_.is_worth_whole(planned)) {
-    largest_window_bytes_ = std::max(largest_window_bytes_, bytes);
-    if (has_room_in_cache(bytes)) chosen = Supply::kCache;
-    if (windows_.memory().has_room_for_remote(bytes)) chosen = Supply::kMemory;
-  }
-  row.window->set_supply(chosen, bytes);
+  row.window->set_supply(*chosen, cost.token_bytes);
   if (chosen == Supply::kPieces) {
-    fetches_.fetch_row(ticket, row);
-    add(row_bytes, true);
+    fetches_.fetch_row(sending_->ticket, row);
+    add(cost.row_bytes, true);
   } else {
-    fetches_.fetch_window(ticket, row.window);
-    add(bytes, false);
+    fetches_.fetch_window(sending_->ticket, row.window);
+    add(cost.token_bytes, false);
   }
+  return true;
 }
 
 }  // namespace headrace

@@ -34,14 +34,26 @@ class Prefetcher {
   struct Cost {
     uint64_t bytes = 0;
     uint64_t small_bytes = 0;  // Those that wait in the cache's memory.
+
+    uint64_t whole_bytes() const { return bytes - small_bytes; }
+  };
+
+  // The step whose fetches are being sent.
+  struct Sending {
+    StepToRead step;
+    std::shared_ptr<Fetches::Ticket> ticket;
+    Cost cost;
+    size_t rows_sent = 0;
   };
 
   void take_stock();
   bool wants_more() const;
   bool has_room_in_cache(uint64_t bytes) const;
-  void send_next(const PlannedStep& planned);
-  void supply(const PlannedRow& planned, const RowToRead& row, bool is_urgent,
-              const std::shared_ptr<Fetches::Ticket>& ticket, Cost& cost);
+  // These stop, with false or none, to wait for room.
+  bool send_next();
+  bool supply(const PlannedRow& planned, const RowToRead& row);
+  std::optional<OpenWindow::Supply> choose_supply(const PlannedRow& planned,
+                                                  uint64_t window_bytes) const;
 
   const std::vector<std::shared_ptr<const Source>>& sources_;
   WindowCache& windows_;
@@ -53,14 +65,15 @@ class Prefetcher {
   std::deque<std::pair<StepToRead, Cost>> ahead_;
   Cost ahead_cost_;
   uint64_t ahead_rows_ = 0;
-  uint64_t largest_window_bytes_ = 0;
 
   Clock::time_point stock_taken_at_;
   uint64_t taken_bytes_ = 0;  // Since then.
   double bytes_per_second_ = 0;
+  double round_trip_seconds_ = 0;
   uint64_t cache_share_bytes_ = 0;
 
   Fetches fetches_;
+  std::unique_ptr<Sending> sending_;
 };
 
 }  // namespace headrace
