@@ -49,7 +49,7 @@ class PythonDataset {
 
   std::string origin(uint64_t document) {
     const Origins& origins = current().origins;
-    const WithoutGil released;
+    const Patiently released;
     const std::optional<Origin> found = origins.of(document);
     return dump_json(found ? found->json() : Json());
   }

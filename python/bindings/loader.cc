@@ -23,6 +23,17 @@ struct PythonBatch {
   nb::object lender = nb::none();  // The owner of the memory, if it was lent.
 };
 
+struct CtrlC {};
+
+// Leaves the signal pending, since its handler must not run under the loader's lock.
+void throw_if_ctrl_c() {
+  if (::gettid() != ::getpid()) return;
+  const nb::gil_scoped_acquire gil;
+  if (PyOS_InterruptOccurred() == 0) return;
+  PyErr_SetInterrupt();
+  throw CtrlC();
+}
+
 // Lets several Python threads, and signal handlers, share a loader: its lock is never held while
 // Python code runs.
 class PythonLoader {
@@ -37,13 +48,21 @@ class PythonLoader {
         is_json ? recipe_from_json(opener, text) : load_recipe(opener, text), options);
   }
 
-  // Calls `use` with the loader, without the GIL.
+  // Calls `use` with the loader, without the GIL. Ctrl-C ends a wait for a store; if its handler
+  // raises nothing, `use` is called again.
   template <typename Use>
   auto with(const Use& use) {
-    std::mutex& guard = mutex();
-    const WithoutGil released;
-    const std::lock_guard lock(guard);
-    return use(*loader_);
+    while (true) {
+      try {
+        std::mutex& guard = mutex();
+        const WithoutGil released;
+        const Interruptible until_ctrl_c(throw_if_ctrl_c);
+        const std::lock_guard lock(guard);
+        return use(*loader_);
+      } catch (const CtrlC&) {
+        check_signals();
+      }
+    }
   }
 
   std::optional<PythonBatch> next() {

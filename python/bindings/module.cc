@@ -34,8 +34,12 @@ const char* class_of(Code code) {
 }
 
 void raise(const Error& error) {
-  const nb::object type = nb::module_::import_("headrace.errors").attr(class_of(error.code()));
-  PyErr_SetObject(type.ptr(), type(to_str(error.what()), to_str(error.hint())).ptr());
+  try {
+    const nb::object type = nb::module_::import_("headrace.errors").attr(class_of(error.code()));
+    PyErr_SetObject(type.ptr(), type(to_str(error.what()), to_str(error.hint())).ptr());
+  } catch (nb::python_error& pending) {  // A signal's handler has raised.
+    pending.restore();
+  }
 }
 
 void translate(const std::exception_ptr& thrown, void* /*payload*/) {

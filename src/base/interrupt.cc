@@ -3,6 +3,7 @@
 #include <thread>
 
 #include "base/error.h"
+#include "base/exit_gate.h"
 
 namespace headrace {
 namespace {
@@ -22,6 +23,7 @@ Interruptible::Interruptible(std::stop_token stop)
 Interruptible::~Interruptible() { innermost = outer_; }
 
 void check_interrupt() {
+  check_not_exiting();
   if (innermost != nullptr) (*innermost)();
 }
 

@@ -1,5 +1,6 @@
 #include "cache/cached_store.h"
 
+#include "base/exit_gate.h"
 #include "store/forwarding_store.h"
 
 namespace headrace {
@@ -14,6 +15,7 @@ class TimedReader final : public Reader {
 
   // The estimate falls at once and rises slowly, since a longer time is mostly spent in queues.
   void read(uint64_t offset, std::span<char> out) const override {
+    const ExitGate gate;
     const auto start = Clock::now();
     real_->read(offset, out);
     const Duration taken = since(start);
@@ -62,6 +64,21 @@ class CachedStore final : public ForwardingStore {
       : ForwardingStore(std::move(origin)), cache_(std::move(cache)) {}
 
   const std::shared_ptr<HostCache>& cache() const { return cache_; }
+
+  std::optional<ObjectInfo> stat(const std::string& key) const override {
+    const ExitGate gate;
+    return ForwardingStore::stat(key);
+  }
+
+  std::vector<ObjectInfo> list(const std::string& folder) const override {
+    const ExitGate gate;
+    return ForwardingStore::list(folder);
+  }
+
+  std::shared_ptr<Reader> open(const std::string& key) const override {
+    const ExitGate gate;
+    return ForwardingStore::open(key);
+  }
 
  protected:
   std::shared_ptr<Reader> wrap(std::shared_ptr<Reader> reader) const override {

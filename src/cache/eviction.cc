@@ -44,6 +44,7 @@ std::vector<uint32_t> choose_victims(std::span<const PageRecord> records, size_t
   for (uint32_t i = 0; i < records.size(); ++i) {
     const uint64_t time = policy == Eviction::kTtl ? records[i].stored_at : records[i].used_at;
     worths[i] = {-seconds[i], i, time > latest ? 0 : time};
+    if (seconds[i] == kBeyondSight) worths[i].time = latest - time;
   }
   std::vector<uint32_t> victims(std::min(count, worths.size()));
   std::nth_element(worths.begin(), worths.begin() + std::ssize(victims), worths.end());

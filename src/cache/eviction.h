@@ -10,7 +10,8 @@ namespace headrace {
 //
 //   kLru      the page used longest ago;
 //   kTtl      the page stored longest ago;
-//   kPlanned  as kLru among pages that no job foresees using, and then the page needed last.
+//   kPlanned  as kLru among the objects that no job reads; then the page needed last. Of those
+//             that are beyond the forecasts, that is the one used last, since epochs repeat none.
 std::vector<uint32_t> choose_victims(std::span<const PageRecord> records, size_t count,
                                      Eviction policy, const Forecasts& forecasts);
 

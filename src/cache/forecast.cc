@@ -115,8 +115,12 @@ void Forecasts::lower_to_next_use(uint64_t name, uint64_t first_page,
   const std::pair earliest{name, first_page - std::min(first_page, kLongestUsePages)};
   for (const auto& [path, job] : jobs_) {
     const JobClock& clock = job.clock;
-    for (auto use = std::ranges::lower_bound(job.uses, earliest, {}, order_of);
-         use != job.uses.end() && use->name == name && use->pages.begin < end_page; ++use) {
+    auto use = std::ranges::lower_bound(job.uses, earliest, {}, order_of);
+    if ((use != job.uses.end() && use->name == name) ||
+        (use != job.uses.begin() && std::prev(use)->name == name)) {
+      for (float& wait : seconds) wait = std::min(wait, kBeyondSight);
+    }
+    for (; use != job.uses.end() && use->name == name && use->pages.begin < end_page; ++use) {
       if (use->first_step < clock.fetched_step && use->end_step <= clock.reading_step) continue;
       const uint64_t steps = use->first_step - std::min(use->first_step, clock.fetched_step);
       const auto wait = static_cast<float>(static_cast<double>(steps) / clock.steps_per_second);

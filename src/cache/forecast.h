@@ -22,6 +22,8 @@ struct Use {
   uint64_t end_step = 0;
 };
 
+inline constexpr float kBeyondSight = 1e30F;
+
 struct JobClock {
   // A use is over when `fetched_step` passes its first step: the job has the bytes. But for a job
   // that keeps coming back to the cache, `reading_step` must reach its end.
@@ -53,7 +55,8 @@ class Forecasts {
   // Reads what has changed, and removes the files of dead jobs.
   void refresh();
 
-  // Lowers each of `seconds` to the time until any job next uses that page, from `first_page` on.
+  // Lowers each of `seconds` to the time until any job next uses that page, from `first_page` on;
+  // or to kBeyondSight if it uses only other pages of the object.
   void lower_to_next_use(uint64_t name, uint64_t first_page, std::span<float> seconds) const;
 
  private:

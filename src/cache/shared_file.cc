@@ -118,7 +118,8 @@ uint64_t SharedFile::possible_size() const {
   if (::fstatvfs(number_, &status) != 0 || ::fstat(number_, &file) != 0)
     throw system_error(errno, "look up", path_);
   const uint64_t free = uint64_t{status.f_bavail} * status.f_frsize;
-  const uint64_t left_alone = std::min(uint64_t{status.f_blocks} * status.f_frsize / 20, 4 * kGiB);
+  const uint64_t left_alone =
+      std::clamp(uint64_t{status.f_blocks} * status.f_frsize / 20, kMiB, 4 * kGiB);
   return (static_cast<uint64_t>(file.st_blocks) * 512) + free - std::min(free, left_alone);
 }
 

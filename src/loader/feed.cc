@@ -151,7 +151,8 @@ Batch Feed::build(const StepToRead& step) {
 // that the consumer can always be interrupted.
 bool Feed::can_help() {
   return builds_are_quick_.load(std::memory_order_relaxed) &&
-         (!prefetcher_ || prefetcher_->has_fetched(taken_step_ + depth_));
+         (!prefetcher_ ||
+          (prefetcher_->has_fetched(taken_step_ + depth_) && windows_.memory().cached_bytes == 0));
 }
 
 bool Feed::wait(std::chrono::milliseconds timeout) {

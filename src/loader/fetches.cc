@@ -57,14 +57,21 @@ void Fetches::post(const std::shared_ptr<Ticket>& ticket, Duration earlier, Task
       workers_.set_limit(requests_for(cache_->longest_round_trip()));
       const Duration known = latency_;
       latency_ = std::max(since(start), known - (known / kLatencyMemory));
+    } catch (const Error& problem) {
+      if (problem.code() != Code::kCorrupt) fail(ticket->step());
     } catch (...) {
-      const std::lock_guard lock(mutex_);
-      for (auto waiter = waiters_.lower_bound(ticket->step()); waiter != waiters_.end(); ++waiter) {
-        if (!*waiter->second) *waiter->second = std::current_exception();
-      }
-      advanced_.notify_all();
+      fail(ticket->step());
     }
   });
+}
+
+// With the exception that is being handled.
+void Fetches::fail(uint64_t step) {
+  const std::lock_guard lock(mutex_);
+  for (auto waiter = waiters_.lower_bound(step); waiter != waiters_.end(); ++waiter) {
+    if (!*waiter->second) *waiter->second = std::current_exception();
+  }
+  advanced_.notify_all();
 }
 
 void Fetches::fetch_lengths(const std::shared_ptr<Ticket>& ticket,
@@ -80,12 +87,12 @@ void Fetches::fetch_lengths(const std::shared_ptr<Ticket>& ticket,
 }
 
 void Fetches::fetch_window(const std::shared_ptr<Ticket>& ticket,
-                           const std::shared_ptr<OpenWindow>& window) {
-  post(ticket, {}, [this, ticket, window](Clock::time_point start) {
+                           const std::shared_ptr<OpenWindow>& window, OpenWindow::Supply where) {
+  post(ticket, {}, [this, ticket, window, where](Clock::time_point start) {
     const size_t blocks = window->count_blocks();
     for (size_t block = 0; block < blocks; ++block) {
       post(ticket, since(start),
-           [window, block](Clock::time_point) { window->fetch_block(block); });
+           [window, block, where](Clock::time_point) { window->fetch_block(block, where); });
     }
   });
 }

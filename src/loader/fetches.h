@@ -24,14 +24,14 @@ class Fetches {
   void fetch_lengths(const std::shared_ptr<Ticket>& ticket,
                      const std::shared_ptr<const Source>& source, const PlannedRow& row);
   void fetch_window(const std::shared_ptr<Ticket>& ticket,
-                    const std::shared_ptr<OpenWindow>& window);
+                    const std::shared_ptr<OpenWindow>& window, OpenWindow::Supply where);
   void fetch_row(const std::shared_ptr<Ticket>& ticket, const RowToRead& row);
 
   // The first step that is not fetched.
   uint64_t fetched_step() const { return fetched_step_; }
 
   // Throws what a fetch threw while this waited. One that failed earlier is left for the reader to
-  // try again, since the store may have recovered.
+  // try again, since the store may have recovered. So is damage, which is for the row that has it.
   void wait_for(uint64_t step);
 
   // How long the slowest of the last windows took, leaving out their wait for a thread.
@@ -41,6 +41,7 @@ class Fetches {
   template <typename Task>
   void post(const std::shared_ptr<Ticket>& ticket, Duration earlier, Task task);
   void close(uint64_t step);
+  void fail(uint64_t step);
 
   std::shared_ptr<HostCache> cache_;
   mutable std::mutex mutex_;

@@ -28,24 +28,32 @@ Forecaster::Forecaster(Run run, std::vector<std::shared_ptr<const Source>> sourc
       ranks_(ranks),
       steps_(steps),
       cache_(std::move(cache)),
-      forecast_(cache_->usage().capacity_bytes > 0 ? cache_->start_forecast() : nullptr),
       taken_step_(steps.begin) {
-  if (forecast_ && cache_->options().eviction == Eviction::kPlanned) {
-    thread_ = std::jthread([this](const std::stop_token& stop) { this->run(stop); });
-  }
+  if (cache_->options().disk_bytes == 0) return;
+  announce();
+  thread_ = std::jthread([this](const std::stop_token& stop) { this->run(stop); });
+}
+
+// Even with no uses, it lets the host's other jobs reckon their shares.
+bool Forecaster::announce() {
+  if (!owned_forecast_ && cache_->usage().capacity_bytes > 0)
+    owned_forecast_ = cache_->start_forecast();
+  forecast_ = owned_forecast_.get();
+  return owned_forecast_ != nullptr;
 }
 
 void Forecaster::set_steps(uint64_t fetched_step, uint64_t taken_step, bool relies_on_cache) {
   taken_step_ = taken_step;
   const JobClock clock{fetched_step, relies_on_cache ? taken_step : kNever, steps_per_second_};
-  if (!forecast_ || (since(published_at_) < kClockInterval &&
-                     (published_.reading_step != kNever) == relies_on_cache)) {
+  const Forecast* const forecast = forecast_;
+  if (forecast == nullptr || (since(published_at_) < kClockInterval &&
+                              (published_.reading_step != kNever) == relies_on_cache)) {
     return;
   }
   published_ = clock;
   published_at_ = Clock::now();
   try {
-    forecast_->set_clock(clock);
+    forecast->set_clock(clock);
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it is only advice.
   }
 }
@@ -59,6 +67,8 @@ void Forecaster::run(const std::stop_token& stop) {
        !never.wait_for(lock, stop, pause, [&stop] { return stop.stop_requested(); });) {
     pause = kTick;
     try {
+      if (!announce()) continue;
+      if (cache_->options().eviction != Eviction::kPlanned) return;
       measure_pace();
       const DiskCache::Usage usage = cache_->usage();
       if (usage.capacity_bytes == 0 || usage.capacity_bytes > usage.used_bytes + kRoomyBytes)
@@ -148,7 +158,7 @@ void Forecaster::publish() {
     for (const auto& [name, pages] : visit.pages)
       uses.push_back({name, pages, visit.first_step, visit.end_step});
   }
-  forecast_->set_uses(uses);
+  owned_forecast_->set_uses(uses);
   unpublished_visits_ = 0;
 }
 

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <deque>
+#include <list>
 #include <thread>
 
 #include "loader/sources.h"
@@ -31,6 +32,7 @@ class Forecaster {
   };
 
   void run(const std::stop_token& stop);
+  bool announce();
   void measure_pace();
   void drop_past_visits();
   void look_further(uint64_t horizon_bytes);
@@ -42,7 +44,8 @@ class Forecaster {
   Ranks ranks_;
   Interval steps_;  // Those not yet looked at.
   std::shared_ptr<HostCache> cache_;
-  std::unique_ptr<Forecast> forecast_;
+  std::unique_ptr<Forecast> owned_forecast_;  // Null until the disk has worked.
+  std::atomic<const Forecast*> forecast_{nullptr};
 
   std::atomic<uint64_t> taken_step_;
   std::atomic<double> steps_per_second_{1};

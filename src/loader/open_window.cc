@@ -129,9 +129,16 @@ void OpenWindow::set_supply(Supply supply, uint64_t bytes) {
     promised_bytes_ = bytes;
     memory_->promised_bytes += bytes;
   } else if (supply == Supply::kCache) {
-    cached_bytes_ = bytes;
-    memory_->cached_bytes += bytes;
+    stock(bytes);
+  } else {
+    ++single_rows_;
   }
+}
+
+void OpenWindow::stock(uint64_t bytes) {
+  if (is_stocked()) return;
+  cached_bytes_ = bytes;
+  memory_->cached_bytes += bytes;
 }
 
 size_t OpenWindow::count_blocks() {
@@ -149,9 +156,9 @@ void OpenWindow::redeem(uint64_t bytes) {
   memory_->promised_bytes -= std::min(left, bytes);
 }
 
-void OpenWindow::fetch_block(size_t number) {
+void OpenWindow::fetch_block(size_t number, Supply where) {
   Block& block = blocks_[number];
-  if (supply_ == Supply::kMemory) {
+  if (where == Supply::kMemory) {
     redeem(block.bytes.size());
     make_resident(block);
   } else {

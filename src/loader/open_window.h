@@ -63,10 +63,15 @@ class OpenWindow {
   Supply supply() const { return supply_; }
   // `bytes` are about those of its tokens. kCache and kMemory are final.
   void set_supply(Supply supply, uint64_t bytes);
+  // Counts its tokens among those that rely on the cache, as kCache does.
+  void stock(uint64_t bytes);
+  bool is_stocked() const { return cached_bytes_ > 0; }
+  // How many times kPieces was set.
+  uint32_t single_rows() const { return single_rows_; }
   // Packs the window.
   size_t count_blocks();
-  // Once for each block, after kCache or kMemory was set.
-  void fetch_block(size_t number);
+  // With kMemory, only once for each block, after that was set.
+  void fetch_block(size_t number, Supply where);
   void fetch_piece(const Piece& piece);
 
  private:
@@ -104,6 +109,7 @@ class OpenWindow {
   std::atomic<Supply> supply_{Supply::kOnDemand};
   std::atomic<uint64_t> promised_bytes_{0};
   uint64_t cached_bytes_ = 0;
+  uint32_t single_rows_ = 0;
 };
 
 }  // namespace headrace

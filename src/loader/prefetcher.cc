@@ -10,6 +10,7 @@ constexpr uint64_t kLeastAheadBytes = 128 * kMiB;
 constexpr double kAheadBytesPerSecondAway = 2.5 * kGiB;
 constexpr uint64_t kMostAheadBytes = 4 * kGiB;
 constexpr uint64_t kMostAheadRows = 131'072;
+constexpr uint32_t kRowsBeforeStocking = 4;
 constexpr double kSafetyFactor = 3;
 constexpr std::chrono::milliseconds kStockInterval{250};
 
@@ -132,8 +133,16 @@ bool Prefetcher::supply(const PlannedRow& planned, const RowToRead& row) {
   if (chosen == Supply::kPieces) {
     fetches_.fetch_row(sending_->ticket, row);
     add(cost.row_bytes, true);
+    // A light source's window is read too slowly for the survey to judge, or to be kept in memory.
+    if (!row.window->is_stocked() && row.window->single_rows() >= kRowsBeforeStocking &&
+        survey_.outlasts(planned) &&
+        has_room_in_cache(cost.token_bytes + (cache_share_bytes_ / 4))) {
+      row.window->stock(cost.token_bytes);
+      fetches_.fetch_window(sending_->ticket, row.window, Supply::kCache);
+      add(cost.token_bytes, false);
+    }
   } else {
-    fetches_.fetch_window(sending_->ticket, row.window);
+    fetches_.fetch_window(sending_->ticket, row.window, *chosen);
     add(cost.token_bytes, false);
   }
   return true;

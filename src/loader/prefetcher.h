@@ -1,8 +1,9 @@
 // Fetches what a rank's next steps read from remote sources, and nothing else.
 //
 // A window that the rank will read much of is fetched whole: into memory, or else into the host
-// cache. Of any other, only the rank's rows are. It keeps ahead by three times what the rank
-// consumes while a slow window arrives, as far as memory and the cache have room.
+// cache. Of any other, only the rank's rows are, until it proves to be read slowly but surely. It
+// keeps ahead by three times what the rank consumes while a slow window arrives, as far as memory
+// and the cache have room.
 #pragma once
 
 #include <deque>

@@ -94,7 +94,10 @@ std::shared_ptr<const Dataset> Source::dataset() const {
 
 DocumentStarts Source::of_documents(Interval documents) const {
   const auto opened = dataset();
-  if (opened->remote_pair() != nullptr && will_scan_index_.exchange(false)) fetch_indexes(*opened);
+  if (opened->remote_pair() != nullptr && will_scan_index_) {
+    fetch_indexes(*opened);
+    will_scan_index_ = false;
+  }
   return opened->of_documents(documents);
 }
 

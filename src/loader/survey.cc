@@ -8,6 +8,8 @@ constexpr size_t kSurveyedSteps = 128;
 constexpr uint64_t kMostSurveyedRows = 16 * kSurveyedRows;
 constexpr uint64_t kWholeFromShare = 32;
 
+uint64_t cursor_of(const PlannedRow& row) { return (uint64_t{row.source} << 32U) | row.lane; }
+
 }  // namespace
 
 size_t Survey::Hash::operator()(const WindowId& id) const {
@@ -27,7 +29,9 @@ const PlannedStep* Survey::peek() {
     has_ended_ = !step;
     if (!step) break;
     for (const PlannedRow& row : step->rows) {
-      if (row.layout) ++rows_by_window_[row.window_id()];
+      if (!row.layout) continue;
+      ++rows_by_window_[row.window_id()];
+      last_windows_[cursor_of(row)] = row.window_id();
     }
     rows_ += step->rows.size();
     steps_.push_back(std::move(*step));
@@ -50,8 +54,16 @@ void Survey::check() const {
 }
 
 bool Survey::is_worth_whole(const PlannedRow& row) const {
-  return rows_by_window_.at(row.window_id()) * kWholeFromShare >=
-         row.layout->rows_of_window_at(row.position);
+  return is_worth_whole(row, rows_by_window_.at(row.window_id()));
+}
+
+bool Survey::is_worth_whole(const PlannedRow& row, uint64_t rows) {
+  return rows * kWholeFromShare >= row.layout->rows_of_window_at(row.position);
+}
+
+bool Survey::outlasts(const PlannedRow& row) const {
+  return !has_ended_ && last_windows_.at(cursor_of(row)) == row.window_id() &&
+         is_worth_whole(row, row.layout->rows_of_window_at(row.position) - row.position.row);
 }
 
 }  // namespace headrace

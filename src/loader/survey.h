@@ -26,6 +26,10 @@ class Survey {
   // Whether the window of one of the next step's rows is better fetched whole than row by row. A
   // row takes several requests, and a page for each of its documents.
   bool is_worth_whole(const PlannedRow& row) const;
+  // The same, for a window of which `rows` are known to be read.
+  static bool is_worth_whole(const PlannedRow& row, uint64_t rows);
+  // Whether the row's lane is still in that window where the survey ends, with much of it to go.
+  bool outlasts(const PlannedRow& row) const;
 
  private:
   struct Hash {
@@ -39,6 +43,7 @@ class Survey {
   std::deque<PlannedStep> steps_;
   uint64_t rows_ = 0;
   std::unordered_map<WindowId, uint64_t, Hash> rows_by_window_;
+  std::unordered_map<uint64_t, WindowId> last_windows_;  // By source and lane.
 };
 
 }  // namespace headrace

@@ -90,7 +90,7 @@ struct Need {
   void fetch(const std::shared_ptr<const Source>& source) const {
     OpenWindow window(first.window(), source, std::make_shared<WindowMemory>(0));
     for (size_t block = 0; is_whole && block < window.count_blocks(); ++block)
-      window.fetch_block(block);
+      window.fetch_block(block, OpenWindow::Supply::kCache);
     for (const uint64_t row : rows) {
       for (const Piece& piece : window.row(row)) window.fetch_piece(piece);
     }
@@ -114,7 +114,7 @@ struct SourceNeeds {
     Need& need = windows.try_emplace(row.window_id(), Need{.first = row}).first->second;
     if (need.is_whole) return;
     window_bytes -= need.bytes;
-    need.is_whole = survey.is_worth_whole(row);
+    need.is_whole = survey.is_worth_whole(row) || Survey::is_worth_whole(row, need.rows.size());
     need.rows.push_back(row.position.row);
     if (need.is_whole) need.rows.clear();
     const WindowCost cost = source.cost_of(row);

@@ -18,6 +18,12 @@ constexpr int kPollMs = 20;
 // A service that has never answered is more likely dead than slow.
 constexpr Duration kFirstSilence = std::chrono::seconds(10);
 
+// Hashes of the origins that have answered. A forked child makes new clients, and inherits this.
+std::atomic<size_t>& place_among_answered(size_t hash) {
+  static std::array<std::atomic<size_t>, 1024> answered;
+  return answered[hash % answered.size()];
+}
+
 // A request and its hedges. The first good answer wins.
 class Race {
  public:
@@ -139,6 +145,8 @@ Response HttpClient::send(const Request& request) {
   if (!url) {
     return {.failure = Response::Failure::kRefused, .problem = "its address is not an HTTP URL"};
   }
+  const size_t origin = std::hash<std::string>()(url->origin());
+  if (place_among_answered(origin) == origin) has_worked_ = true;
   const Duration silence_timeout =
       has_worked_ ? options_.silence_timeout : std::min(options_.silence_timeout, kFirstSilence);
   const uint64_t turn = parts_->throttle.enter();
@@ -154,7 +162,10 @@ Response HttpClient::send(const Request& request) {
   if (throttled) ++http_counters().throttled;
   parts_->throttle.leave(turn, throttled);
   // Being told to slow down shows that the address is right.
-  if (throttled || (response.status != 0 && !is_transient(response))) has_worked_ = true;
+  if (throttled || (response.status != 0 && !is_transient(response))) {
+    has_worked_ = true;
+    place_among_answered(origin) = origin;
+  }
   return response;
 }
 

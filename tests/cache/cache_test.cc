@@ -250,6 +250,16 @@ TEST_F(Caching, PlannedDropsWhatAllJobsNeedLast) {
   for (const uint64_t block : {0, 2, 4, 5}) EXPECT_TRUE(hits(*reader, block)) << block;
 }
 
+TEST_F(Caching, BeyondTheForecastsPlannedKeepsWhatHasWaitedLongest) {
+  const auto shared = cache(size_for(4));
+  const auto reader = open(shared);
+  EXPECT_TRUE(still_caches(shared));  // Nobody's object, which goes first.
+  const auto job = shared->start_forecast();
+  job->set_uses({{object_name("", reader->info().key), {300, 301}, 5, 6}});
+  for (uint64_t block = 0; block < 12; ++block) hits(*reader, block);
+  for (const uint64_t block : {0, 1, 2, 11}) EXPECT_TRUE(hits(*reader, block)) << block;
+}
+
 TEST(CacheSettings, WrongOnesAreNamed) {
   EXPECT_TRUE(fails([] { resolve({.size = "1k"}); }, Code::kUsage, "from 256"));
   EXPECT_TRUE(fails([] { resolve({.size = "big"}); }, Code::kUsage, "size"));

@@ -135,6 +135,16 @@ TEST_F(Streaming, AShortRunFetchesOnlyItsRows) {
   EXPECT_LT(traffic->token_bytes, 512 * kKiB);
 }
 
+TEST_F(Streaming, ALightSourceIsSoonFetchedInWholeBlocks) {
+  Recipe mixed = recipe(true, 0);
+  mixed.shuffle.window_blocks = 8;
+  mixed.paths["a"] = (folder / "a").key;
+  mixed.curriculum.sources["a"] = {400, 0};
+  Loader loader(through("cache", 64 * kMiB), mixed, {});
+  wait_until([&] { return !digests(loader, 100).empty() && traffic->token_bytes >= 4 * kMiB; });
+  EXPECT_LT(traffic->reads, 150);
+}
+
 TEST_F(Streaming, AHostFetchesOnlyItsRanksWindows) {
   for (uint32_t rank = 0; rank < 2; ++rank) {
     Loader loader(through("cache" + std::to_string(rank), 64 * kMiB), recipe(true),
@@ -209,7 +219,8 @@ TEST_F(Streaming, ARunningJobsPagesOutliveAStrangersScan) {
       std::vector<float> seconds(256, INFINITY);
       forecasts.refresh();
       forecasts.lower_to_next_use(object_name("", far(folder / "b/shard-00000.bin")), 0, seconds);
-      return eviction == Eviction::kLru || std::ranges::count(seconds, INFINITY) < 32;
+      return eviction == Eviction::kLru ||
+             std::ranges::count_if(seconds, [](float wait) { return wait < kBeyondSight; }) > 224;
     });
     opener()(far(folder / "junk")).open()->fetch({0, 24 * kMiB});
     const Warmed again = warm_place(opener(), far(folder / "b"), [](uint64_t, uint64_t) {});

@@ -130,7 +130,7 @@ def test_an_outage_past_its_patience_is_an_error_and_loses_no_step(
     assert take(loader, 5) == take(headrace.Loader(recipe_of(local)), 5)
 
 
-@pytest.mark.parametrize("stuck_in", ["the constructor", "the first batch"])
+@pytest.mark.parametrize("stuck_in", ["the constructor", "the first batch", "counting"])
 def test_ctrl_c_ends_a_job_that_waits_for_the_store(remote, proxy, stuck_in):
     script = """
 import json, sys, headrace
@@ -139,11 +139,14 @@ def pause(where):
         print(flush=True), input()
 pause("the constructor")
 loader = headrace.Loader(json.loads(sys.argv[1]))
+pause("counting")
+len(loader)
 pause("the first batch")
 next(loader)
 """
     pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
-    arguments = [sys.executable, "-c", script, json.dumps(recipe_of(remote)), stuck_in]
+    recipe = recipe_of(remote, packing="whole" if stuck_in == "counting" else "best_fit")
+    arguments = [sys.executable, "-c", script, json.dumps(recipe), stuck_in]
     with subprocess.Popen(arguments, text=True, **pipes) as process:
         process.stdout.readline()
         proxy.set(stuck=1, stuck_seconds=60)
@@ -283,6 +286,40 @@ if child:
     )
     assert far == near
     assert len(far.split()) == 2
+
+
+def test_a_forked_child_is_as_patient_as_its_parent(remote, proxy):
+    script = """
+import os, sys, headrace
+dataset = headrace.Dataset(sys.argv[1])
+print(flush=True), input()
+if os.fork() == 0:
+    print(len(dataset[-1]), flush=True)
+    os._exit(0)
+os.wait()
+"""
+    pipes = dict.fromkeys(["stdin", "stdout"], subprocess.PIPE)
+    with subprocess.Popen([sys.executable, "-c", script, remote], text=True, **pipes) as process:
+        process.stdout.readline()
+        proxy.set(outage=True)
+        print(file=process.stdin, flush=True)
+        time.sleep(3)
+        proxy.set(outage=False)
+        assert int(process.communicate(timeout=60)[0]) > 0
+
+
+def test_a_process_exits_cleanly_while_a_daemon_thread_streams(remote):
+    script = """
+import json, sys, threading, headrace
+started = threading.Event()
+def consume():
+    for _ in headrace.Loader(json.loads(sys.argv[1]), cache_size=0):
+        started.set()
+threading.Thread(target=consume, daemon=True).start()
+started.wait()
+"""
+    for _ in range(8):
+        assert python(script, json.dumps(recipe_of(remote, epochs=1000))).stderr == ""
 
 
 def write_recipe(file, path):
