@@ -18,11 +18,29 @@ using Entries = std::vector<ObjectInfo>;
 
 std::string name_of(const ObjectInfo& entry) { return entry.key.substr(entry.key.rfind('/') + 1); }
 
-// All that is below a folder, from one walk, which S3 answers a thousand keys at a time.
+// False for a file that `pattern` cannot give, since its last part matches neither the file's name
+// nor, if folders are opened, a folder's on its `path`.
+bool may_give(std::string_view pattern, bool opens_folders, std::string_view path) {
+  const std::string last(pattern.substr(pattern.rfind('/') + 1));
+  if (last.empty()) return true;
+  while (true) {
+    const size_t slash = path.rfind('/');
+    const std::string name(path.substr(slash + 1));
+    if (name == last || ::fnmatch(last.c_str(), name.c_str(), 0) == 0) return true;
+    if (!opens_folders || slash == std::string_view::npos) return false;
+    path = path.substr(0, slash);
+  }
+}
+
+// The folders below `root`, and the files that `pattern` may give, from one walk, which S3 answers
+// a thousand keys at a time.
 class Tree {
  public:
-  Tree(const Store& store, const std::string& root) {
+  Tree(const Store& store, const std::string& root, std::string_view pattern, bool opens_folders) {
     store.walk(root, [&](ObjectInfo entry) {
+      if (!entry.is_folder && !may_give(pattern, opens_folders, entry.key)) {
+        entry = {.key = entry.key.substr(0, entry.key.rfind('/')), .is_folder = true};
+      }
       while (entry.key.size() > root.size()) {
         std::string parent = entry.key.substr(0, entry.key.rfind('/'));
         if (!folders_[parent].try_emplace({entry.key, entry.is_folder}, entry).second) return;
@@ -56,10 +74,10 @@ struct Finder {
     check_interrupt();
     const std::string part(pattern.substr(0, pattern.find('/')));
     const std::string_view rest = pattern.substr(std::min(pattern.size(), part.size() + 1));
-    if (!part.empty() && part != "**") {
+    if (!pattern.empty() && part != "**") {
       search_each(named(at, part, !rest.empty()), rest, depth, found);
     } else if (root.is_remote() && tree == nullptr) {
-      const Tree walked(*root.store, at.key);
+      const Tree walked(*root.store, at.key, pattern, opens_folders);
       Finder finder = *this;
       finder.tree = &walked;
       finder.search(at, pattern, depth, found);
@@ -128,9 +146,13 @@ struct Finder {
 Entries expand(const Place& pattern, bool opens_folders, Links links) {
   Entries found;
   if (const auto folder = fixed_folder(pattern)) {
-    Finder{*folder, opens_folders, links}.search(
-        {.key = folder->key, .is_folder = true},
-        std::string_view(pattern.key).substr((*folder / "").key.size()), 0, found);
+    const std::string_view rest = std::string_view(pattern.key).substr((*folder / "").key.size());
+    if (rest.starts_with('/') || rest.find("//") != std::string_view::npos) {
+      throw Error(Code::kUsage, "{}: a pattern cannot have an empty part", pattern.key)
+          .with_hint("look for a doubled '/', or a variable that is not set");
+    }
+    Finder{*folder, opens_folders, links}.search({.key = folder->key, .is_folder = true}, rest, 0,
+                                                 found);
   }
   return found;
 }
