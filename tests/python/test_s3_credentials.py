@@ -185,6 +185,35 @@ def test_an_agent_that_fails(agent, connect, reply, words):
     assert "never" not in str(caught.value)
 
 
+def test_a_first_fetch_that_times_out_is_tried_again(cloud, agent, connect):
+    agent.answer = lambda call: time.sleep(2.5) if len(agent.calls) == 1 else cloud.agent(call)
+    assert cloud.key_used(connect()) == "key1"
+
+
+def test_a_first_fetch_outlasts_throttling(cloud, agent, connect):
+    def throttle(call):
+        time.sleep(0.4)
+        return Reply(429) if len(agent.calls) <= 3 else cloud.agent(call)
+
+    agent.answer = throttle
+    assert cloud.key_used(connect(HEADRACE_PATIENCE="60s")) == "key1"
+
+
+def test_an_instances_first_token_may_be_late(cloud, mock, connect):
+    def serve(call):
+        if call.method == "PUT":
+            return time.sleep(1.5) if len(service.calls) == 1 else Reply(body=b"session")
+        if "x-aws-ec2-metadata-token" not in call.headers:
+            return Reply(401)
+        return Reply(body=b"trainer") if call.path.endswith("/") else cloud.agent(call)
+
+    service = mock(serve)
+    store = connect(
+        AWS_EC2_METADATA_SERVICE_ENDPOINT=service.endpoint, AWS_EC2_METADATA_DISABLED="false"
+    )
+    assert cloud.key_used(store) == "key1"
+
+
 def test_web_identity(cloud, sts, connect, tmp_path):
     file = tmp_path / "token"
     file.write_text("never.first+/=\n")

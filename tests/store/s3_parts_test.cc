@@ -90,7 +90,7 @@ TEST(S3Credentials, ValidKeysOutliveAFailingSource) {
   EXPECT_EQ(calls, 2);
   EXPECT_TRUE(fails([&] { cache.get(60 * kMinuteMs); }, Code::kIo, "it is down"));
   works = true;
-  EXPECT_EQ(cache.get(60 * kMinuteMs)->access_key, "4");
+  EXPECT_EQ(cache.get(60 * kMinuteMs)->access_key, "6");  // After three attempts.
 }
 
 }  // namespace

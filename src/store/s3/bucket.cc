@@ -59,6 +59,9 @@ Answer Bucket::send(const Call& call) {
     Answer answer = attempt(call, signing);
     if (answer.succeeded()) return answer;
     if (call.method == "HEAD") explain_head(call, signing, answer);
+    if (answer.region.empty() && answer.code == "IllegalLocationConstraintException") {
+      answer.region = ask_region(call, signing);
+    }
     if (answer.is_worth_retrying()) {
       if (!retry) retry.emplace(client_, std::string(call.key), std::string(call.action));
       retry->wait(answer, answer.describe());
@@ -136,7 +139,15 @@ void Bucket::explain_head(const Call& call, const Signing& signing, Answer& answ
                            .headers = {{"range", "bytes=0-0"}},
                            .into = {&byte, 1}},
                           signing);
+  if (reason.region.empty()) reason.region = answer.region;
   if (reason.status == answer.status || reason.is_worth_retrying()) answer = std::move(reason);
+}
+
+std::string Bucket::ask_region(const Call& call, const Signing& signing) {
+  const Answer head = attempt(
+      {.method = "HEAD", .key = call.key, .action = call.action, .is_on_bucket = true}, signing);
+  const std::string named(head.header("x-amz-bucket-region"));
+  return is_region(named) ? named : "";
 }
 
 bool Bucket::learn(const Call& call, const Signing& signing, const Answer& answer) {

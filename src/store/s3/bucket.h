@@ -59,6 +59,8 @@ class Bucket {
   Signing signing_for(const Call& call);
   Answer attempt(const Call& call, const Signing& signing);
   void explain_head(const Call& call, const Signing& signing, Answer& answer);
+  // Empty if the server does not say.
+  std::string ask_region(const Call& call, const Signing& signing);
   // Whether the answer has taught something that makes another attempt worthwhile.
   bool learn(const Call& call, const Signing& signing, const Answer& answer);
 

@@ -15,6 +15,8 @@ constexpr int64_t kRereadMs = 5 * 60'000;
 constexpr int64_t kLeastGapMs = 1000;
 constexpr int64_t kAfterFailureMs = 10'000;
 constexpr Duration kFirstPatience = std::chrono::seconds(1);
+// One attempt that times out takes all of that.
+constexpr unsigned kLeastAttempts = 3;
 
 int64_t refresh_time(const Credentials& keys, int64_t time_ms) {
   if (keys.expires_ms == Credentials::kForever) return time_ms + kRereadMs;
@@ -87,12 +89,15 @@ void CredentialCache::fetch(std::unique_lock<std::mutex>& lock, int64_t time_ms,
 Credentials CredentialCache::insist(Duration patience) const {
   const Clock::time_point start = Clock::now();
   std::random_device entropy;
+  unsigned attempts = 0;
   for (Duration bound = std::chrono::milliseconds(200);;
        bound = std::min<Duration>(2 * bound, std::chrono::seconds(10))) {
     try {
       return source_();
-    } catch (const Unavailable&) {
-      if (since(start) >= patience) throw;
+    } catch (const Unavailable& problem) {
+      if (problem.is_throttled()) patience = patience_;
+      ++attempts;
+      if (attempts >= kLeastAttempts && since(start) >= patience) throw;
     }
     sleep_interruptibly(
         Duration(std::uniform_int_distribution<int64_t>(0, bound.count())(entropy)));

@@ -23,7 +23,14 @@ struct Credentials {
 // A source's failure that may pass.
 class Unavailable : public Error {
  public:
-  explicit Unavailable(Error error) : Error(std::move(error)) {}
+  explicit Unavailable(Error error, bool is_throttled = false)
+      : Error(std::move(error)), is_throttled_(is_throttled) {}
+
+  // Whether the service is there, and asks for fewer requests.
+  bool is_throttled() const { return is_throttled_; }
+
+ private:
+  bool is_throttled_;
 };
 
 // Thread-safe.
@@ -33,7 +40,7 @@ class CredentialCache {
   using Source = std::function<Credentials()>;
   using Held = std::shared_ptr<const Credentials>;
 
-  // A source that has worked is tried for `patience` once its keys have expired.
+  // A source that has worked, or that throttles, is tried for `patience` when keys are needed.
   CredentialCache(Source source, Duration patience)
       : source_(std::move(source)), patience_(patience) {}
 

@@ -28,7 +28,9 @@ const std::string& body_of(const Response& response, std::string_view service) {
   const std::string cause =
       response.status == 0 ? response.problem : fmt::format("it answers {}", response.status);
   const std::string message = fmt::format("{} gives no credentials: {}", service, cause);
-  if (is_transient(response)) throw Unavailable(Error(Code::kIo, "{}", message));
+  if (is_transient(response)) {
+    throw Unavailable(Error(Code::kIo, "{}", message), response.status == 429);
+  }
   throw Error(Code::kIo, "{}", message);
 }
 
@@ -100,7 +102,14 @@ std::optional<Credentials> instance_credentials(const Config& config, HttpOption
     return std::nullopt;
   }
   const Response roles = client.send(request);
-  if (roles.status == 404 || (lacks_tokens && !roles.ok())) return std::nullopt;
+  // The service is there and wants a token, so the next request for one may be answered.
+  if (session.status == 0 && roles.status == 401) {
+    throw Unavailable(
+        Error(Code::kIo, "{} gives no token: {}", kService, session.problem)
+            .with_hint("in a container, the instance's metadata hop limit must be at least 2"));
+  }
+  const bool is_busy = roles.status != 0 && is_transient(roles);
+  if (roles.status == 404 || (lacks_tokens && !roles.ok() && !is_busy)) return std::nullopt;
   const std::string_view role = trimmed(body_of(roles, kService));
   request.url += percent_encode(role.substr(0, role.find('\n')), "+=,@");
   return credentials_from_json(body_of(client.send(request), kService), "the instance's role");

@@ -41,7 +41,9 @@ Credentials credentials_of(const Answer& answer, const char* result, const Secti
     // A token may be too new for STS, or be about to be replaced.
     if (answer.is_worth_retrying() ||
         answer.is({"InvalidIdentityToken", "ExpiredTokenException"})) {
-      throw Unavailable(std::move(error));
+      throw Unavailable(std::move(error),
+                        answer.status == 429 || answer.is({"Throttling", "ThrottlingException",
+                                                           "RequestLimitExceeded", "SlowDown"}));
     }
     throw std::move(error).with_hint("check the role's name and its trust policy");
   }
