@@ -4,6 +4,7 @@
 #include "copy/crew.h"
 #include "copy/existing_files.h"
 #include "copy/file_copier.h"
+#include "copy/leftovers.h"
 #include "copy/manifests.h"
 #include "copy/outage.h"
 
@@ -12,9 +13,6 @@ namespace {
 
 constexpr uint64_t kMostJobs = 256;
 constexpr size_t kBacklogFiles = 10'000;
-// Another host's upload that has been idle for so long is taken for dead.
-constexpr Duration kAbandonedAfter = std::chrono::hours(6);
-constexpr size_t kMostClearedApart = 16;
 
 class Copy {
  public:
@@ -24,11 +22,12 @@ class Copy {
         events_(events),
         copier_(options.bytes_per_second, options.cache_folder, options.dry_run),
         existing_(routes_),
-        manifests_(routes_) {}
+        manifests_(routes_),
+        leftovers_(routes_.root) {}
 
   CopySummary run() {
     for (const auto& [key, problem] : routes_.failures) fail(key, problem);
-    if (!options_.dry_run) clear_abandoned();
+    if (!options_.dry_run) leftovers_.survey();
     const auto jobs = static_cast<unsigned>(options_.jobs);
     const auto report = [this] {
       const std::lock_guard lock(mutex_);
@@ -48,14 +47,6 @@ class Copy {
   }
 
  private:
-  void clear_abandoned() const {
-    if (routes_.routes.size() > kMostClearedApart) {
-      clear_leftovers(routes_.root, kAbandonedAfter);
-      return;
-    }
-    for (const Route& top : routes_.routes) clear_leftovers(top.destination, kAbandonedAfter);
-  }
-
   void add_top(const Route& top, const Submit& submit) {
     if (!add(top, top, submit)) return;
     const auto destination_of = [&](const std::string& key) {
@@ -68,7 +59,7 @@ class Copy {
     const auto visit = [&](const Entry& entry) {
       const Route route{{top.source.store, entry.info.key}, entry, destination_of(entry.info.key)};
       const Place landing = joined({nullptr, to}, name_below(top.source, entry.info.key));
-      if (is_at_or_below(landing.key, from) || leads_into(route, from, to)) {
+      if (routes_.is_in_a_source(landing.key) || leads_into(route, from, to)) {
         fail(
             route.destination.key,
             Error(Code::kInvalid, "{}: is not copied: the source and the destination overlap there",
@@ -160,7 +151,10 @@ class Copy {
       if (existing && guards_manifests) {
         hooks.before_commit = [&] { manifests_.before_replacing(top, file.destination); };
       }
-      if (!options_.dry_run) copier_.copy(source, file.destination, hooks);
+      if (!options_.dry_run) {
+        leftovers_.before_writing(file.destination);
+        copier_.copy(source, file.destination, hooks);
+      }
       outage_.note_success();
       const std::lock_guard lock(mutex_);
       ++summary_.copied;
@@ -205,6 +199,7 @@ class Copy {
   FileCopier copier_;
   ExistingFiles existing_;
   Manifests manifests_;
+  Leftovers leftovers_;
   Outage outage_;
   std::atomic<uint64_t> done_bytes_{0};
   std::atomic<uint64_t> total_bytes_{0};

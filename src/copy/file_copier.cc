@@ -3,7 +3,7 @@
 #include <thread>
 
 #include "base/error.h"
-#include "copy/outage.h"
+#include "copy/leftovers.h"
 #include "store/local_tree.h"
 
 namespace headrace {
@@ -29,9 +29,31 @@ std::string versions_of(const FileVersion& source, const FileVersion& destinatio
 
 Sums stored_sums(const FileVersion& file) { return {file.place.store->checksums(file.info), ""}; }
 
-bool is_known(const Sums& sums) { return sums.stored.crc32c || !sums.stored.md5.empty(); }
+bool is_known(const Sums& sums) {
+  const StoredChecksums& stored = sums.stored;
+  return stored.crc32c || stored.crc32 || stored.crc64nvme || !stored.md5.empty();
+}
 
-bool has_only_md5(const Sums& sums) { return is_known(sums) && !sums.stored.crc32c; }
+// To skip a file, an MD5 is worth its time.
+ExtraSums extras_to_compare(const Sums& other) {
+  return other.stored.md5.empty() ? extras_to_match(other.stored) : ExtraSums{.md5 = true};
+}
+
+// For a destination that holds the wrong bytes. Only the version that was `made` here is removed.
+[[noreturn]] void reject(const Place& destination, const std::string& made) {
+  if (made.empty()) {
+    throw Error(Code::kCorrupt, "{}: was damaged, or replaced by another writer, and is kept",
+                destination.key)
+        .with_hint("copy it again");
+  }
+  if (destination.stat().value_or(ObjectInfo()).version != made) {
+    throw Error(Code::kChanged, "{}: was replaced by another writer", destination.key);
+  }
+  destination.remove();
+  throw Error(Code::kCorrupt, "{}: did not hold the bytes that were sent, and is removed",
+              destination.key)
+      .with_hint("copy it again");
+}
 
 }  // namespace
 
@@ -68,14 +90,14 @@ void FileCopier::record(const FileVersion& source, const FileVersion& destinatio
   journal_.record(name_of(destination.place), versions_of(source, destination));
 }
 
-Sums FileCopier::read(const FileVersion& file, bool with_md5, Pace pace,
+Sums FileCopier::read(const FileVersion& file, ExtraSums extras, Pace pace,
                       const std::function<void(std::string_view)>& take) {
   std::shared_ptr<Reader> reader = file.place.store->open_version(file.info);
   if (pace == Pace::kAlways || reader->is_remote()) reader = bandwidth_.pace(std::move(reader));
   const uint64_t size = file.info.size;
   std::string buffer(std::min(size, bandwidth_.step_bytes(kMiB)), '\0');
   if (size > buffer.size()) reader = read_ahead_.wrap(std::move(reader));
-  Summer summer(with_md5);
+  Summer summer(extras);
   for (uint64_t at = 0; at < size; at += buffer.size()) {
     check_interrupt();
     buffer.resize(std::min(buffer.size(), size - at));
@@ -94,24 +116,26 @@ bool FileCopier::are_equal(const FileVersion& source, const FileVersion& existin
   Sums ours = stored_sums(source);
   Sums theirs = stored_sums(existing);
   if (!agree(ours, theirs).has_value() && !is_known(ours)) {
-    ours = read(source, !theirs.stored.md5.empty(), Pace::kIfRemote);
+    ours = read(source, extras_to_compare(theirs), Pace::kIfRemote);
   }
   if (!agree(ours, theirs).has_value()) {
-    theirs = read(existing, !ours.stored.md5.empty(), Pace::kIfRemote);
+    theirs = read(existing, extras_to_compare(ours), Pace::kIfRemote);
   }
   if (!agree(ours, theirs).value_or(false)) return false;
   record(source, existing);
   return true;
 }
 
-Sums FileCopier::write(const FileVersion& source, const Place& destination, const Hooks& hooks) {
+FileCopier::Sent FileCopier::write(const FileVersion& source, const Place& destination,
+                                   const Hooks& hooks) {
   const Sums expected = stored_sums(source);
-  const bool with_md5 =
-      has_only_md5(expected) ||
-      (destination.is_remote() && !destination_has_crc_ && source.info.size <= kLargestWithMd5);
+  ExtraSums extras = extras_to_match(expected.stored);
+  if (destination.is_remote() && !destination_has_crc_ && source.info.size <= kLargestWithMd5) {
+    extras.md5 = true;
+  }
   const auto writer = destination.create();
   writer->expect_size(source.info.size);
-  Sums sent = read(source, with_md5, Pace::kAlways, [&](std::string_view bytes) {
+  Sums sent = read(source, extras, Pace::kAlways, [&](std::string_view bytes) {
     writer->append(bytes);
     if (hooks.moved) hooks.moved(bytes.size());
   });
@@ -122,11 +146,11 @@ Sums FileCopier::write(const FileVersion& source, const Place& destination, cons
   }
   if (hooks.before_commit) hooks.before_commit();
   writer->commit();
-  return sent;
+  return {std::move(sent), writer->version()};
 }
 
 void FileCopier::check_landed(const FileVersion& source, const Place& destination,
-                              const Sums& sent) {
+                              const Sent& sent) {
   const std::optional<ObjectInfo> info = destination.stat();
   if (!info || info->is_folder) {
     throw Error(Code::kChanged, "{}: was gone as soon as it was written", destination.key);
@@ -136,25 +160,20 @@ void FileCopier::check_landed(const FileVersion& source, const Place& destinatio
   if (landed.info.size == source.info.size) {
     const Sums stored = stored_sums(landed);
     if (stored.stored.crc32c) destination_has_crc_ = true;
-    is_right = agree(sent, stored);
-    if (!is_right.has_value()) is_right = agree(sent, read(landed, false, Pace::kIfRemote));
+    is_right = agree(sent.sums, stored);
+    if (!is_right.has_value()) is_right = agree(sent.sums, read(landed, {}, Pace::kIfRemote));
   }
-  if (!is_right.value_or(false)) {
-    destination.remove();
-    throw Error(Code::kCorrupt, "{}: did not hold the bytes that were sent, and is removed",
-                destination.key)
-        .with_hint("copy it again");
-  }
+  if (!is_right.value_or(false)) reject(destination, sent.version);
   record(source, landed);
 }
 
 void FileCopier::copy(const FileVersion& source, const Place& destination, const Hooks& hooks) {
-  Sums sent;
+  Sent sent;
   if (destination.is_remote()) {
     // A remote store cannot tell a dead writer from a slow one, but this host can.
     CopyJournal::Flag flag = journal_.raise_flag(name_of(destination));
     try {
-      if (flag.follows_a_death()) clear_leftovers(destination, Duration::zero());
+      if (flag.follows_a_death()) clear_leftovers_at(destination, Duration::zero());
       flag.share();
       sent = write(source, destination, hooks);
     } catch (const Error& problem) {

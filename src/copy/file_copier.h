@@ -40,16 +40,22 @@ class FileCopier {
   // Whether both hold the same bytes: by the journal, by stored checksums, or by reading.
   bool are_equal(const FileVersion& source, const FileVersion& existing);
 
-  // Throws kCorrupt, and leaves no object, if what was read or what landed is wrong.
+  // Throws kCorrupt, and leaves no object, if what was read or what landed is wrong. Throws
+  // kChanged, and removes nothing, if another writer has put other bytes there.
   void copy(const FileVersion& source, const Place& destination, const Hooks& hooks);
 
  private:
   enum class Pace : std::uint8_t { kAlways, kIfRemote };
 
-  Sums read(const FileVersion& file, bool with_md5, Pace pace,
+  struct Sent {
+    Sums sums;
+    std::string version;  // The one that it made, if the store says.
+  };
+
+  Sums read(const FileVersion& file, ExtraSums extras, Pace pace,
             const std::function<void(std::string_view)>& take = {});
-  Sums write(const FileVersion& source, const Place& destination, const Hooks& hooks);
-  void check_landed(const FileVersion& source, const Place& destination, const Sums& sent);
+  Sent write(const FileVersion& source, const Place& destination, const Hooks& hooks);
+  void check_landed(const FileVersion& source, const Place& destination, const Sent& sent);
   void record(const FileVersion& source, const FileVersion& destination);
 
   Bandwidth bandwidth_;

@@ -1,20 +1,14 @@
 #include "copy/outage.h"
 
-#include "base/settings.h"
-
 namespace headrace {
 namespace {
 
 constexpr unsigned kMostRefusals = 20;
 constexpr Duration kLongestLookUp = std::chrono::seconds(3);
 
-bool answers(const Place& place) {
-  if (!place.is_remote()) return true;
+bool can_look_up(const Place& place) {
   try {
-    // The failure has already used up the store's patience.
-    const Interruptible briefly([start = Clock::now()] {
-      if (since(start) > kLongestLookUp) throw Error(Code::kIo, "no answer");
-    });
+    check_interrupt();
     place.stat();
     return true;
   } catch (const Error&) {
@@ -23,6 +17,15 @@ bool answers(const Place& place) {
 }
 
 }  // namespace
+
+bool answers(const Place& place) {
+  if (!place.is_remote()) return true;
+  // The failure has already used up the store's patience.
+  const Interruptible briefly([start = Clock::now()] {
+    if (since(start) > kLongestLookUp) throw Error(Code::kIo, "no answer");
+  });
+  return can_look_up(place) || can_look_up(place.parent());
+}
 
 void Outage::rethrow_if_general(const Error& problem, const Place& read, const Place& changed) {
   if (problem.code() == Code::kCancelled) throw Error(problem);
@@ -36,15 +39,6 @@ void Outage::rethrow_if_general(const Error& problem, const Place& read, const P
   if ((is_refusal && ++refusals_ >= kMostRefusals) || !answers(changed) ||
       (&read != &changed && !answers(read))) {
     throw Error(problem);
-  }
-}
-
-void clear_leftovers(const Place& place, Duration idle) {
-  try {
-    place.store->clear_abandoned(place.key, idle);
-  } catch (const Error& problem) {
-    if (problem.code() == Code::kCancelled) throw;
-    warn(fmt::format("unfinished uploads may be left: {}", problem.what()));
   }
 }
 

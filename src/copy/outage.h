@@ -21,8 +21,7 @@ class Outage {
   std::atomic<unsigned> refusals_{0};
 };
 
-// Store::clear_abandoned, with a warning in place of an error: keys that may write objects often
-// may not list uploads.
-void clear_leftovers(const Place& place, Duration idle);
+// Whether the store answers a look-up of `place` or, since that alone may be denied, of its folder.
+bool answers(const Place& place);
 
 }  // namespace headrace

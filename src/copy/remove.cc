@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "base/settings.h"
 #include "base/workers.h"
 #include "copy/crew.h"
+#include "copy/leftovers.h"
 #include "copy/outage.h"
 
 namespace headrace {
@@ -16,10 +18,32 @@ constexpr unsigned kThreads = 16;
 // S3 takes a thousand keys in a request. Elsewhere a batch is a loop.
 size_t batch_size(const Place& place) { return place.key.starts_with("s3://") ? 1000 : 1; }
 
+bool is_mounted_in(const Place& top, const std::string& folder) {
+  return !top.is_remote() &&
+         look_at(folder, Links::kKeep).device != look_at(top.key, Links::kKeep).device;
+}
+
 class Removal {
  public:
   Removal(const RemoveOptions& options, const RemoveEvents& events)
       : options_(options), events_(events) {}
+
+  // Before any other file, so that half a dataset is no dataset.
+  void remove_manifests(const Selection& selection) {
+    root_ = selection.is_pattern ? selection.base : selection.place;
+    for (const Entry& entry : selection.entries) {
+      const Place top{root_.store, entry.info.key};
+      const auto visit = [&](const Entry& found) {
+        if (found.info.is_folder) return !is_mounted_in(top, found.info.key);
+        if (is_manifest(found.info.key)) remove_manifest(found.info);
+        return false;
+      };
+      // What cannot be read is reported by the walk that follows.
+      if (visit(entry) && options_.recursive) {
+        walk_tree(top, Links::kKeep, {visit, [](const std::string&, const Error&) {}});
+      }
+    }
+  }
 
   void remove(const Selection& selection) {
     if (selection.entries.empty()) {
@@ -60,7 +84,7 @@ class Removal {
     } else if (!options_.recursive) {
       fail(place.key, Error(Code::kInvalid, "{}: is a folder", place.key)
                           .with_hint("-r removes it, and all that it holds"));
-    } else {
+    } else if (!is_spared(place.key + "/")) {
       clear_uploads(place);
       add_folder(place.key);
       walk_tree(place, Links::kKeep,
@@ -74,8 +98,8 @@ class Removal {
       add_file(info, submit);
       return false;
     }
-    if (!top.is_remote() &&
-        look_at(info.key, Links::kKeep).device != look_at(top.key, Links::kKeep).device) {
+    if (is_spared(info.key + "/")) return false;
+    if (is_mounted_in(top, info.key)) {
       fail(info.key, Error(Code::kInvalid, "{}: is another file system, and is kept", info.key));
       return false;
     }
@@ -85,10 +109,35 @@ class Removal {
 
   void add_folder(const std::string& key) { folders_[std::ranges::count(key, '/')].push_back(key); }
 
+  void remove_manifest(const ObjectInfo& manifest) {
+    if (manifests_.insert(manifest.key).second && !remove_file(manifest)) {
+      spared_.emplace(manifest.key.substr(0, manifest.key.rfind('/')), false);
+    }
+  }
+
+  // Whether `key` is below a manifest that could not be removed. Each such folder is reported once.
+  bool is_spared(std::string_view key) {
+    for (size_t end = key.find('/'); end != std::string::npos; end = key.find('/', end + 1)) {
+      const auto found = spared_.find(key.substr(0, end));
+      if (found == spared_.end()) continue;
+      if (!std::exchange(found->second, true)) {
+        fail(found->first,
+             Error(Code::kIo, "{}: its files are kept, since its manifest could not be removed",
+                   found->first));
+      }
+      return true;
+    }
+    return false;
+  }
+
   void add_file(const ObjectInfo& file, const Submit& submit) {
-    // A manifest goes before the shards that follow it, so that half a dataset is no dataset.
-    if (options_.dry_run || is_manifest(file.key)) {
-      remove_files({file});
+    if (is_manifest(file.key)) {
+      remove_manifest(file);
+      return;
+    }
+    if (is_spared(file.key)) return;
+    if (options_.dry_run) {
+      remove_file(file);
       return;
     }
     batch_.push_back(file);
@@ -101,9 +150,32 @@ class Removal {
   }
 
   void remove_files(const std::vector<ObjectInfo>& files) {
+    if (files.size() > 1 && remove_together(files)) return;
+    // A batch that fails does not say which of its keys are gone.
+    for (const ObjectInfo& file : files) remove_file(file);
+  }
+
+  bool remove_together(const std::vector<ObjectInfo>& files) {
     std::vector<std::string> keys(files.size());
     std::ranges::transform(files, keys.begin(), &ObjectInfo::key);
-    if (!attempt(keys.front(), [&] { root_.store->remove_many(keys); })) return;
+    try {
+      root_.store->remove_many(keys);
+    } catch (const Error& problem) {
+      outage_.rethrow_if_general(problem, root_, root_);
+      return false;
+    }
+    outage_.note_success();
+    note_removed(files);
+    return true;
+  }
+
+  bool remove_file(const ObjectInfo& file) {
+    if (!attempt(file.key, [&] { root_.store->remove_many({&file.key, 1}); })) return false;
+    note_removed({&file, 1});
+    return true;
+  }
+
+  void note_removed(std::span<const ObjectInfo> files) {
     const std::lock_guard lock(mutex_);
     for (const ObjectInfo& file : files) {
       ++summary_.files;
@@ -146,6 +218,8 @@ class Removal {
   Outage outage_;
   Place root_;
   std::vector<ObjectInfo> batch_;
+  std::set<std::string> manifests_;                  // Those that have been tried.
+  std::map<std::string, bool, std::less<>> spared_;  // With whether it has been reported.
   std::map<int64_t, std::vector<std::string>, std::greater<>> folders_;  // The deepest first.
 
   std::mutex mutex_;
@@ -204,8 +278,9 @@ RemoveSummary remove_places(const std::vector<std::string>& places, const Opener
   Removal removal(options, events);
   for (Selection& selection : joined) {
     if (options.recursive) drop_nested(selection);
-    removal.remove(selection);
+    removal.remove_manifests(selection);
   }
+  for (const Selection& selection : joined) removal.remove(selection);
   return removal.summary();
 }
 

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "base/workers.h"
+#include "copy/outage.h"
 #include "store/local_file.h"
 
 namespace headrace {
@@ -26,8 +27,29 @@ void refuse_overlaps(Routes& found) {
       throw Error(Code::kUsage, "{}: more than one source would be copied to it",
                   route.destination.key);
     }
+    (route.entry.info.is_folder ? found.source_folders : found.source_files).insert(from);
     return !is_new;
   });
+  for (const Route& route : found.routes) {
+    if (found.is_in_a_source(identity_of(route.destination))) {
+      throw Error(Code::kUsage, "{}: cannot be copied to {}, which is or lies in another source",
+                  route.source.key, route.destination.key);
+    }
+  }
+}
+
+// Of several sources, one that cannot be looked up fails alone, provided that its store answers.
+Selection select_source(const std::string& typed, const Opener& opener, bool is_alone,
+                        std::optional<Error>& failure) {
+  try {
+    return select(typed, opener, Links::kFollow);
+  } catch (const Error& problem) {
+    if (is_alone || problem.code() != Code::kIo) throw;
+    const Place place = opener(typed);
+    if (!answers(place)) throw;
+    failure = problem;
+    return {.place = place, .base = place.parent()};
+  }
 }
 
 // Or else `cp '**/*.txt' out` would find more at each run.
@@ -61,12 +83,21 @@ void add_routes(const Selection& selection, bool keeps_names, bool is_into_folde
 
 }  // namespace
 
+bool Routes::is_in_a_source(std::string_view identity) const {
+  for (size_t end = identity.find('/'); end != std::string::npos;
+       end = identity.find('/', end + 1)) {
+    if (source_folders.contains(identity.substr(0, end))) return true;
+  }
+  return source_folders.contains(identity) || source_files.contains(identity);
+}
+
 Routes find_routes(const std::vector<std::string>& sources, const std::string& destination,
                    const Opener& opener, bool recursive) {
   Routes found{.root = opener(destination)};
   std::vector<Selection> selections(sources.size());
+  std::vector<std::optional<Error>> problems(sources.size());
   parallel_for(sources.size(), kLookUpsAtOnce, [&](size_t i) {
-    selections[i] = select(sources[i], opener, Links::kFollow);
+    selections[i] = select_source(sources[i], opener, sources.size() == 1, problems[i]);
     drop_earlier_copies(selections[i], found.root);
     if (recursive) drop_nested(selections[i]);
   });
@@ -74,9 +105,11 @@ Routes find_routes(const std::vector<std::string>& sources, const std::string& d
   found.root_existed = there.has_value();
   const bool is_into_folder =
       is_typed_as_folder(destination, found.root) || (there && there->is_folder);
-  for (const Selection& selection : selections) {
+  for (size_t i = 0; i < selections.size(); ++i) {
+    const Selection& selection = selections[i];
     if (selection.entries.empty()) {
-      found.failures.emplace_back((found.root / selection.place.name()).key, nothing_at(selection));
+      found.failures.emplace_back((found.root / selection.place.name()).key,
+                                  problems[i].value_or(nothing_at(selection)));
     }
     add_routes(selection, sources.size() > 1 || selection.is_pattern, is_into_folder, recursive,
                found);

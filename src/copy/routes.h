@@ -1,6 +1,8 @@
 // Decides where each source of a `cp` lands, before anything is written.
 #pragma once
 
+#include <set>
+
 #include "copy/selection.h"
 
 namespace headrace {
@@ -18,9 +20,15 @@ struct Routes {
   std::vector<Route> routes;
   // Sources that cannot be copied, each with the key that it would have had.
   std::vector<std::pair<std::string, Error>> failures;
+  // By `identity_of`.
+  std::set<std::string, std::less<>> source_files;
+  std::set<std::string, std::less<>> source_folders;
+
+  // Whether the place with this identity is a source, or lies in one.
+  bool is_in_a_source(std::string_view identity) const;
 };
 
-// Throws kUsage if a source would land on or in itself, or on another.
+// Throws kUsage if a source would land on or in any source, or where another lands.
 Routes find_routes(const std::vector<std::string>& sources, const std::string& destination,
                    const Opener& opener, bool recursive);
 

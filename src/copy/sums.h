@@ -19,10 +19,19 @@ struct Sums {
 // Nothing if the two have no kind in common.
 std::optional<bool> agree(const Sums& a, const Sums& b);
 
+// The kinds that are computed only on request.
+struct ExtraSums {
+  bool md5 = false;
+  bool crc32 = false;
+  bool crc64nvme = false;
+};
+
+// The quickest way to have a kind in common with `known`.
+ExtraSums extras_to_match(const StoredChecksums& known);
+
 class Summer {
  public:
-  // MD5 is slow, so it is computed only on request.
-  explicit Summer(bool with_md5);
+  explicit Summer(ExtraSums extras);
 
   // `bytes` must be shorter than 2 GiB.
   void update(std::string_view bytes);
@@ -30,6 +39,8 @@ class Summer {
 
  private:
   uint32_t crc_ = ~0U;
+  std::optional<uint32_t> crc32_;
+  std::optional<uint64_t> crc64nvme_;
   Digest digest_;
   std::unique_ptr<evp_md_ctx_st, void (*)(evp_md_ctx_st*)> md5_;
 };

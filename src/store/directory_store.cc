@@ -54,6 +54,10 @@ class DirectoryStore final : public Store {
     clear_temporaries(key, idle, Depth::kTree);
   }
 
+  void clear_abandoned_at(const std::string& key, Duration idle) override {
+    clear_temporaries(key, idle, Depth::kFolder);
+  }
+
   std::shared_ptr<void> claim(const std::string& folder) override {
     make_folders(folder);
     auto lock = std::make_shared<Descriptor>(folder, O_RDONLY | O_DIRECTORY, "use as a folder");

@@ -37,6 +37,12 @@ class ForwardingStore : public Store {
   void clear_abandoned(const std::string& key, Duration idle) override {
     inner_->clear_abandoned(key, idle);
   }
+  void clear_abandoned_at(const std::string& key, Duration idle) override {
+    inner_->clear_abandoned_at(key, idle);
+  }
+  std::vector<std::string> unfinished(const std::string& key) const override {
+    return inner_->unfinished(key);
+  }
   std::shared_ptr<void> claim(const std::string& folder) override { return inner_->claim(folder); }
 
  protected:

@@ -62,9 +62,12 @@ class FileWriter final : public Writer {
 
   void commit() override {
     if (::fsync(file_->get()) != 0) throw system_error(errno, "write", path_);
+    version_ = describe_open(path_, *file_).version;
     if (publish() != 0) throw system_error(errno, "create", path_);
     sync_folder(folder_of(path_));
   }
+
+  std::string version() const override { return version_; }
 
  private:
   static constexpr uint64_t kFlushBytes = 4 * kMiB;
@@ -79,6 +82,7 @@ class FileWriter final : public Writer {
 
   std::string path_;
   std::string temporary_;
+  std::string version_;
   IfExists if_exists_;
   std::unique_ptr<Descriptor> file_;
   uint64_t unflushed_bytes_ = 0;

@@ -28,6 +28,8 @@ struct ObjectInfo {
 struct StoredChecksums {
   std::optional<uint32_t> crc32c;
   std::string md5;  // In lower-case hexadecimal, or empty.
+  std::optional<uint32_t> crc32;
+  std::optional<uint64_t> crc64nvme;
 };
 
 // One version of one object.
@@ -70,6 +72,9 @@ class Writer {
 
   // Publishes the object whole and durably.
   virtual void commit() = 0;
+
+  // After `commit`, the version that it made. Empty if that is not known.
+  virtual std::string version() const { return ""; }
 };
 
 enum class IfExists : std::uint8_t { kReplace, kFail };
@@ -116,6 +121,12 @@ class Store {
 
   // Clears what writers that died left at or below `key`: all that has been idle for `idle`.
   virtual void clear_abandoned(const std::string& /*key*/, Duration /*idle*/) {}
+
+  // The same, for one object, or for those directly in a folder that exists in its own right.
+  virtual void clear_abandoned_at(const std::string& /*key*/, Duration /*idle*/) {}
+
+  // The keys at or below `key` that have unfinished uploads, if the store keeps a list of those.
+  virtual std::vector<std::string> unfinished(const std::string& /*key*/) const { return {}; }
 
   // Claims `folder` for one writing process until the result is dropped or the process dies, and
   // clears what dead writers left in it. Throws kExists if it is claimed. A store that has no

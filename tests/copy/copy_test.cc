@@ -6,6 +6,8 @@
 #include <filesystem>
 
 #include "copy/remove.h"
+#include "copy/sums.h"
+#include "store/glob.h"
 #include "support/dice.h"
 #include "support/fake_server.h"
 #include "support/files.h"
@@ -242,6 +244,121 @@ TEST_F(Copying, ClearingSparesALiveWriter) {
   EXPECT_EQ(read(scratch / "deep").size(), 2);
   file.store->clear_abandoned(scratch.place().key, Duration::zero());
   EXPECT_EQ(read(scratch / "deep"), (Tree{{"er/x", "alive"}}));
+}
+
+TEST_F(Copying, OnlyFoldersThatAreWrittenInAreCleared) {
+  write(scratch / "from", {{"sub/x", "1"}});
+  for (const char* name : {"to/sub/.a.headrace-tmp", "to/sub/other/.a.headrace-tmp"}) {
+    (scratch / name).write("");
+    fs::last_write_time((scratch / name).key,
+                        fs::file_time_type::clock::now() - std::chrono::hours(7));
+  }
+  copy(scratch / "from", scratch / "to");
+  EXPECT_EQ(read(scratch / "to"), (Tree{{"sub/x", "1"}, {"sub/other/.a.headrace-tmp", ""}}));
+}
+
+TEST_F(Copying, WhatAnotherWriterPutsThereAfterTheCommitIsKept) {
+  server->at("from").write("ours");
+  bool has_landed = false;
+  bool is_replaced = false;
+  server->fault = [&](std::string_view operation, const std::string&) {
+    has_landed = has_landed || operation == "commit";
+    if (operation == "stat" && has_landed && !std::exchange(is_replaced, true)) {
+      server->at("to/x").write("theirs");
+    }
+  };
+  EXPECT_EQ(copy(server->at("from"), server->at("to/x")).failed, 1);
+  EXPECT_EQ(errors, "s3://fake/to/x: was replaced by another writer");
+  EXPECT_EQ(read(server->at("to")), (Tree{{"x", "theirs"}}));
+}
+
+TEST_F(Copying, AWriterKnowsTheVersionThatItMade) {
+  const auto writer = (scratch / "x").create();
+  writer->append("1");
+  writer->commit();
+  EXPECT_EQ(writer->version(), (scratch / "x").open()->info().version);
+}
+
+TEST_F(Copying, NoSourceIsOverwrittenByAnother) {
+  options.jobs = 1;
+  for (const Place& top : {scratch / "a", server->at("a")}) {
+    write(top, {{"b/x", "1"}, {"b/b/x", "2"}});
+    EXPECT_EQ(copy(top / "b/*", top).failed, 1);
+    EXPECT_TRUE(fails([&] { copy(top / "b/**/x", top); }, Code::kUsage, "another source"));
+    EXPECT_EQ(read(top), (Tree{{"x", "1"}, {"b/x", "1"}, {"b/b/x", "2"}}));
+  }
+}
+
+TEST_F(Copying, OneDeniedSourceIsNoOutage) {
+  write(server->at("from"), {{"a", "1"}, {"b", "2"}, {"c", "3"}});
+  server->fault = [](std::string_view, const std::string& key) {
+    if (key.ends_with("from/b")) throw Error(Code::kIo, "{}: is denied", key);
+  };
+  const CopySummary matched = copy(server->at("from/*"), scratch / "matched");
+  EXPECT_EQ(std::pair(matched.copied, matched.failed), std::pair(2UL, 1UL));
+  const CopySummary named = copy_places({"s3://fake/from/a", "s3://fake/from/b"},
+                                        (scratch / "named").key, server->opener(), options, {});
+  EXPECT_EQ(std::pair(named.copied, named.failed), std::pair(1UL, 1UL));
+}
+
+TEST(Summing, TheCrcsHaveTheirCheckValuesWhereverTheBytesAreCut) {
+  const std::string_view text = "123456789";
+  for (size_t cut = 0; cut <= text.size(); ++cut) {
+    Summer summer({.crc32 = true, .crc64nvme = true});
+    summer.update(text.substr(0, cut));
+    summer.update(text.substr(cut));
+    const StoredChecksums sums = summer.finish().stored;
+    EXPECT_EQ(sums.crc32, 0xcbf43926U);
+    EXPECT_EQ(sums.crc64nvme, 0xae8b14860a799888U);
+  }
+}
+
+class RemovingRemotely : public Copying {
+ protected:
+  RemoveSummary remove(const std::string& name) {
+    return remove_places({server->at(name).key}, server->opener(), {.recursive = true},
+                         {.failed = [&](const Error& problem) { errors += problem.what(); }});
+  }
+
+  void deny(const std::string& ending) {
+    server->fault = [ending](std::string_view operation, const std::string& key) {
+      if (operation == "remove" && key.ends_with(ending)) throw Error(Code::kIo, "{};", key);
+    };
+  }
+};
+
+TEST_F(RemovingRemotely, AnEmptyPartOfAPatternIsRefused) {
+  write(server->at("runs"), {{"a/tmp", "1"}, {"a/deep/tmp", "2"}});
+  for (const char* pattern : {"runs/*//tmp", "runs//*"}) {
+    EXPECT_TRUE(fails([&] { remove(pattern); }, Code::kUsage, "empty part"));
+  }
+  EXPECT_EQ(read(server->at("runs")).size(), 2);
+}
+
+TEST_F(RemovingRemotely, AFilteredWalkLosesNoMatch) {
+  write(server->at("d"), {{"a/x.txt/inner", "1"}, {"a/y.txt", "2"}, {"a/z", "3"}});
+  EXPECT_EQ(find_files(server->at("d/**/*.txt")).size(), 2);
+  EXPECT_EQ(remove("d/**/*.txt").files, 2);
+  EXPECT_EQ(read(server->at("d")), (Tree{{"a/z", "3"}}));
+}
+
+TEST_F(RemovingRemotely, EachKeyOfABatchIsCounted) {
+  for (int i = 10; i < 40; ++i) (server->at("d") / std::to_string(i)).write("x");
+  deny("7");
+  const RemoveSummary summary = remove("d");
+  EXPECT_EQ(std::pair(summary.files, summary.failed), std::pair(27UL, 3UL));
+  EXPECT_EQ(errors, "s3://fake/d/17;s3://fake/d/27;s3://fake/d/37;");
+}
+
+TEST_F(RemovingRemotely, AManifestThatStaysKeepsItsFiles) {
+  const Tree dataset{{"set/a", "1"}, {"set/manifest.json", "2"}, {"set/sub/z", "3"}};
+  deny("manifest.json");
+  for (const char* name : {"d", "d/**"}) {
+    write(server->at("d"), dataset);
+    server->at("d/set2").write("4");
+    EXPECT_EQ(remove(name).files, 1);
+    EXPECT_EQ(read(server->at("d")), dataset);
+  }
 }
 
 TEST(Removing, WhatASlipMakesOfAPlaceIsRefused) {

@@ -1,7 +1,9 @@
 """`ls`, `cp` and `rm` on real servers."""
 
+import base64
 import os
 import random
+import re
 import signal
 import subprocess
 from pathlib import Path
@@ -19,6 +21,7 @@ from support import (
 )
 
 from tests.servers.minio import run_minio
+from tests.servers.mock import Reply, run_mock
 from tests.servers.proxy import run_proxy
 
 SMALL = {"a b+%.txt": b"1", ".hidden": b"22", "sub/é": b"333", "sub/deep/empty": b""}
@@ -127,6 +130,56 @@ def test_a_second_copy_does_not_break_a_live_upload(minio, bucket, tmp_path):
         wait_until(lambda: uploads(minio, bucket, "z"))
         command(*arguments)
     assert (slow.returncode, objects_of(minio, bucket, "")) == (0, {"z": LARGE})
+
+
+def test_only_idle_uploads_to_keys_that_are_written_are_aborted(
+    minio, bucket, tmp_path, monkeypatch
+):
+    def age(call):
+        reply = call.forward(minio.port)
+        reply.body = re.sub(rb"<Initiated>\d{4}", b"<Initiated>2020", reply.body)
+        return reply
+
+    keys = "x/a", "x/a/below", "x/theirs"
+    for key in keys:
+        minio.client().create_multipart_upload(Bucket=bucket, Key=key)
+    with run_mock(age) as relay:
+        monkeypatch.setenv("AWS_ENDPOINT_URL", relay.endpoint)
+        command("cp", "-r", write_tree(tmp_path / "src", {"a": b"1"}), f"s3://{bucket}/x")
+    assert [len(uploads(minio, bucket, key)) for key in keys] == [0, 1, 1]
+
+
+@pytest.mark.parametrize("size", [1000, len(LARGE)])
+def test_an_upload_that_lands_wrong_is_removed(minio, bucket, tmp_path, monkeypatch, size):
+    def misreport(call):
+        reply = call.forward(minio.port)
+        if call.method == "HEAD" and reply.status == 200:
+            reply.headers["content-length"] = "1"
+        return reply
+
+    source = write_tree(tmp_path, {"a": LARGE[:size]}) / "a"
+    with run_mock(misreport) as relay:
+        monkeypatch.setenv("AWS_ENDPOINT_URL", relay.endpoint)
+        assert "is removed" in command("cp", source, f"s3://{bucket}/a", status=1).stderr
+    assert objects_of(minio, bucket, "") == {}
+
+
+@pytest.mark.parametrize(
+    ("kind", "crc"), [("crc32", "cbf43926"), ("crc64nvme", "ae8b14860a799888")]
+)
+@pytest.mark.parametrize(("body", "status"), [(b"123456789", 0), (b"123456780", 1)])
+def test_a_download_is_checked_by_any_whole_crc(tmp_path, monkeypatch, kind, crc, body, status):
+    headers = {
+        "etag": '"parts-2"',
+        "content-range": "bytes 0-8/9",
+        "x-amz-checksum-type": "FULL_OBJECT",
+        f"x-amz-checksum-{kind}": base64.b64encode(bytes.fromhex(crc)).decode(),
+    }
+    with run_mock(lambda call: Reply(206 if call.method == "GET" else 200, body, headers)) as s3:
+        monkeypatch.setenv("AWS_ENDPOINT_URL", s3.endpoint)
+        monkeypatch.setenv("AWS_NO_SIGN_REQUEST", "true")
+        done = command("cp", "s3://bucket/x", tmp_path / "x", status=status)
+    assert ("checksum" in done.stderr, (tmp_path / "x").exists()) == (status == 1, status == 0)
 
 
 def test_ls_and_rm_keep_to_their_folder(minio, proxied, bucket):

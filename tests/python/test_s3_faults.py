@@ -157,11 +157,17 @@ def test_a_loser_has_lost_even_to_equal_bytes(relay, connect, data, reply):
     assert relay.uploads() == []
 
 
-@SIZES
-def test_a_conflict_that_nobody_won_is_retried(relay, data):
+def test_a_conflict_that_nobody_won_is_retried(relay):
     relay.on(publishes, *[error(409, "ConditionalRequestConflict")] * 2)
-    relay.store.put("x", data, True)
-    assert relay.content("x") == data
+    relay.store.put("x", b"small", True)
+    assert relay.content("x") == b"small"
+
+
+def test_an_upload_is_not_completed_again_after_a_conflict(relay):
+    relay.on(publishes, error(409, "ConditionalRequestConflict"))
+    with fails("run the same command again"):
+        relay.store.put("x", LARGE, True)
+    assert (sum(map(publishes, relay.server.calls)), relay.uploads()) == (1, [])
 
 
 def test_an_upload_that_was_aborted_under_it_is_no_success(relay):
@@ -335,6 +341,18 @@ def test_the_region_of_a_redirect(scripted):
     assert scripted(only_in_paris)[0].stat("x") == 3
     with fails("in the region eu-west-3, not us-east-1"):
         scripted(only_in_paris, AWS_REGION="us-east-1")[0].stat("x")
+
+
+@pytest.mark.parametrize("told_at", ["/bucket/x", "/bucket/"])
+def test_a_region_that_only_a_head_tells(scripted, told_at):
+    def only_in_milan(call):
+        if "/eu-south-1/" in call.headers["authorization"]:
+            return Reply(body=b"abc")
+        if (call.method, call.path) == ("HEAD", told_at):
+            return Reply(400, headers={"x-amz-bucket-region": "eu-south-1"})
+        return error(400, "IllegalLocationConstraintException")
+
+    assert scripted(only_in_milan)[0].stat("x") == 3
 
 
 @pytest.mark.parametrize("header", ["authorization", "x-amz-security-token"])

@@ -44,15 +44,18 @@ class FakeServer::ObjectWriter final : public Writer {
     if (if_exists_ == IfExists::kFail && server_.objects_.contains(key_)) {
       throw Error(Code::kExists, "{}: exists", key_);
     }
-    server_.objects_[key_] = std::make_shared<const Object>(
-        Object{{key_, bytes_.size(), std::to_string(++server_.versions_)}, bytes_});
+    version_ = std::to_string(++server_.versions_);
+    server_.objects_[key_] =
+        std::make_shared<const Object>(Object{{key_, bytes_.size(), version_}, bytes_});
   }
+  std::string version() const override { return version_; }
 
  private:
   FakeServer& server_;
   std::string key_;
   IfExists if_exists_;
   std::string bytes_;
+  std::string version_;
 };
 
 Opener FakeServer::opener() {

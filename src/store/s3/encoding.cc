@@ -125,6 +125,16 @@ std::optional<uint32_t> parse_crc32c(std::string_view text) {
   return __builtin_bswap32(load<uint32_t>(bytes.data()));
 }
 
+std::optional<uint64_t> parse_crc64(std::string_view text) {
+  std::array<char, 9> bytes{};
+  if (text.size() != 12 || !text.ends_with('=') ||
+      EVP_DecodeBlock(reinterpret_cast<unsigned char*>(bytes.data()), unsigned_data(text), 12) <
+          8) {
+    return std::nullopt;
+  }
+  return __builtin_bswap64(load<uint64_t>(bytes.data()));
+}
+
 std::string random_id() {
   std::random_device entropy;
   return fmt::format("{:08x}{:08x}{:08x}{:08x}", entropy(), entropy(), entropy(), entropy());

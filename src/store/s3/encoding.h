@@ -23,6 +23,7 @@ uint32_t join_crc32c(uint32_t first, uint32_t second, uint64_t second_bytes);
 // As in x-amz-checksum-crc32c. A checksum of the parts' checksums, "...-3", does not parse.
 std::string format_crc32c(uint32_t crc);
 std::optional<uint32_t> parse_crc32c(std::string_view text);
+std::optional<uint64_t> parse_crc64(std::string_view text);
 
 // 32 hexadecimal digits that no other process has, forked ones included.
 std::string random_id();

@@ -103,6 +103,39 @@ void abort_if_idle(Bucket& bucket, const std::string& key, const Xml& upload, Du
   }
 }
 
+// Visits the uploads at or below `key`, each with its own key and the server's time.
+void visit_uploads(Bucket& bucket, const std::string& key,
+                   const std::function<void(const std::string&, const Xml&, int64_t)>& visit) {
+  const std::string name(bucket.name_of(key));
+  const std::string below = prefix_of(bucket, key);
+  Call call{.key = key,
+            .action = "list unfinished uploads",
+            .is_on_bucket = true,
+            .query = {{"uploads", ""}, {"encoding-type", "url"}, {"prefix", name}},
+            .root = "ListMultipartUploadsResult"};
+  while (true) {
+    const Answer answer = bucket.send(call);
+    // Keys that may write need not be allowed this, and a server need not have it.
+    if (answer.is_denied() || answer.status == 501) return;
+    if (!answer.succeeded()) throw bucket.error(call, answer);
+    // MinIO takes a prefix for a whole key.
+    if (answer.header("server") == "MinIO" && !std::exchange(call.query["prefix"], "").empty()) {
+      continue;
+    }
+    const int64_t time_ms = parse_http_date(answer.header("date")).value_or(now_ms());
+    for (const Xml& upload : answer.xml.children("Upload")) {
+      const std::string found = listed_name(answer.xml, upload["Key"]);
+      if (found == name || found.starts_with(below)) {
+        visit(fmt::format("{}/{}", bucket.root(), found), upload, time_ms);
+      }
+    }
+    if (!turn_page(call, answer.xml,
+                   {{"key-marker", "NextKeyMarker"}, {"upload-id-marker", "NextUploadIdMarker"}})) {
+      return;
+    }
+  }
+}
+
 }  // namespace
 
 void remove_object_or_marker(Bucket& bucket, const std::string& key) {
@@ -127,34 +160,24 @@ void remove_objects(Bucket& bucket, std::span<const std::string> keys) {
 }
 
 void abort_idle_uploads(Bucket& bucket, const std::string& key, Duration idle) {
-  const std::string name(bucket.name_of(key));
-  const std::string below = prefix_of(bucket, key);
-  Call call{.key = key,
-            .action = "list unfinished uploads",
-            .is_on_bucket = true,
-            .query = {{"uploads", ""}, {"encoding-type", "url"}, {"prefix", name}},
-            .root = "ListMultipartUploadsResult"};
-  while (true) {
-    const Answer answer = bucket.send(call);
-    // Keys that may write need not be allowed this, and a server need not have it.
-    if (answer.is_denied() || answer.status == 501) return;
-    if (!answer.succeeded()) throw bucket.error(call, answer);
-    // MinIO takes a prefix for a whole key.
-    if (answer.header("server") == "MinIO" && !std::exchange(call.query["prefix"], "").empty()) {
-      continue;
-    }
-    const int64_t time_ms = parse_http_date(answer.header("date")).value_or(now_ms());
-    for (const Xml& upload : answer.xml.children("Upload")) {
-      const std::string found = listed_name(answer.xml, upload["Key"]);
-      if (found == name || found.starts_with(below)) {
-        abort_if_idle(bucket, fmt::format("{}/{}", bucket.root(), found), upload, idle, time_ms);
-      }
-    }
-    if (!turn_page(call, answer.xml,
-                   {{"key-marker", "NextKeyMarker"}, {"upload-id-marker", "NextUploadIdMarker"}})) {
-      return;
-    }
-  }
+  visit_uploads(bucket, key, [&](const std::string& found, const Xml& upload, int64_t time_ms) {
+    abort_if_idle(bucket, found, upload, idle, time_ms);
+  });
+}
+
+void abort_idle_uploads_to(Bucket& bucket, const std::string& key, Duration idle) {
+  visit_uploads(bucket, key, [&](const std::string& found, const Xml& upload, int64_t time_ms) {
+    if (found == key) abort_if_idle(bucket, found, upload, idle, time_ms);
+  });
+}
+
+std::vector<std::string> keys_with_uploads(Bucket& bucket, const std::string& key) {
+  std::vector<std::string> keys;
+  visit_uploads(bucket, key,
+                [&](const std::string& found, const Xml& /*upload*/, int64_t /*time_ms*/) {
+                  keys.push_back(found);
+                });
+  return keys;
 }
 
 }  // namespace headrace::s3

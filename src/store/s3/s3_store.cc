@@ -93,6 +93,8 @@ class S3Store final : public Store {
     StoredChecksums known;
     if (head.header("x-amz-checksum-type") != "COMPOSITE") {
       known.crc32c = parse_crc32c(head.header("x-amz-checksum-crc32c"));
+      known.crc32 = parse_crc32c(head.header("x-amz-checksum-crc32"));  // It is written alike.
+      known.crc64nvme = parse_crc64(head.header("x-amz-checksum-crc64nvme"));
     }
     if (std::string etag = lower_case(object.version); is_etag_md5(head, etag)) {
       known.md5 = std::move(etag);
@@ -111,6 +113,14 @@ class S3Store final : public Store {
 
   void clear_abandoned(const std::string& key, Duration idle) override {
     abort_idle_uploads(*bucket_, key, idle);
+  }
+
+  void clear_abandoned_at(const std::string& key, Duration idle) override {
+    abort_idle_uploads_to(*bucket_, key, idle);
+  }
+
+  std::vector<std::string> unfinished(const std::string& key) const override {
+    return keys_with_uploads(*bucket_, key);
   }
 
  private:

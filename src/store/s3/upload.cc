@@ -12,6 +12,8 @@ constexpr const char* kCrc = "x-amz-checksum-crc32c";
 constexpr Duration kAbortPatience = std::chrono::seconds(3);
 // How often a refused write is tried again while its key stays free.
 constexpr unsigned kMostConflicts = 8;
+constexpr unsigned kLooksAfterConflict = 3;
+constexpr Duration kBetweenLooks = std::chrono::milliseconds(200);
 
 }  // namespace
 
@@ -170,11 +172,17 @@ Answer Upload::publish(Call call) {
     Answer answer = bucket_->send(call);
     if (answer.status != 409 && answer.status != 412 &&
         !answer.is({"NoSuchUpload", "PreconditionFailed", "ConditionalRequestConflict"})) {
+      version_ =
+          bare_etag(call.root.empty() ? std::string(answer.header("etag")) : answer.xml["ETag"]);
       return answer;
     }
     const Owner found = owner();
     if (found == Owner::kThis) return {Response{.status = 200}};
     if (found == Owner::kOther && must_be_first) throw taken();
+    if (must_be_first && answer.status == 409 && !upload_id_.empty()) {
+      await_owner();
+      return {Response{.status = 200}};
+    }
     // A rival, or this writer's own lost request, may still be at work.
     if (conflicts == kMostConflicts || (answer.code == "NoSuchUpload" && conflicts >= 4)) {
       return answer;
@@ -183,13 +191,27 @@ Answer Upload::publish(Call call) {
   }
 }
 
-Upload::Owner Upload::owner() const {
+void Upload::await_owner() {
+  for (unsigned looks = 0; looks < kLooksAfterConflict; ++looks) {
+    sleep_interruptibly(kBetweenLooks);
+    const Owner found = owner();
+    if (found == Owner::kThis) return;
+    if (found == Owner::kOther) throw taken();
+  }
+  throw Error(Code::kIo, "{}: cannot write: another request for this key has spoilt the upload",
+              key_)
+      .with_hint("run the same command again");
+}
+
+Upload::Owner Upload::owner() {
   const Call call{
       .method = "HEAD", .key = key_, .action = "tell whether it was written", .is_hedged = true};
   const Answer answer = bucket_->send(call);
   if (answer.is_absent()) return Owner::kNobody;
   if (!answer.succeeded()) throw bucket_->error(call, answer);
-  return answer.header(kWriteId) == write_id_ ? Owner::kThis : Owner::kOther;
+  if (answer.header(kWriteId) != write_id_) return Owner::kOther;
+  version_ = bare_etag(answer.header("etag"));
+  return Owner::kThis;
 }
 
 }  // namespace headrace::s3

@@ -31,6 +31,8 @@ class Upload {
   void complete(std::span<const Part> parts);
 
   const std::string& key() const { return key_; }
+  // Of the object, once it has appeared.
+  const std::string& version() const { return version_; }
 
  private:
   enum class Owner : std::uint8_t { kNobody, kThis, kOther };
@@ -46,13 +48,16 @@ class Upload {
   // Sends the request that makes the object appear. The answer is a failure only if the reason has
   // nothing to do with who holds the key.
   Answer publish(Call call);
-  Owner owner() const;
+  // After a conflict that has spoilt a multipart upload. Throws unless the object is this one's.
+  void await_owner();
+  Owner owner();
   Error taken() const { return {Code::kExists, "{}: already exists", key_}; }
 
   std::shared_ptr<Bucket> bucket_;
   std::string key_;
   IfExists if_exists_;
   std::string write_id_;
+  std::string version_;
   std::string upload_id_;  // Of an upload that is open.
   bool has_part_crcs_ = false;
   bool has_whole_crc_ = false;

@@ -83,6 +83,8 @@ class ObjectWriter final : public Writer {
     std::string().swap(filling_);
   }
 
+  std::string version() const override { return upload_.version(); }
+
  private:
   Error too_large() const {
     return {Code::kUnsupported, "{}: cannot write: it needs more than the {} parts of S3",

@@ -9,6 +9,7 @@
 #include "base/settings.h"
 #include "base/workers.h"
 #include "store/local_file.h"
+#include "store/local_tree.h"
 #include "store/webhdfs/metadata.h"
 #include "store/webhdfs/names.h"
 #include "store/webhdfs/reader.h"
@@ -79,6 +80,15 @@ class WebHdfsStore final : public Store {
   }
 
   void clear_abandoned(const std::string& key, Duration idle) override {
+    clear(key, idle, Depth::kTree);
+  }
+
+  void clear_abandoned_at(const std::string& key, Duration idle) override {
+    clear(key, idle, Depth::kFolder);
+  }
+
+ private:
+  void clear(const std::string& key, Duration idle, Depth depth) {
     const auto latest = std::chrono::system_clock::now().time_since_epoch() - idle;
     // The temporary files of a file are beside it.
     const bool is_folder = stat(key).value_or(ObjectInfo()).is_folder;
@@ -90,7 +100,7 @@ class WebHdfsStore final : public Store {
       folders.pop_back();
       for (const ObjectInfo& entry : webhdfs::entries_of(*cluster_, folder)) {
         if (!entry.key.starts_with(prefix)) continue;
-        if (entry.is_folder) folders.push_back(entry.key);
+        if (entry.is_folder && depth == Depth::kTree) folders.push_back(entry.key);
         if (is_temporary(entry) && std::chrono::milliseconds(entry.modified_ms) <= latest) {
           abandoned.push_back(entry.key);
         }
@@ -99,7 +109,6 @@ class WebHdfsStore final : public Store {
     remove_many(abandoned);
   }
 
- private:
   Target target(const std::string& key) const { return {key, webhdfs::path_of(root_, key)}; }
 
   std::string root_;

@@ -49,6 +49,8 @@ class FileWriter final : public Writer {
     temporaries_.pop_back();
   }
 
+  std::string version() const override { return stored_.version; }
+
  private:
   const std::string& temporary() const { return temporaries_.back(); }
 
