@@ -35,6 +35,7 @@ def _peers(server: Server) -> list[Contender]:
 
 def _raw_rate(server: Server, range_bytes: int, connections: int, _turn: int = 0) -> float:
     web = server.dataset()
+    server.warm(web.place)
     with server.proxy(log=False) as proxy:
         signer = replace(server.minio, port=proxy.port).client()
         objects = []

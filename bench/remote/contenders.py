@@ -99,6 +99,7 @@ def execute(
 ) -> Result:
     """`seconds` is how long the job is meant to take. Only a peer's failure is a FailedError."""
     is_ours = job.loader == "headrace"
+    server.warm(job.place)
     with server.scratch() as folder, (folder / "log").open("wb") as log:
         (folder / "job.json").write_text(json.dumps(asdict(replace(job, folder=str(folder)))))
         python = sys.executable if is_ours else PEERS_PYTHON

@@ -78,6 +78,17 @@ class Server:
         self._once(key := f"{web.key}-{peer}-{shard_mib}", make)
         return f"s3://{BUCKET}/{key}"
 
+    def warm(self, place: str) -> None:
+        """Bring the server's files of a place into the page cache, so that no run pays for its disk."""
+        if not place.startswith("s3://"):
+            return
+        top = place.removeprefix(f"s3://{BUCKET}/").partition("/")[0]
+        buffer = bytearray(1 << 20)
+        for path in (self.workspace.folder / "minio/data" / BUCKET / top).glob("**/part.*"):
+            with path.open("rb", buffering=0) as file:
+                while file.readinto(buffer):
+                    pass
+
     def scaled(self, count: float) -> int:
         return max(1, round(count * self.workspace.scale))
 

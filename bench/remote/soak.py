@@ -86,7 +86,7 @@ def _print_quarters(samples: np.ndarray, asked: np.ndarray, waits: np.ndarray) -
         stalled = waits[(asked >= start) & (asked < start + quarter)].sum() / quarter
         figures = [f"{np.median(values):,.0f}, at most {values.max():,.0f}" for values in within.T]
         columns.append([*figures, f"{stalled:.2%}"])
-    rows = zip([*_SAMPLED, "Stalled"], *columns, strict=True)
+    rows = zip([*_SAMPLED, "In `next()`"], *columns, strict=True)
     print_table(["Medians", "First quarter", "Last quarter"], map(list, rows))
 
 
@@ -111,8 +111,13 @@ def run(workspace: Workspace) -> None:
     near = [(asked + waits >= start) & (asked < end + _RECOVERY_SECONDS) for start, end in outages]
     calm_waits = np.where(np.any(near, axis=0), 0, waits)
     rows = [
-        ["Stalled", f"{result['stalled']:.2%}"],
-        ["Stalled, outages apart", f"{calm_waits.sum() / result['elapsed']:.2%}"],
+        ["No batch ready", f"{result['starved'] / result['elapsed']:.2%}"],
+        ["In `next()`", f"{result['stalled']:.2%}"],
+        [
+            "In waits of over 2 ms, outages apart",
+            f"{calm_waits[calm_waits > _NOTICEABLE_SECONDS].sum() / result['elapsed']:.2%}",
+        ],
+        ["In `next()`, outages apart", f"{calm_waits.sum() / result['elapsed']:.2%}"],
         ["Longest stall, outages apart", f"{calm_waits.max():.3f} s"],
         *(
             [f"Longest stall in the outage of {length} s", f"{waits[steps].max(initial=0):.3f} s"]

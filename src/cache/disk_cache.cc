@@ -147,8 +147,7 @@ void DiskCache::read(ObjectId object, uint64_t first_page, std::span<char> bytes
   }
   try {
     table_.write(slots, records);  // Unlocked: at worst it undoes a newer record, which is a miss.
-  } catch (
-      const Error&) {  // NOLINT(bugprone-empty-catch): a disk that cannot be written still serves.
+  } catch (const Error&) {         // NOLINT(bugprone-empty-catch): it can still be read.
   }
 }
 

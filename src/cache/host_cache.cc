@@ -118,7 +118,8 @@ void HostCache::read_pages(ObjectId object, const Reader& origin, uint64_t first
     const Claims::Claim claim(claims_, disk != nullptr ? &disk->claims : nullptr, object,
                               {first_page + gap.begin, first_page + gap.end});
     look_up(object, first_page, bytes, present);  // Somebody may have fetched it meanwhile.
-    std::vector<bool> settled(present.begin(), present.begin() + static_cast<ptrdiff_t>(gap.end));
+    const std::vector<bool> settled(present.begin(),
+                                    present.begin() + static_cast<ptrdiff_t>(gap.end));
     for (Interval part = next_gap(settled, gap.begin); part.size() > 0;
          part = next_gap(settled, part.end)) {
       fetched_bytes += fetch(object, origin, first_page + part.begin, part_of(bytes, part),

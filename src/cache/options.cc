@@ -37,7 +37,7 @@ std::string default_dir() {
   if (const auto home = environment("HOME"); home && is_on_this_host(*home)) {
     return *home + "/.cache/headrace";
   }
-  std::string folder = fmt::format("/var/tmp/headrace-{}", ::geteuid());
+  const std::string folder = fmt::format("/var/tmp/headrace-{}", ::geteuid());
   struct stat status = {};
   const bool is_foreign = ::lstat(folder.c_str(), &status) == 0 && status.st_uid != ::geteuid();
   return is_foreign ? "" : folder;

@@ -8,7 +8,7 @@ constexpr int kLatencyMemory = 512;  // In tasks.
 // The most is enough for 100 MB/s at 100 ms, with the index's reads and the slow tail. A near
 // server is kept busy by far fewer, and more would only take turns on the processor.
 unsigned requests_for(Duration round_trip) {
-  return static_cast<unsigned>(std::min<int64_t>(8 + (round_trip / Duration(800)), 96));
+  return static_cast<unsigned>(std::min<int64_t>(8 + (round_trip / Duration(800)), 128));
 }
 
 }  // namespace

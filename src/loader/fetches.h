@@ -50,7 +50,7 @@ class Fetches {
   uint64_t end_step_;
   std::atomic<uint64_t> fetched_step_;
   std::multimap<uint64_t, std::exception_ptr*> waiters_;  // By step.
-  std::atomic<Duration> latency_{};
+  std::atomic<Duration> latency_{Duration(0)};
   Workers workers_;
 };
 

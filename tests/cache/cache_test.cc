@@ -195,6 +195,7 @@ TEST_F(Caching, SurvivesWritersKilledAtAnyMoment) {
       const auto reader = open(shared);
       hits(*reader, 0);
       const auto forecast = shared->start_forecast();
+      forecast->set_clock({});
       read_at_random(*reader, seed, 100'000);
       ::_exit(0);
     }
