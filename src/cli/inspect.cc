@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/text.h"
+#include "base/workers.h"
 #include "cli/places.h"
 #include "cli/terminal.h"
 #include "dataset/describe.h"
@@ -102,7 +103,9 @@ int inspect_recipe(const Context& context, const PlaceArguments& arguments) {
 int run_inspect(const Context& context, const PlaceArguments& arguments) {
   if (names_recipe(context, arguments)) return inspect_recipe(context, arguments);
   const Dataset dataset(context.opener(arguments.place), context.opener);
-  for (size_t shard = 0; shard < dataset.manifest().shards.size(); ++shard) dataset.shard(shard);
+  dataset.check_shards(0);
+  parallel_for(dataset.manifest().shards.size(), dataset.remote_pair() != nullptr ? 64 : 1,
+               [&dataset](size_t shard) { dataset.shard(shard); });
   if (context.json) {
     print_json(describe(dataset));
   } else {

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "base/workers.h"
 
 namespace headrace {
 namespace {
@@ -64,9 +65,22 @@ void CheckedFile::read_widened(Interval range, char* out) const {
 }
 
 void CheckedFile::fetch(Interval range) const {
-  const Interval wide = widened(range);
-  data_->fetch(wide);
-  if (has_checksums()) checksums_.file->fetch(checksums_of(wide));
+  data_->fetch(widened(range));
+  fetch_checksums(range);
+}
+
+void CheckedFile::fetch_checksums(Interval range) const {
+  if (has_checksums()) checksums_.file->fetch(checksums_of(widened(range)));
+}
+
+void CheckedFile::fetch_each(std::span<const Interval> ranges) const {
+  parallel_for(2 * ranges.size(), static_cast<unsigned>(2 * ranges.size()), [&](size_t i) {
+    if (i % 2 == 0) {
+      data_->fetch(widened(ranges[i / 2]));
+    } else {
+      fetch_checksums(ranges[i / 2]);
+    }
+  });
 }
 
 std::string_view CheckedFile::read(Interval range, std::string& scratch) const {

@@ -46,6 +46,9 @@ class CheckedFile {
   bool is_remote() const { return data_->is_remote(); }
   // Brings `range` and its checksums into the cache that the file is read through.
   void fetch(Interval range) const;
+  void fetch_checksums(Interval range) const;
+  // Several small ranges, in one round trip.
+  void fetch_each(std::span<const Interval> ranges) const;
 
  private:
   Interval checksums_of(Interval wide) const;

@@ -88,8 +88,9 @@ std::optional<Place> find_pair(const Place& place) {
 
 Dataset::Dataset(const Place& place, const Opener& opener)
     : place_(place.name() == kManifestName ? place.parent() : place) {
-  if (!names_remote_index(place_) && (place_ / kManifestName).stat()) {
-    open_manifest(place_ / kManifestName);
+  const auto manifest = names_remote_index(place_) ? std::nullopt : (place_ / kManifestName).stat();
+  if (manifest) {
+    open_manifest(*manifest);
   } else if (const auto prefix = find_pair(place_)) {
     open_bare_pair(*prefix);
   } else {
@@ -105,14 +106,18 @@ Dataset::Dataset(const Place& place, const Opener& opener)
   find_pairs(opener);
 }
 
-void Dataset::open_manifest(const Place& file) {
+void Dataset::open_manifest(const ObjectInfo& file) {
+  if (file.size > kLargestManifestBytes) {
+    throw Error(Code::kInvalid, "{}: is {}, and the limit for such a file is {}", file.key,
+                format_size(file.size), format_size(kLargestManifestBytes));
+  }
+  const auto reader = place_.store->open_version(file);
   try {
-    manifest_ = decode_manifest(file.read(kLargestManifestBytes), file.key);
+    manifest_ = decode_manifest(read_range(*reader, {0, file.size}), file.key);
   } catch (const Error& problem) {
-    if (problem.code() != Code::kCorrupt) throw;
-    const auto reader = file.open();  // It may have been damaged on the way here.
-    if (!reader->forget({0, reader->info().size})) throw;
-    manifest_ = decode_manifest(file.read(kLargestManifestBytes), file.key);
+    // It may have been damaged on the way here.
+    if (problem.code() != Code::kCorrupt || !reader->forget({0, file.size})) throw;
+    manifest_ = decode_manifest(read_range(*reader, {0, file.size}), file.key);
   }
   shards_.resize(manifest_.shards.size());
 }

@@ -61,7 +61,7 @@ class Dataset final : public Lengths {
   std::vector<int64_t> read_document(uint64_t document) const;
 
  private:
-  void open_manifest(const Place& file);
+  void open_manifest(const ObjectInfo& file);
   void open_bare_pair(const Place& prefix);
   void find_pairs(const Opener& opener);
   std::shared_ptr<Reader> open_sized(const Place& file, uint64_t expected_bytes) const;

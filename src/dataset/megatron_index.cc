@@ -13,6 +13,7 @@ constexpr uint64_t kPageEntries = 512;
 }  // namespace
 
 MegatronIndex::MegatronIndex(CheckedFile file, const ObjectInfo& bin) : file_(std::move(file)) {
+  if (file_.is_remote()) fetch_ends();
   read_header();
   check_ends(bin);
 }
@@ -28,6 +29,19 @@ uint64_t MegatronIndex::documents_at() const { return kMegatronHeaderBytes + (12
 Interval MegatronIndex::scanned_bytes() const {
   return {file_.has_checksums() ? offsets_at() : kMegatronHeaderBytes,
           documents_at() + (grouped_ ? 8 * boundaries_ : 0)};
+}
+
+// What the constructor is going to read, if the index has the usual one sequence for each document.
+void MegatronIndex::fetch_ends() const {
+  const uint64_t size = file_.size();
+  const uint64_t count = (size - std::min(size, kMegatronHeaderBytes + 8)) / 20;
+  std::vector<Interval> ranges;
+  for (const uint64_t entry_bytes : {0, 4, 12, 16, 20}) {
+    const uint64_t at = kMegatronHeaderBytes + (entry_bytes * count);
+    const uint64_t reach = entry_bytes == 16 ? (4 * kPageEntries) + 16 : kMegatronHeaderBytes;
+    ranges.push_back({std::min(at - std::min(at, reach), size), std::min(at + reach, size)});
+  }
+  file_.fetch_each(ranges);
 }
 
 void MegatronIndex::read_header() {

@@ -41,6 +41,7 @@ class MegatronIndex {
     uint64_t value = 0;
   };
 
+  void fetch_ends() const;
   void read_header();
   void check_ends(const ObjectInfo& bin);
   uint64_t offsets_at() const;

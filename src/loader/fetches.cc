@@ -3,12 +3,13 @@
 namespace headrace {
 namespace {
 
+constexpr unsigned kMostRequests = 128;
 constexpr int kLatencyMemory = 512;  // In tasks.
 
 // The most is enough for 100 MB/s at 100 ms, with the index's reads and the slow tail. A near
 // server is kept busy by far fewer, and more would only take turns on the processor.
 unsigned requests_for(Duration round_trip) {
-  return static_cast<unsigned>(std::min<int64_t>(8 + (round_trip / Duration(800)), 128));
+  return static_cast<unsigned>(std::min<int64_t>(8 + (round_trip / Duration(800)), kMostRequests));
 }
 
 }  // namespace
@@ -29,9 +30,10 @@ class Fetches::Ticket {
 
 Fetches::Fetches(uint64_t first_step, std::shared_ptr<HostCache> cache)
     : cache_(std::move(cache)),
+      first_step_(first_step),
       end_step_(first_step),
       fetched_step_(first_step),
-      workers_(requests_for(cache_->longest_round_trip())) {}
+      workers_(kMostRequests) {}
 
 std::shared_ptr<Fetches::Ticket> Fetches::open(uint64_t step) {
   const std::lock_guard lock(mutex_);
@@ -54,7 +56,8 @@ void Fetches::post(const std::shared_ptr<Ticket>& ticket, Duration earlier, Task
     const Clock::time_point start = Clock::now() - earlier;
     try {
       task(start);
-      workers_.set_limit(requests_for(cache_->longest_round_trip()));
+      if (ticket->step() != first_step_)
+        workers_.set_limit(requests_for(cache_->longest_round_trip()));
       const Duration known = latency_;
       latency_ = std::max(since(start), known - (known / kLatencyMemory));
     } catch (const Error& problem) {
@@ -83,6 +86,15 @@ void Fetches::fetch_lengths(const std::shared_ptr<Ticket>& ticket,
   for (size_t i = 1; i < stretches.size(); ++i) {
     post(ticket, {},
          [source, tokens = stretches[i]](Clock::time_point) { source->covering(tokens); });
+  }
+  // The first step is waited for, so its checksums do not wait for the index.
+  for (size_t i = 0; i < stretches.size() && ticket->step() == first_step_; ++i) {
+    post(ticket, {}, [source, tokens = stretches[i]](Clock::time_point) {
+      const auto dataset = source->dataset();
+      for (const Dataset::Extent& extent : dataset->extents(tokens)) {
+        dataset->shard(extent.shard).tokens.fetch_checksums(extent.bytes);
+      }
+    });
   }
 }
 

@@ -47,6 +47,7 @@ class Fetches {
   mutable std::mutex mutex_;
   std::condition_variable advanced_;
   std::set<uint64_t> open_steps_;
+  uint64_t first_step_;
   uint64_t end_step_;
   std::atomic<uint64_t> fetched_step_;
   std::multimap<uint64_t, std::exception_ptr*> waiters_;  // By step.

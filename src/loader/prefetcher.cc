@@ -11,6 +11,7 @@ constexpr double kAheadBytesPerSecondAway = 2.5 * kGiB;
 constexpr uint64_t kMostAheadBytes = 4 * kGiB;
 constexpr uint64_t kMostAheadRows = 131'072;
 constexpr uint32_t kRowsBeforeStocking = 4;
+constexpr double kNearSeconds = 0.06;
 constexpr double kSafetyFactor = 3;
 constexpr std::chrono::milliseconds kStockInterval{250};
 
@@ -66,7 +67,14 @@ bool Prefetcher::has_room_in_cache(uint64_t bytes) const {
   return memory.used_bytes() + memory.cached_bytes + bytes <= cache_share_bytes_;
 }
 
+// From a near store the first batch waits for bandwidth more than for round trips, so it gets its
+// own rows, and nothing else is fetched meanwhile.
+bool Prefetcher::is_hurrying() const {
+  return round_trip_seconds_ < kNearSeconds && !has_fetched(first_step_);
+}
+
 bool Prefetcher::wants_more() const {
+  if (is_hurrying()) return false;
   const double needed = std::max(kSafetyFactor * bytes_per_second_ * seconds_of(fetches_.latency()),
                                  kAheadBytesPerSecondAway * std::min(round_trip_seconds_, 0.1));
   return static_cast<double>(ahead_cost_.bytes) <
@@ -104,8 +112,8 @@ bool Prefetcher::send_next() {
 std::optional<Supply> Prefetcher::choose_supply(const PlannedRow& planned,
                                                 uint64_t window_bytes) const {
   // A first batch of hundreds of rows would otherwise wait for as many windows.
-  const bool is_urgent =
-      sending_->step.step == first_step_ && sending_->cost.whole_bytes() >= kLeastAheadBytes;
+  const bool is_urgent = sending_->step.step == first_step_ &&
+                         (is_hurrying() || sending_->cost.whole_bytes() >= kLeastAheadBytes);
   if (is_urgent || !survey_.is_worth_whole(planned)) return Supply::kPieces;
   if (windows_.memory().has_room_for_remote(window_bytes)) return Supply::kMemory;
   if (has_room_in_cache(window_bytes)) return Supply::kCache;

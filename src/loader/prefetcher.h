@@ -48,6 +48,7 @@ class Prefetcher {
   };
 
   void take_stock();
+  bool is_hurrying() const;
   bool wants_more() const;
   bool has_room_in_cache(uint64_t bytes) const;
   // These stop, with false or none, to wait for room.

@@ -119,7 +119,7 @@ TEST_F(Streaming, FetchesAheadWithoutBeingAskedAndOnlyOnce) {
   EXPECT_GE(traffic->token_bytes, 16 * kMiB);
   EXPECT_GT(digests(loader).size(), 2000);
   EXPECT_LT(static_cast<double>(traffic->token_bytes), 1.01 * kTokenBytes);
-  EXPECT_LT(traffic->reads, 150);
+  EXPECT_LT(traffic->reads, 200);
 
   const uint64_t fetched = traffic->bytes;
   Loader again(through("cache", 64 * kMiB), recipe(true), {});
