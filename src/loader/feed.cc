@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/background.h"
 #include "base/process.h"
 #include "base/text.h"
 
@@ -11,6 +12,8 @@ namespace {
 // Small enough that a buffer is still in the processor's cache when its turn comes again.
 constexpr uint64_t kPrefetchBytes = 12 * kMiB;
 constexpr std::chrono::milliseconds kQuickBuild{2};
+
+thread_local bool is_consumer = false;
 
 Ranks ranks_of(const LoaderOptions& options) {
   return {{options.rank, options.rank + uint64_t{1}}, options.world_size};
@@ -120,6 +123,7 @@ std::optional<PlannedStep> Feed::plan_own(uint64_t step) {
 }
 
 Pipeline<Batch>::Job Feed::plan_next() {
+  if (prefetcher_ && !is_consumer) run_in_background();
   const Interruptible until_stopped(stop_.get_token());
   std::optional<StepToRead> step;
   if (prefetcher_) {
@@ -156,6 +160,7 @@ bool Feed::can_help() {
 }
 
 bool Feed::wait(std::chrono::milliseconds timeout) {
+  is_consumer = true;
   while (can_help() && !pipeline_->ready() && pipeline_->help()) {
   }
   return pipeline_->wait(timeout);

@@ -110,10 +110,13 @@ bool Prefetcher::send_next() {
 }
 
 std::optional<Supply> Prefetcher::choose_supply(const PlannedRow& planned,
-                                                uint64_t window_bytes) const {
+                                                const WindowCost& cost) const {
+  const uint64_t window_bytes = cost.token_bytes;
+  const bool has_few_documents = cost.row_bytes < window_bytes / 8;
   // A first batch of hundreds of rows would otherwise wait for as many windows.
-  const bool is_urgent = sending_->step.step == first_step_ &&
-                         (is_hurrying() || sending_->cost.whole_bytes() >= kLeastAheadBytes);
+  const bool is_urgent =
+      sending_->step.step == first_step_ &&
+      ((is_hurrying() && has_few_documents) || sending_->cost.whole_bytes() >= kLeastAheadBytes);
   if (is_urgent || !survey_.is_worth_whole(planned)) return Supply::kPieces;
   if (windows_.memory().has_room_for_remote(window_bytes)) return Supply::kMemory;
   if (has_room_in_cache(window_bytes)) return Supply::kCache;
@@ -127,7 +130,7 @@ bool Prefetcher::supply(const PlannedRow& planned, const RowToRead& row) {
   const auto& source = sources_[row.source];
   if (source->dataset()->remote_pair() == nullptr) return true;
   const WindowCost cost = source->cost_of(planned);
-  const std::optional<Supply> chosen = choose_supply(planned, cost.token_bytes);
+  const std::optional<Supply> chosen = choose_supply(planned, cost);
   if (!chosen) return false;
   const auto add = [this](uint64_t bytes, bool is_small) {
     sending_->cost.bytes += bytes;

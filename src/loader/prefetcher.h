@@ -55,7 +55,7 @@ class Prefetcher {
   bool send_next();
   bool supply(const PlannedRow& planned, const RowToRead& row);
   std::optional<OpenWindow::Supply> choose_supply(const PlannedRow& planned,
-                                                  uint64_t window_bytes) const;
+                                                  const WindowCost& cost) const;
 
   const std::vector<std::shared_ptr<const Source>>& sources_;
   WindowCache& windows_;

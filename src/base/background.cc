@@ -1,0 +1,16 @@
+#include "base/background.h"
+
+#include <sched.h>
+
+#include <utility>
+
+namespace headrace {
+
+void run_in_background() {
+  thread_local bool is_set = false;
+  if (std::exchange(is_set, true) || ::sched_getscheduler(0) != SCHED_OTHER) return;
+  const sched_param none{};
+  ::sched_setscheduler(0, SCHED_BATCH, &none);
+}
+
+}  // namespace headrace
