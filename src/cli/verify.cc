@@ -36,23 +36,23 @@ Json verify_dataset(const Context& context, const std::shared_ptr<const Dataset>
 
 }  // namespace
 
-int run_verify(const Context& given, const PlaceArguments& arguments) {
-  Context context = given;
-  context.opener = with_read_ahead(given.opener);
+int run_verify(const Context& context, const PlaceArguments& arguments) {
+  Context reading = context;
+  reading.opener = with_read_ahead(context.opener);
   Json result = {{"ok", true}};
-  if (names_recipe(context, arguments)) {
-    const Explainer run = open_run(context, arguments);
+  if (names_recipe(reading, arguments)) {
+    const Explainer run = open_run(reading, arguments);
     for (const auto& source : run.sources()) {
       if (!run.recipe().paths.contains(source->name())) continue;
-      const Json verdict = verify_dataset(context, source->dataset());
+      const Json verdict = verify_dataset(reading, source->dataset());
       if (verdict["ok"] == false) result["ok"] = false;
       result["sources"][source->name()] = verdict;
     }
   } else {
     result = verify_dataset(
-        context, std::make_shared<const Dataset>(context.opener(arguments.place), context.opener));
+        reading, std::make_shared<const Dataset>(reading.opener(arguments.place), reading.opener));
   }
-  if (context.json) print_json(result);
+  if (reading.json) print_json(result);
   return result["ok"] == true ? 0 : 1;
 }
 

@@ -125,8 +125,9 @@ struct SourceNeeds {
 
   void hand_over(const std::shared_ptr<const Source>& source, Filling& filling) const {
     if (!wants_all()) {
-      for (const auto& [id, need] : windows)
-        filling.add(need.bytes, [&need = need, source] { need.fetch(source); });
+      for (const auto& entry : windows) {
+        filling.add(entry.second.bytes, [&entry, source] { entry.second.fetch(source); });
+      }
       return;
     }
     const auto dataset = source->dataset();

@@ -45,7 +45,7 @@ TEST(S3ConfigFile, AComplaintNamesTheLineOnly) {
            {"[a]\r\n\r\nsecret", "f:3: this line is not NAME = VALUE"},
            {"[secret", "f:1: this line starts a heading"},
            {"\xff\xfe[", "f: is not UTF-8"}}) {
-    EXPECT_TRUE(fails([text = text] { parse_config_file(text, "f"); }, Code::kInvalid, words));
+    EXPECT_TRUE(fails([given = text] { parse_config_file(given, "f"); }, Code::kInvalid, words));
   }
 }
 
