@@ -101,9 +101,10 @@ class WebHdfsStore final : public Store {
       for (const ObjectInfo& entry : webhdfs::entries_of(*cluster_, folder)) {
         if (!entry.key.starts_with(prefix)) continue;
         if (entry.is_folder && depth == Depth::kTree) folders.push_back(entry.key);
-        if (is_temporary(entry) && std::chrono::milliseconds(entry.modified_ms) <= latest) {
-          abandoned.push_back(entry.key);
-        }
+        // A data node may close a dead writer's file just now, or by a clock that is ahead.
+        const bool is_idle =
+            idle == Duration::zero() || std::chrono::milliseconds(entry.modified_ms) <= latest;
+        if (is_idle && is_temporary(entry)) abandoned.push_back(entry.key);
       }
     }
     remove_many(abandoned);
