@@ -79,7 +79,7 @@ class Server:
         return f"s3://{BUCKET}/{key}"
 
     def warm(self, place: str) -> None:
-        """Bring the server's files of a place into the page cache, so that no run pays for its disk."""
+        """Read the server's files of a place, so that no run pays for its disk."""
         if not place.startswith("s3://"):
             return
         top = place.removeprefix(f"s3://{BUCKET}/").partition("/")[0]
