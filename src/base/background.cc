@@ -7,7 +7,7 @@
 namespace headrace {
 
 void run_in_background() {
-  thread_local bool is_set = false;
+  static thread_local bool is_set = false;
   if (std::exchange(is_set, true) || ::sched_getscheduler(0) != SCHED_OTHER) return;
   const sched_param none{};
   ::sched_setscheduler(0, SCHED_BATCH, &none);
