@@ -14,7 +14,8 @@ namespace headrace {
 // What all the windows of one loader hold. Packings come first: a window without its tokens is a
 // few times slower, and one that has to be packed again for each row a hundred times.
 struct WindowMemory {
-  explicit WindowMemory(uint64_t bytes) : limit_bytes(bytes), blocks(bytes / 8) {}
+  explicit WindowMemory(uint64_t bytes)
+      : limit_bytes(bytes), blocks(bytes / 8, remote_limit_bytes()) {}
 
   uint64_t used_bytes() const { return packing_bytes + promised_bytes + blocks.held_bytes(); }
   bool has_room_for_tokens(uint64_t bytes) const { return used_bytes() + bytes <= limit_bytes / 2; }

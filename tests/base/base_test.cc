@@ -53,6 +53,21 @@ TEST(BufferPool, ReusesOnlyWhatNobodyHolds) {
   *survivor = 1;
 }
 
+TEST(BufferPool, KeepsAWaveUpToItsLimit) {
+  BufferPool pool(kMiB, 4 * kMiB);
+  const auto wave = [&pool](size_t count, size_t bytes) {
+    std::vector<Buffer> held(count);
+    for (Buffer& buffer : held) buffer = pool.acquire(bytes);
+    return pool.idle_bytes();
+  };
+  wave(3, kMiB);
+  EXPECT_EQ(pool.idle_bytes(), 3 * kMiB);
+  wave(8, kMiB);
+  EXPECT_EQ(pool.idle_bytes(), 5 * kMiB);
+  // What a wave of another size cannot use makes room for it.
+  EXPECT_EQ(wave(8, kMiB / 2), kMiB);
+}
+
 TEST(Pipeline, KeepsOrderAndItsDepthAndThrowsInTurn) {
   std::atomic<int> made = 0;
   Pipeline<int> pipeline(
