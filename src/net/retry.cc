@@ -11,6 +11,7 @@ namespace headrace {
 namespace {
 
 constexpr Duration kFirstBound = std::chrono::milliseconds(40);
+constexpr Duration kEarlyBound = std::chrono::seconds(1);
 constexpr Duration kLastBound = std::chrono::seconds(10);
 constexpr Duration kFirstPatience = std::chrono::seconds(2);
 constexpr Duration kQuietFor = std::chrono::seconds(20);
@@ -62,7 +63,9 @@ void Retry::wait(const Response& response, std::string_view cause) {
   ++http_counters().retries;
   // Not a seeded generator, which forked ranks would share.
   std::random_device entropy;
-  const Duration bound = std::min(kFirstBound * (1 << std::min(attempts_ - 1, 10U)), kLastBound);
+  // A short outage should not be made much longer by the last wait in it.
+  const Duration bound = std::min(kFirstBound * (1 << std::min(attempts_ - 1, 10U)),
+                                  std::clamp(spent / 8, kEarlyBound, kLastBound));
   const Duration jitter(std::uniform_int_distribution<int64_t>(0, bound.count())(entropy));
   sleep_interruptibly(std::min(retry_after(response) + jitter, left));
 }
