@@ -27,6 +27,16 @@ std::optional<size_t> shard_of(std::string_view name) {
   return std::nullopt;
 }
 
+// Not those further down, where another job may be at work.
+void clear_uploads(const Place& folder) {
+  folder.store->clear_abandoned_at(folder.key, Duration::zero());
+  for (const std::string& key : folder.store->unfinished(folder.key)) {
+    if (Place{folder.store, key}.parent().key == folder.key) {
+      folder.store->clear_abandoned_at(key, Duration::zero());
+    }
+  }
+}
+
 }  // namespace
 
 Journal::Journal(Tenure& tenure, const std::string& settings, const std::vector<Input>& inputs)
@@ -68,8 +78,7 @@ Work Journal::open(bool allow_bad) {
   Work work;
   while (replay(files, allow_bad, work)) {
   }
-  if (is_marked && folder_.is_remote())
-    folder_.store->clear_abandoned(folder_.key, Duration::zero());
+  if (is_marked && folder_.is_remote()) clear_uploads(folder_);
   remove_from_shard(files, work.shards.size());
   recorded_digests_ = work.input_digests.size();
   return work;
