@@ -7,11 +7,42 @@
 #include <new>
 
 namespace headrace {
+namespace {
+
+// Polynomials modulo CRC-32C's, with x^0 in the top bit.
+uint32_t multiply(uint32_t a, uint32_t b) {
+  uint32_t product = 0;
+  for (; a != 0; a <<= 1U) {
+    if (a >> 31U != 0) product ^= b;
+    b = (b >> 1U) ^ ((b & 1U) != 0 ? 0x82f63b78U : 0);
+  }
+  return product;
+}
+
+}  // namespace
 
 uint32_t crc32c(std::string_view bytes) {
   // ISA-L only reads the buffer, and leaves the inversions to its caller.
   auto* data = reinterpret_cast<unsigned char*>(const_cast<char*>(bytes.data()));
   return ~crc32_iscsi(data, static_cast<int>(bytes.size()), ~0U);
+}
+
+uint32_t long_crc32c(std::string_view bytes) {
+  uint32_t crc = 0;
+  for (size_t at = 0; at < bytes.size(); at += kGiB) {
+    const std::string_view piece = bytes.substr(at, kGiB);
+    crc = join_crc32c(crc, crc32c(piece), piece.size());
+  }
+  return crc;
+}
+
+uint32_t join_crc32c(uint32_t first, uint32_t second, uint64_t second_bytes) {
+  // Each byte that follows multiplies the first by x^8.
+  for (uint32_t power = 1U << 23U; second_bytes != 0; second_bytes >>= 1U) {
+    if ((second_bytes & 1U) != 0) first = multiply(first, power);
+    power = multiply(power, power);
+  }
+  return first ^ second;
 }
 
 Digest::Digest() : state_(XXH3_createState(), [](XXH3_state_s* state) { XXH3_freeState(state); }) {

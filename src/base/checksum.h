@@ -14,6 +14,10 @@ namespace headrace {
 
 // `bytes` must be shorter than 2 GiB.
 uint32_t crc32c(std::string_view bytes);
+// Of any length.
+uint32_t long_crc32c(std::string_view bytes);
+// The CRC of two pieces, one after the other.
+uint32_t join_crc32c(uint32_t first, uint32_t second, uint64_t second_bytes);
 
 class Digest {
  public:

@@ -27,6 +27,8 @@ void check_interrupt() {
   if (innermost != nullptr) (*innermost)();
 }
 
+const std::function<void()>* current_interrupt() { return innermost; }
+
 void sleep_interruptibly(Duration duration) {
   for (const auto start = Clock::now(); since(start) < duration;) {
     check_interrupt();

@@ -41,6 +41,9 @@ class Interruptible {
 
 void check_interrupt();
 
+// The check that counts now, or null: for an inner one that adds to it.
+const std::function<void()>* current_interrupt();
+
 void sleep_interruptibly(Duration duration);
 
 // `lock` is not held if this throws.

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "base/checksum.h"
 #include "base/text.h"
 
 namespace headrace {
@@ -29,6 +30,14 @@ bool is_too_deep(std::string_view text) {
     }
   }
   return false;
+}
+
+std::string checksum_of(const Json& object) {
+  Digest digest;
+  for (auto member = object.begin(); member != object.end(); ++member) {
+    if (member.key() != "checksum") digest.update(dump_json(member.key()) + dump_json(*member));
+  }
+  return digest.hex();
 }
 
 }  // namespace
@@ -173,6 +182,17 @@ Error Field::mismatch(std::string_view expected) const {
     found = dump_json(*value_);
   }
   return complaint(fmt::format("must be {}, not {}", expected, found));
+}
+
+std::string seal(Json value, int indent) {
+  value["checksum"] = checksum_of(value);
+  return dump_json(value, indent) + "\n";
+}
+
+void check_seal(const Field& root) {
+  if (root["checksum"].text() != checksum_of(root.json())) {
+    throw root.complaint("does not match its own checksum: it was edited or damaged");
+  }
 }
 
 }  // namespace headrace

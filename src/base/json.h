@@ -65,4 +65,9 @@ class Field {
   std::string path_;
 };
 
+// JSON with a "checksum" member over its values, which survives reformatting. With an `indent` of
+// -1 it is one line.
+std::string seal(Json value, int indent = 1);
+void check_seal(const Field& root);
+
 }  // namespace headrace

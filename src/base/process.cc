@@ -1,10 +1,15 @@
 #include "base/process.h"
 
+#include <fmt/core.h>
 #include <pthread.h>
 #include <sched.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
+#include <chrono>
+#include <fstream>
+#include <random>
 #include <thread>
 
 namespace headrace {
@@ -15,6 +20,32 @@ unsigned available_cores() {
     return static_cast<unsigned>(CPU_COUNT(&allowed));
   }
   return std::max(1U, std::thread::hardware_concurrency());
+}
+
+uint64_t available_memory_bytes() {
+  auto bytes = static_cast<uint64_t>(::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE));
+  const auto obey = [&bytes](const std::string& path) {
+    uint64_t limit = 0;
+    if (std::ifstream(path) >> limit) bytes = std::min(bytes, limit);
+  };
+  obey("/sys/fs/cgroup/memory/memory.limit_in_bytes");
+  obey("/sys/fs/cgroup/memory.max");
+  std::ifstream groups("/proc/self/cgroup");
+  for (std::string line; std::getline(groups, line);) {
+    for (; line.starts_with("0::/"); line.erase(line.rfind('/'))) {
+      obey(fmt::format("/sys/fs/cgroup{}/memory.max", line.substr(3)));
+    }
+  }
+  return bytes;
+}
+
+std::string random_id() {
+  std::random_device entropy;
+  return fmt::format("{:08x}{:08x}{:08x}{:08x}", entropy(), entropy(), entropy(), entropy());
+}
+
+int64_t now_ms() {
+  return std::chrono::system_clock::now().time_since_epoch() / std::chrono::milliseconds(1);
 }
 
 uint64_t fork_generation() {

@@ -25,14 +25,6 @@ Provenance read_provenance(const Field& field) {
   return provenance;
 }
 
-std::string checksum_of(const Json& object) {
-  Digest digest;
-  for (auto member = object.begin(); member != object.end(); ++member) {
-    if (member.key() != "checksum") digest.update(dump_json(member.key()) + dump_json(*member));
-  }
-  return digest.hex();
-}
-
 }  // namespace
 
 void LengthStatistics::add(uint32_t length) {
@@ -133,17 +125,6 @@ std::vector<uint32_t> read_ids(const Field& field) {
   std::vector<uint32_t> ids;
   for (const Field& id : field.elements()) ids.push_back(read_uint32(id));
   return ids;
-}
-
-std::string seal(Json value) {
-  value["checksum"] = checksum_of(value);
-  return dump_json(value, 1) + "\n";
-}
-
-void check_seal(const Field& root) {
-  if (root["checksum"].text() != checksum_of(root.json())) {
-    throw root.complaint("does not match its own checksum: it was edited or damaged");
-  }
 }
 
 std::string encode_manifest(const Manifest& manifest) {

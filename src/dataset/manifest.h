@@ -95,8 +95,4 @@ Tally read_tally(const Field& field);
 ShardInfo read_shard(const Field& field);
 std::vector<uint32_t> read_ids(const Field& field);
 
-// JSON with a "checksum" member over its values, which survives reformatting.
-std::string seal(Json value);
-void check_seal(const Field& root);
-
 }  // namespace headrace

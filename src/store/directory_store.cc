@@ -44,6 +44,10 @@ class DirectoryStore final : public Store {
     return create_file(key, if_exists);
   }
 
+  std::unique_ptr<PartWriter> create_in_parts(const std::string& key, Parts parts) override {
+    return create_file_in_parts(key, parts);
+  }
+
   void remove(const std::string& key) override {
     if (std::remove(key.c_str()) != 0 && !is_absent(errno)) {
       throw system_error(errno, "remove", key);

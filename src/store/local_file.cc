@@ -4,6 +4,7 @@
 #include <sys/file.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <cerrno>
 #include <cstdio>
 #include <filesystem>
@@ -69,6 +70,9 @@ class FileWriter final : public Writer {
 
   std::string version() const override { return version_; }
 
+  const std::string& temporary() const { return temporary_; }
+  int descriptor() const { return file_->get(); }
+
  private:
   static constexpr uint64_t kFlushBytes = 4 * kMiB;
 
@@ -86,6 +90,56 @@ class FileWriter final : public Writer {
   IfExists if_exists_;
   std::unique_ptr<Descriptor> file_;
   uint64_t unflushed_bytes_ = 0;
+};
+
+// Direct writes cost no copy, and leave the page cache to the data being trained on.
+class FilePartWriter final : public PartWriter {
+ public:
+  FilePartWriter(const std::string& path, Parts parts)
+      : path_(path), parts_(parts), file_(path, IfExists::kReplace) {
+    if (parts.object_bytes < kSmallestDirect) return;
+    // Writes that extend a file take turns. A full disk shows here too, before any work is done.
+    if (::fallocate(file_.descriptor(), 0, 0, static_cast<off_t>(parts.object_bytes)) != 0 &&
+        (errno == ENOSPC || errno == EDQUOT || errno == EFBIG)) {
+      throw system_error(errno, "write", path_);
+    }
+    try {
+      direct_ = std::make_unique<Descriptor>(file_.temporary(), O_WRONLY | O_DIRECT, "open");
+    } catch (const Error&) {
+      direct_ = nullptr;  // This file system has no direct writes.
+    }
+  }
+
+  void write(size_t part, std::string_view bytes) override {
+    for (uint64_t offset = part * parts_.part_bytes; !bytes.empty();) {
+      const bool is_direct = direct_ && !is_refused_ && bytes.size() >= kPage &&
+                             (offset | reinterpret_cast<uintptr_t>(bytes.data())) % kPage == 0;
+      const ssize_t count = ::pwrite(is_direct ? direct_->get() : file_.descriptor(), bytes.data(),
+                                     is_direct ? bytes.size() / kPage * kPage : bytes.size(),
+                                     static_cast<off_t>(offset));
+      if (count >= 0) {
+        bytes.remove_prefix(static_cast<size_t>(count));
+        offset += static_cast<uint64_t>(count);
+      } else if (is_direct && (errno == EINVAL || errno == EFAULT)) {
+        is_refused_ = true;
+      } else if (errno != EINTR) {
+        throw system_error(errno, "write", path_);
+      }
+    }
+    if (!direct_ || is_refused_) ::sync_file_range(file_.descriptor(), 0, 0, SYNC_FILE_RANGE_WRITE);
+  }
+
+  void commit() override { file_.commit(); }
+
+ private:
+  static constexpr uint64_t kPage = 4 * kKiB;
+  static constexpr uint64_t kSmallestDirect = kMiB;
+
+  std::string path_;
+  Parts parts_;
+  FileWriter file_;
+  std::unique_ptr<Descriptor> direct_;
+  std::atomic<bool> is_refused_{false};
 };
 
 }  // namespace
@@ -199,6 +253,11 @@ std::shared_ptr<Reader> open_file(const std::string& path, std::shared_ptr<OpenF
 std::unique_ptr<Writer> create_file(const std::string& path, IfExists if_exists) {
   make_folders(folder_of(path));
   return std::make_unique<FileWriter>(path, if_exists);
+}
+
+std::unique_ptr<PartWriter> create_file_in_parts(const std::string& path, Parts parts) {
+  make_folders(folder_of(path));
+  return std::make_unique<FilePartWriter>(path, parts);
 }
 
 void make_folders(const std::string& path) {

@@ -48,6 +48,9 @@ std::shared_ptr<Reader> open_file(const std::string& path, std::shared_ptr<OpenF
 // Writes under a hidden name, which it keeps locked, and renames at `commit`.
 std::unique_ptr<Writer> create_file(const std::string& path, IfExists if_exists);
 
+// The same, around the page cache where the file system allows.
+std::unique_ptr<PartWriter> create_file_in_parts(const std::string& path, Parts parts);
+
 // Makes the folder and those above it, durably.
 void make_folders(const std::string& path);
 

@@ -19,7 +19,48 @@ void walk_folder(const Store& store, const std::string& folder, const Store::Vis
   }
 }
 
+class PartsInTurn final : public PartWriter {
+ public:
+  explicit PartsInTurn(std::unique_ptr<Writer> writer) : writer_(std::move(writer)) {}
+
+  void write(size_t part, std::string_view bytes) override {
+    std::unique_lock lock(mutex_);
+    wait_interruptibly(changed_, lock, [&] { return failure_ || next_ == part; });
+    if (failure_) std::rethrow_exception(failure_);
+    lock.unlock();
+    std::exception_ptr failure;
+    try {
+      writer_->append(bytes);
+    } catch (...) {
+      failure = std::current_exception();
+    }
+    lock.lock();
+    failure_ = failure;
+    ++next_;
+    changed_.notify_all();
+    if (failure) std::rethrow_exception(failure);
+  }
+
+  void commit() override {
+    if (failure_) std::rethrow_exception(failure_);
+    writer_->commit();
+  }
+
+ private:
+  std::unique_ptr<Writer> writer_;
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  size_t next_ = 0;
+  std::exception_ptr failure_;
+};
+
 }  // namespace
+
+std::unique_ptr<PartWriter> Store::create_in_parts(const std::string& key, Parts parts) {
+  auto writer = create(key, IfExists::kReplace);
+  writer->expect_size(parts.object_bytes);
+  return std::make_unique<PartsInTurn>(std::move(writer));
+}
 
 void Store::walk(const std::string& folder, const Visit& visit) const {
   walk_folder(*this, folder, visit, 0);

@@ -77,6 +77,26 @@ class Writer {
   virtual std::string version() const { return ""; }
 };
 
+// The same for an object of known size whose parts are at hand together. Thread-safe.
+class PartWriter {
+ public:
+  virtual ~PartWriter() = default;
+
+  // Each part is written once, and the calls begin in order. One may wait for those before it.
+  // Parts are fastest from memory that is aligned to a page.
+  virtual void write(size_t part, std::string_view bytes) = 0;
+
+  virtual void commit() = 0;
+};
+
+// Every part but the last has `part_bytes`, a multiple of 4,096.
+struct Parts {
+  uint64_t object_bytes = 0;
+  uint64_t part_bytes = 0;
+
+  size_t count() const { return divide_up(object_bytes, part_bytes); }
+};
+
 enum class IfExists : std::uint8_t { kReplace, kFail };
 
 class Store {
@@ -112,6 +132,9 @@ class Store {
 
   // With kFail, `commit` throws kExists if the key is taken; of racing writers exactly one wins.
   virtual std::unique_ptr<Writer> create(const std::string& key, IfExists if_exists) = 0;
+
+  // Replaces any object that has the key.
+  virtual std::unique_ptr<PartWriter> create_in_parts(const std::string& key, Parts parts);
 
   // Removes an object or an empty folder. An absent key is no error.
   virtual void remove(const std::string& key) = 0;

@@ -6,6 +6,7 @@
 #include <random>
 #include <set>
 
+#include "base/buffer_pool.h"
 #include "base/settings.h"
 #include "base/workers.h"
 #include "open/opener.h"
@@ -61,6 +62,24 @@ TEST_F(StoreConformance, AnObjectMayBeEmpty) {
   (folder / "empty").write("");
   EXPECT_EQ((folder / "empty").read(0), "");
   EXPECT_EQ(names_of(objects()), "empty ");
+}
+
+TEST_F(StoreConformance, PartsWrittenTogetherMakeOneObject) {
+  for (const Parts parts :
+       {Parts{100, 4 * kKiB}, {kMiB + 5, 64 * kKiB}, {(11 * kMiB) + 1, 5 * kMiB}}) {
+    const Place place = folder / std::to_string(parts.object_bytes);
+    const std::string bytes = random_bytes(parts.object_bytes, 1);
+    const Buffer aligned = BufferPool(0).acquire(bytes.size());
+    bytes.copy(aligned.get(), bytes.size());
+    const auto writer = place.store->create_in_parts(place.key, parts);
+    parallel_for(parts.count(), 4, [&](size_t part) {
+      const std::string_view all(part == 1 ? bytes.data() : aligned.get(), bytes.size());
+      writer->write(part, all.substr(part * parts.part_bytes, parts.part_bytes));
+    });
+    EXPECT_FALSE(place.stat());
+    writer->commit();
+    EXPECT_TRUE(place.read(kNever) == bytes);
+  }
 }
 
 TEST_F(StoreConformance, ADroppedWriterLeavesNothing) {

@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 
+#include "base/process.h"
 #include "net/retry.h"
 #include "store/s3/credential_chain.h"
 #include "store/s3/encoding.h"

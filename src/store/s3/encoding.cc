@@ -7,7 +7,6 @@
 #include <array>
 #include <charconv>
 #include <chrono>
-#include <random>
 
 #include "base/checksum.h"
 #include "base/error.h"
@@ -28,16 +27,6 @@ std::string hash(const EVP_MD* kind, std::string_view name, std::string_view byt
     throw Error(Code::kUnsupported, "S3 needs {}, which this machine's OpenSSL refuses", name);
   }
   return {out.begin(), out.begin() + size};
-}
-
-// Polynomials modulo CRC-32C's, with x^0 in the top bit.
-uint32_t multiply(uint32_t a, uint32_t b) {
-  uint32_t product = 0;
-  for (; a != 0; a <<= 1U) {
-    if (a >> 31U != 0) product ^= b;
-    b = (b >> 1U) ^ ((b & 1U) != 0 ? 0x82f63b78U : 0);
-  }
-  return product;
 }
 
 std::optional<int> number_at(std::string_view text, size_t at, size_t digits) {
@@ -92,24 +81,6 @@ std::string to_base64(std::string_view bytes) {
   return text;
 }
 
-uint32_t long_crc32c(std::string_view bytes) {
-  uint32_t crc = 0;
-  for (size_t at = 0; at < bytes.size(); at += kGiB) {
-    const std::string_view piece = bytes.substr(at, kGiB);
-    crc = join_crc32c(crc, crc32c(piece), piece.size());
-  }
-  return crc;
-}
-
-uint32_t join_crc32c(uint32_t first, uint32_t second, uint64_t second_bytes) {
-  // Each byte that follows multiplies the first by x^8.
-  for (uint32_t power = 1U << 23U; second_bytes != 0; second_bytes >>= 1U) {
-    if ((second_bytes & 1U) != 0) first = multiply(first, power);
-    power = multiply(power, power);
-  }
-  return first ^ second;
-}
-
 std::string format_crc32c(uint32_t crc) {
   std::string bytes;
   append_value(bytes, __builtin_bswap32(crc));
@@ -133,15 +104,6 @@ std::optional<uint64_t> parse_crc64(std::string_view text) {
     return std::nullopt;
   }
   return __builtin_bswap64(load<uint64_t>(bytes.data()));
-}
-
-std::string random_id() {
-  std::random_device entropy;
-  return fmt::format("{:08x}{:08x}{:08x}{:08x}", entropy(), entropy(), entropy(), entropy());
-}
-
-int64_t now_ms() {
-  return std::chrono::system_clock::now().time_since_epoch() / std::chrono::milliseconds(1);
 }
 
 std::string format_amz_date(int64_t time_ms) {

@@ -16,20 +16,12 @@ std::string md5(std::string_view bytes);
 std::string to_hex(std::string_view bytes);
 std::string to_base64(std::string_view bytes);
 
-// Of any length.
-uint32_t long_crc32c(std::string_view bytes);
-// The CRC of two pieces, one after the other.
-uint32_t join_crc32c(uint32_t first, uint32_t second, uint64_t second_bytes);
 // As in x-amz-checksum-crc32c. A checksum of the parts' checksums, "...-3", does not parse.
 std::string format_crc32c(uint32_t crc);
 std::optional<uint32_t> parse_crc32c(std::string_view text);
 std::optional<uint64_t> parse_crc64(std::string_view text);
 
-// 32 hexadecimal digits that no other process has, forked ones included.
-std::string random_id();
-
 // Times are milliseconds since 1970.
-int64_t now_ms();
 // "20130524T000000Z"
 std::string format_amz_date(int64_t time_ms);
 // "Fri, 24 May 2013 00:00:00 GMT"

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/process.h"
 #include "base/workers.h"
 #include "store/s3/encoding.h"
 #include "store/s3/listing.h"

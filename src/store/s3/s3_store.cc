@@ -107,6 +107,11 @@ class S3Store final : public Store {
     return make_writer(bucket_, key, if_exists);
   }
 
+  std::unique_ptr<PartWriter> create_in_parts(const std::string& key, Parts parts) override {
+    if (!may_be_object(key) || !can_send(parts)) return Store::create_in_parts(key, parts);
+    return make_part_writer(bucket_, key, parts);
+  }
+
   void remove(const std::string& key) override { remove_object_or_marker(*bucket_, key); }
 
   void remove_many(std::span<const std::string> keys) override { remove_objects(*bucket_, keys); }

@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 
+#include "base/process.h"
 #include "base/text.h"
 #include "store/s3/answer.h"
 #include "store/s3/credential_text.h"

@@ -1,5 +1,7 @@
 #include "store/s3/upload.h"
 
+#include "base/checksum.h"
+#include "base/process.h"
 #include "base/settings.h"
 #include "net/retry.h"
 #include "store/s3/encoding.h"

@@ -9,6 +9,7 @@
 namespace headrace::s3 {
 namespace {
 
+constexpr uint64_t kSmallestPartBytes = 5 * kMiB;
 constexpr uint64_t kFirstPartBytes = 8 * kMiB;
 constexpr uint64_t kLargestPartBytes = 5 * kGiB;
 constexpr size_t kPartsPerDoubling = 1000;
@@ -155,7 +156,35 @@ class ObjectWriter final : public Writer {
   Workers workers_{kPartsAtOnce};  // Last, so that the parts stop before the upload is aborted.
 };
 
+class ObjectPartWriter final : public PartWriter {
+ public:
+  ObjectPartWriter(std::shared_ptr<Bucket> bucket, std::string key, Parts parts)
+      : upload_(std::move(bucket), std::move(key), IfExists::kReplace), parts_(parts.count()) {
+    upload_.begin();
+  }
+
+  void write(size_t part, std::string_view bytes) override {
+    parts_.at(part) = upload_.send_part(part + 1, bytes);
+  }
+
+  void commit() override { upload_.complete(parts_); }
+
+ private:
+  Upload upload_;
+  std::vector<Part> parts_;
+};
+
 }  // namespace
+
+bool can_send(Parts parts) {
+  return parts.count() > 1 && parts.count() <= kMostParts &&
+         parts.part_bytes >= kSmallestPartBytes && parts.part_bytes <= kLargestPartBytes;
+}
+
+std::unique_ptr<PartWriter> make_part_writer(std::shared_ptr<Bucket> bucket, std::string key,
+                                             Parts parts) {
+  return std::make_unique<ObjectPartWriter>(std::move(bucket), std::move(key), parts);
+}
 
 uint64_t part_bytes(size_t sent, uint64_t expected_bytes) {
   // Parts are equal for as long as the advice holds, since R2 takes no others. A tenth of the parts

@@ -15,4 +15,11 @@ uint64_t part_bytes(size_t sent, uint64_t expected_bytes);
 std::unique_ptr<Writer> make_writer(std::shared_ptr<Bucket> bucket, std::string key,
                                     IfExists if_exists);
 
+// Whether these are the parts of a multipart upload, by S3's limits.
+bool can_send(Parts parts);
+
+// Sends such parts as they are, with no copy.
+std::unique_ptr<PartWriter> make_part_writer(std::shared_ptr<Bucket> bucket, std::string key,
+                                             Parts parts);
+
 }  // namespace headrace::s3
