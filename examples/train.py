@@ -11,6 +11,8 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
+from torch.distributed.device_mesh import init_device_mesh
+from torch.distributed.fsdp import fully_shard
 from transformers import LlamaConfig, LlamaForCausalLM
 
 import headrace.torch
@@ -35,7 +37,7 @@ def train_step(model: Any, optimizer: torch.optim.Optimizer, batch: headrace.tor
     tokens = (batch["labels"] != -100).sum()
     dist.all_reduce(tokens)
     loss = model(**batch, num_items_in_batch=tokens).loss
-    (loss * dist.get_world_size()).backward()  # DistributedDataParallel averages the gradients.
+    (loss * dist.get_world_size()).backward()  # DDP and FSDP average the gradients.
     optimizer.step()
     optimizer.zero_grad()
     loss = loss.detach()
@@ -43,39 +45,38 @@ def train_step(model: Any, optimizer: torch.optim.Optimizer, batch: headrace.tor
     return float(loss)
 
 
-def save(parts: dict[str, Any], checkpoint: Path) -> None:
-    unfinished = checkpoint.with_suffix(".partial")
-    torch.save({name: part.state_dict() for name, part in parts.items()}, unfinished)
-    unfinished.replace(checkpoint)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("recipe", type=Path)
-    parser.add_argument("run", type=Path, help="a folder for the checkpoint")
+    parser.add_argument("run", help="a place for the checkpoints")
     parser.add_argument("--vocab-size", type=int, default=257, help="257 fits `bytes`")
     parser.add_argument("--save-every", type=int, default=10)
+    parser.add_argument("--fsdp", action="store_true", help="shard the model, in place of DDP")
     arguments = parser.parse_args()
 
     dist.init_process_group("gloo")
     model = make_model(arguments.vocab_size)
+    if arguments.fsdp:
+        mesh = init_device_mesh("cpu", (dist.get_world_size(),))
+        for module in *model.model.layers, model:
+            fully_shard(module, mesh=mesh)
+    else:
+        model = torch.nn.parallel.DistributedDataParallel(model)
     optimizer = torch.optim.AdamW(model.parameters(), lr=3e-3)
+    scheduler = torch.optim.lr_scheduler.LinearLR(optimizer, 0.3, total_iters=30)
     loader = headrace.torch.Loader(arguments.recipe)
+    state = {"model": model, "optimizer": optimizer, "scheduler": scheduler, "data": loader}
 
-    parts = {"model": model, "optimizer": optimizer, "data": loader}
-    arguments.run.mkdir(parents=True, exist_ok=True)
-    checkpoint = arguments.run / "checkpoint.pt"
-    if checkpoint.exists():
-        for name, state in torch.load(checkpoint).items():
-            parts[name].load_state_dict(state)
-
-    parallel = torch.nn.parallel.DistributedDataParallel(model)
-    for batch in loader:
-        loss = train_step(parallel, optimizer, batch)
-        if dist.get_rank() == 0:
-            if (batch.step + 1) % arguments.save_every == 0:
-                save(parts, checkpoint)
-            print(json.dumps({"step": batch.step, "loss": loss, "pid": os.getpid()}), flush=True)
+    with headrace.torch.Checkpointer(arguments.run, keep_last=3) as checkpoints:
+        checkpoints.restore(state)
+        for batch in loader:
+            loss = train_step(model, optimizer, batch)
+            scheduler.step()
+            if loader.step % arguments.save_every == 0:
+                checkpoints.save(loader.step, state)
+            if dist.get_rank() == 0:
+                report = {"step": batch.step, "loss": loss, "pid": os.getpid()}
+                print(json.dumps(report), flush=True)
     dist.destroy_process_group()
 
 

@@ -18,8 +18,9 @@ headrace_layer(dataset headrace_store)
 headrace_layer(prepare headrace_dataset PRIVATE simdjson::simdjson ZLIB::ZLIB ${ZSTD_LIBRARY})
 headrace_layer(plan headrace_dataset)
 headrace_layer(loader headrace_cache headrace_plan)
+headrace_layer(checkpoint headrace_store)
 headrace_layer(open headrace_store)
-headrace_layer(cli headrace_copy headrace_loader headrace_open headrace_prepare
+headrace_layer(cli headrace_checkpoint headrace_copy headrace_loader headrace_open headrace_prepare
                PRIVATE CLI11::CLI11)
 
 target_include_directories(headrace_plan SYSTEM PRIVATE ${TOML_INCLUDE_DIR})

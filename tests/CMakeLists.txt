@@ -14,6 +14,9 @@ add_executable(fault_proxy ${sources})
 target_include_directories(fault_proxy PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(fault_proxy PRIVATE headrace_options fmt::fmt Threads::Threads)
 
+add_library(power_cut MODULE power_cut/power_cut.cc)
+target_link_libraries(power_cut PRIVATE headrace_options ${CMAKE_DL_LIBS})
+
 add_executable(s3_shell store/s3_shell.cc)
 target_compile_options(s3_shell PRIVATE -O1)
 target_link_libraries(s3_shell PRIVATE headrace_store)

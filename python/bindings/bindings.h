@@ -7,18 +7,21 @@
 #include <string>
 #include <string_view>
 
-#include "prepare/plugins.h"
+#include "cli/cli.h"
 
 namespace headrace {
 
 namespace nb = nanobind;
 
+void bind_checkpoint(nb::module_& module);
 void bind_dataset(nb::module_& module);
 void bind_loader(nb::module_& module);
 void bind_prepare(nb::module_& module);
+void bind_saver(nb::module_& module);
 
 // Paths cross as bytes, since a file's name need not be UTF-8.
 inline std::string to_string(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
+inline nb::bytes to_bytes(std::string_view text) { return nb::bytes(text.data(), text.size()); }
 nb::str to_str(std::string_view text);
 
 // Runs the handlers of signals that have arrived, and throws what they raise. Needs the GIL.
@@ -64,6 +67,7 @@ class Patiently {
 
 // The tokenizers and the Parquet reader of `headrace._plugins`. Any thread may call them.
 Plugins python_plugins();
+OpenPickled python_open_pickled();
 void bind_plugins(nb::module_& module);
 
 }  // namespace headrace

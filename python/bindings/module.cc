@@ -56,7 +56,7 @@ int run_command(const std::vector<nb::bytes>& arguments) {
   std::vector<std::string> texts(arguments.size());
   std::ranges::transform(arguments, texts.begin(), [](const nb::bytes& b) { return to_string(b); });
   const WithoutGil released;
-  return run_cli(texts, python_plugins());
+  return run_cli(texts, python_plugins(), python_open_pickled());
 }
 
 }  // namespace
@@ -81,4 +81,6 @@ NB_MODULE(_core, module) {
   bind_loader(module);
   bind_plugins(module);
   bind_prepare(module);
+  bind_checkpoint(module);
+  bind_saver(module);
 }

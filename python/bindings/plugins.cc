@@ -5,6 +5,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "bindings.h"
+#include "checkpoints.h"
 #include "store/place.h"
 
 namespace headrace {
@@ -85,6 +86,28 @@ Column open(std::shared_ptr<Reader> file, const std::string& name) {
 }
 
 }  // namespace
+
+OpenPickled python_open_pickled() {
+  return [](const checkpoint::Origin& origin, const std::string& key) {
+    return in_python([&] {
+      nb::list files;
+      for (const std::string& name : origin.files) files.append(to_bytes(name));
+      const nb::object opened = plugin("open_pickled")(
+          origin.format == checkpoint::Origin::Format::kDcp, to_bytes(origin.folder.typed()),
+          origin.folder.is_remote(), files, to_str(key));
+      PythonSnapshot captured = std::move(nb::cast<PythonSnapshot&>(opened[0]));
+      const checkpoint::Source others =
+          [copier = share(opened[1])](std::span<const checkpoint::Fill> fills) {
+            in_python([&] { call_copier(*copier, fills); });
+          };
+      return checkpoint::Foreign{
+          std::move(captured.snapshot), [addresses = std::move(captured.addresses),
+                                         others](std::span<const checkpoint::Fill> fills) {
+            checkpoint::memory_source(addresses, available_cores(), others)(fills);
+          }};
+    });
+  };
+}
 
 Plugins python_plugins() {
   return {

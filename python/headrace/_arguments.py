@@ -4,6 +4,7 @@ import json
 import operator
 import os
 from collections.abc import Mapping
+from datetime import timedelta
 from typing import Any, Literal
 
 from headrace import _core
@@ -34,6 +35,24 @@ def count(name: str, value: int, *, bits: int = 32) -> int:
 
 def size(name: str, value: int | str) -> int:
     return _core.parse_size(value) if isinstance(value, str) else count(name, value, bits=62)
+
+
+def positive(name: str, value: int | None, *, bits: int = 32) -> int:
+    """0 stands for None."""
+    if value is None:
+        return 0
+    if count(name, value, bits=bits) == 0:
+        raise UsageError(f"{name} must be 1 or more, or None")
+    return operator.index(value)
+
+
+def seconds(name: str, value: float | str | timedelta) -> float:
+    number = value.total_seconds() if isinstance(value, timedelta) else value
+    if isinstance(number, str):
+        number = _core.parse_duration(name, number)
+    if not isinstance(number, int | float) or not 0 <= number <= 1e9:
+        raise UsageError(f"{name} must be seconds, or a time such as '10m', not {value!r:.80}")
+    return number
 
 
 def cache(

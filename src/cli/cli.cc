@@ -14,8 +14,8 @@ namespace {
 
 class CommandLine {
  public:
-  explicit CommandLine(const Plugins& plugins)
-      : context_{.opener = make_opener(), .plugins = plugins} {
+  CommandLine(const Plugins& plugins, const OpenPickled& open_pickled)
+      : context_{.opener = make_opener(), .plugins = plugins, .open_pickled = open_pickled} {
     app_.set_version_flag("--version", "headrace " HEADRACE_VERSION);
     app_.require_subcommand(0, 1);
     add_prepare();
@@ -24,6 +24,7 @@ class CommandLine {
     add_explain();
     add_verify();
     add_warm();
+    add_checkpoint();
     add_ls();
     add_cp();
     add_rm();
@@ -36,10 +37,13 @@ class CommandLine {
     } catch (const CLI::Success& request) {
       return app_.exit(request);
     } catch (const CLI::ParseError& problem) {
-      const auto chosen = app_.get_subcommands();
+      std::string path;
+      for (auto chosen = app_.get_subcommands(); !chosen.empty();
+           chosen = chosen[0]->get_subcommands()) {
+        path += chosen[0]->get_name() + " ";
+      }
       throw Error(Code::kUsage, "{}", problem.what())
-          .with_hint(fmt::format("see `headrace {}--help`",
-                                 chosen.empty() ? "" : chosen[0]->get_name() + " "));
+          .with_hint(fmt::format("see `headrace {}--help`", path));
     }
     if (action_) return action_();
     fmt::print(stderr, "{}", app_.help());
@@ -57,7 +61,12 @@ class CommandLine {
 
   CLI::App& command(const char* name, const char* summary, std::function<int()> action) {
     names_.emplace_back(name);
-    CLI::App& added = *app_.add_subcommand(name, summary);
+    return command_of(app_, name, summary, std::move(action));
+  }
+
+  CLI::App& command_of(CLI::App& parent, const char* name, const char* summary,
+                       std::function<int()> action) {
+    CLI::App& added = *parent.add_subcommand(name, summary);
     added.callback([this, action = std::move(action)] { action_ = action; });
     added.add_flag("--json", context_.json, "Print the result as JSON");
     added.add_flag("-q,--quiet", context_.quiet, "Show no progress and no notes");
@@ -113,6 +122,12 @@ class CommandLine {
                 "A loader's saved state, for a run whose recipe was edited");
   }
 
+  static CLI::Option* add_step(CLI::App& command, std::optional<uint64_t>& step, const char* help) {
+    return option(
+        command, "--step", "N",
+        [&step](const std::string& text) { step = parse_count("--step", text); }, help);
+  }
+
   void add_prepare() {
     PrepareOptions& o = prepare_;
     CLI::App& c = command("prepare", "Tokenize text into a dataset",
@@ -159,19 +174,18 @@ class CommandLine {
   }
 
   void add_inspect() {
-    CLI::App& c = cached_command("inspect", "Describe a dataset or a recipe",
+    CLI::App& c = cached_command("inspect", "Describe a dataset, a recipe or a checkpoint",
                                  [&] { return run_inspect(context_, place_); });
-    add_place(c, place_, "place", "A dataset, a Megatron pair or a recipe");
+    add_place(c, place_, "place", "A dataset, a Megatron pair, a recipe or checkpoints");
+    add_step(c, place_.step, "A checkpoint's step [the latest commit]");
+    c.add_flag("--all", place_.all, "List a checkpoint's every tensor and value");
   }
 
   void add_explain() {
     CLI::App& c = cached_command("explain", "List a step's documents, or a document's steps",
                                  [&] { return run_explain(context_, explain_); });
     add_place(c, explain_.recipe, "recipe", "A recipe");
-    CLI::Option* step = option(
-        c, "--step", "N",
-        [this](const std::string& text) { explain_.step = parse_count("--step", text); },
-        "A step, counted from 0");
+    CLI::Option* step = add_step(c, explain_.step, "A step, counted from 0");
     text_option(c, "--document", "SOURCE:N", explain_.document, "A document, counted from 0")
         ->excludes(step);
     option(
@@ -181,9 +195,10 @@ class CommandLine {
   }
 
   void add_verify() {
-    CLI::App& c = command("verify", "Check a dataset, or all of a recipe's, against its checksums",
+    CLI::App& c = command("verify", "Check datasets or checkpoints against their checksums",
                           [&] { return run_verify(context_, place_); });
-    add_place(c, place_, "place", "A dataset, a Megatron pair or a recipe");
+    add_place(c, place_, "place", "A dataset, a Megatron pair, a recipe or checkpoints");
+    add_step(c, place_.step, "A checkpoint's step [all]");
   }
 
   void add_warm() {
@@ -196,6 +211,49 @@ class CommandLine {
     text_option(c, "--world-size", "N", warm_.world_size, "The number of data-parallel ranks");
     c.add_flag("--wait")->description(
         "Return when it is done, as it always does for this host's cache");
+  }
+
+  void add_checkpoint() {
+    CheckpointArguments& a = checkpoint_;
+    constexpr const char* kPlaceHelp = "Where a job saves, or one checkpoint's folder";
+    names_.emplace_back("checkpoint");
+    CLI::App& group = *app_.add_subcommand("checkpoint", "List, merge, import and pin checkpoints");
+    group.require_subcommand(1);
+
+    CLI::App& list = command_of(group, "list", "List the checkpoints, the latest commit last",
+                                [&] { return run_checkpoint_list(context_, a); });
+    text_option(list, "place", "PLACE", a.place, kPlaceHelp)->required();
+
+    CLI::App& merge = command_of(group, "merge", "Write a model as a Hugging Face folder",
+                                 [&] { return run_checkpoint_merge(context_, a); });
+    text_option(merge, "place", "PLACE", a.place, kPlaceHelp)->required();
+    add_step(merge, a.step, "The step [the latest commit]");
+    text_option(merge, "-o,--output", "PLACE", a.output, "A folder with no model in it")
+        ->required();
+    text_option(merge, "--config", "FILE", a.config,
+                "A config.json [the one saved with the model]");
+    text_option(merge, "--key", "NAME", a.key, "The model's key in the saved state [model]");
+    text_option(merge, "--shard-size", "SIZE", a.shard_size, "The most in one file [5GB]");
+    text_option(merge, "--memory", "SIZE", a.memory, "For tensors on their way [256MiB]");
+
+    CLI::App& import = command_of(group, "import", "Make a checkpoint of another tool's files",
+                                  [&] { return run_checkpoint_import(context_, a); });
+    text_option(import, "source", "PLACE", a.source,
+                "A Hugging Face or DCP folder, or a file of safetensors or of torch.save")
+        ->required();
+    text_option(import, "place", "PLACE", a.place, "Where to commit it")->required();
+    add_step(import, a.step, "Its step [the one in the source's name, or 0]");
+    text_option(import, "--key", "NAME", a.key, "The key for a bare model's tensors [model]");
+    import.add_flag("--allow-pickle", a.allow_pickle,
+                    "Read pickles, which can run any code: DCP folders and torch.save's files");
+
+    for (const bool pins : {true, false}) {
+      CLI::App& c = command_of(group, pins ? "pin" : "unpin",
+                               pins ? "Keep a checkpoint from retention" : "Remove a step's pin",
+                               [&, pins] { return run_checkpoint_pin(context_, a, pins); });
+      text_option(c, "place", "PLACE", a.place, "Where a job saves")->required();
+      add_step(c, a.step, "The step")->required();
+    }
   }
 
   void add_ls() {
@@ -239,6 +297,7 @@ class CommandLine {
   ExplainArguments explain_;
   CacheSettings cache_;
   WarmArguments warm_;
+  CheckpointArguments checkpoint_;
   ListArguments ls_;
   CopyArguments cp_;
   RemoveArguments rm_;
@@ -246,9 +305,10 @@ class CommandLine {
 
 }  // namespace
 
-int run_cli(const std::vector<std::string>& arguments, const Plugins& plugins) {
+int run_cli(const std::vector<std::string>& arguments, const Plugins& plugins,
+            const OpenPickled& open_pickled) {
   try {
-    const int status = CommandLine(plugins).run(arguments);
+    const int status = CommandLine(plugins, open_pickled).run(arguments);
     if (std::fflush(stdout) != 0) throw system_error(errno, "write", "standard output");
     return status;
   } catch (const Error& error) {

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "cli/cli.h"
 #include "prepare/prepare.h"
 
 namespace headrace {
@@ -13,6 +14,7 @@ namespace headrace {
 struct Context {
   Opener opener;
   Plugins plugins;
+  OpenPickled open_pickled;
   bool json = false;
   bool quiet = false;
 };
@@ -26,6 +28,8 @@ struct IndexArguments {
 struct PlaceArguments {
   std::string place;
   std::optional<std::string> state;
+  std::optional<uint64_t> step;  // Of a checkpoint.
+  bool all = false;
 };
 
 struct ExplainArguments {
@@ -64,6 +68,20 @@ struct RemoveArguments {
   bool dry_run = false;
 };
 
+struct CheckpointArguments {
+  std::string place;
+  std::optional<uint64_t> step;
+  std::optional<std::string> key;
+  // For `merge`.
+  std::string output;
+  std::optional<std::string> config;
+  std::optional<std::string> shard_size;
+  std::optional<std::string> memory;
+  // For `import`.
+  std::string source;
+  bool allow_pickle = false;
+};
+
 int run_prepare(const Context& context, const PrepareOptions& options);
 int run_index(const Context& context, const IndexArguments& arguments);
 int run_inspect(const Context& context, const PlaceArguments& arguments);
@@ -73,5 +91,12 @@ int run_warm(const Context& context, const WarmArguments& arguments);
 int run_ls(const Context& context, const ListArguments& arguments);
 int run_cp(const Context& context, const CopyArguments& arguments);
 int run_rm(const Context& context, const RemoveArguments& arguments);
+int run_checkpoint_list(const Context& context, const CheckpointArguments& arguments);
+int run_checkpoint_merge(const Context& context, const CheckpointArguments& arguments);
+int run_checkpoint_import(const Context& context, const CheckpointArguments& arguments);
+int run_checkpoint_pin(const Context& context, const CheckpointArguments& arguments,
+                       bool is_pinned);
+int inspect_checkpoint(const Context& context, const PlaceArguments& arguments);
+int verify_checkpoints(const Context& context, const PlaceArguments& arguments);
 
 }  // namespace headrace

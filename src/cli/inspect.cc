@@ -101,6 +101,7 @@ int inspect_recipe(const Context& context, const PlaceArguments& arguments) {
 }  // namespace
 
 int run_inspect(const Context& context, const PlaceArguments& arguments) {
+  if (names_checkpoints(context, arguments)) return inspect_checkpoint(context, arguments);
   if (names_recipe(context, arguments)) return inspect_recipe(context, arguments);
   const Dataset dataset(context.opener(arguments.place), context.opener);
   dataset.check_shards(0);

@@ -1,5 +1,4 @@
 #include <array>
-#include <ctime>
 #include <nlohmann/json.hpp>
 
 #include "base/text.h"
@@ -17,11 +16,9 @@ std::string_view type_of(FileKind kind) {
 
 // In UTC. S3 has no time for a folder.
 std::optional<std::string> time_of(const ObjectInfo& info) {
-  const std::time_t seconds = info.modified_ms / 1000;
-  std::tm parts{};
-  std::array<char, 64> text{};
-  if ((info.is_folder && seconds == 0) || ::gmtime_r(&seconds, &parts) == nullptr) return {};
-  return std::string(text.data(), std::strftime(text.data(), text.size(), "%FT%TZ", &parts));
+  std::string text = format_time(info.modified_ms);
+  if ((info.is_folder && info.modified_ms / 1000 == 0) || text.empty()) return {};
+  return text;
 }
 
 Json json_of(const Place& place, const Entry& entry, const std::string& name) {

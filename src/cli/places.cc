@@ -1,6 +1,7 @@
 #include "cli/places.h"
 
 #include "base/text.h"
+#include "checkpoint/catalog.h"
 
 namespace headrace {
 
@@ -10,6 +11,16 @@ bool names_recipe(const Context& context, const PlaceArguments& arguments) {
   if (!recipe && arguments.state)
     throw Error(Code::kUsage, "--state goes with a recipe, a .toml file");
   return recipe;
+}
+
+bool names_checkpoints(const Context& context, const PlaceArguments& arguments) {
+  const bool found = !names_recipe(context, arguments) &&
+                     checkpoint::has_checkpoints(context.opener(arguments.place));
+  if (!found && (arguments.step || arguments.all)) {
+    throw Error(Code::kUsage, "{} goes with checkpoints, and {} has none",
+                arguments.step ? "--step" : "--all", quote(arguments.place));
+  }
+  return found;
 }
 
 Explainer open_run(const Context& context, const PlaceArguments& arguments) {

@@ -37,6 +37,7 @@ Json verify_dataset(const Context& context, const std::shared_ptr<const Dataset>
 }  // namespace
 
 int run_verify(const Context& context, const PlaceArguments& arguments) {
+  if (names_checkpoints(context, arguments)) return verify_checkpoints(context, arguments);
   Context reading = context;
   reading.opener = with_read_ahead(context.opener);
   Json result = {{"ok", true}};

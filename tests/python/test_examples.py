@@ -62,6 +62,7 @@ def test_the_snippets_in_the_docs(tmp_path, hub_file, minio, bucket):
         "docs/loader.md",
         "docs/commands.md",
         "docs/streaming.md",
+        "docs/checkpoints.md",
     ):
         program = ""
         for language, code in re.findall(

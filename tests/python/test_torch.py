@@ -33,7 +33,7 @@ def test_batches_are_built_in_the_pinned_allocators_memory(recipe, monkeypatch):
         return tensor
 
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    monkeypatch.setattr(headrace.torch, "_allocate_pinned", allocate)
+    monkeypatch.setattr(headrace.torch._loader, "_allocate_pinned", allocate)
     recipe["phases"] = [{"from_step": 60, "global_batch": 32}, {"from_step": 120, "seq_len": 8}]
     loader, plain = headrace.torch.Loader(recipe, prefetch=4), headrace.Loader(recipe)
     copied = 0

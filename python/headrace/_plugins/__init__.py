@@ -1,4 +1,4 @@
-"""What the core's `prepare` calls for the libraries that only Python has. See prepare/plugins.h.
+"""What the core calls for the libraries that only Python has. See prepare/plugins.h and cli/cli.h.
 
 Those libraries are imported only when they are asked for.
 """
@@ -6,13 +6,23 @@ Those libraries are imported only when they are asked for.
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from headrace._plugins.parquet import read_parquet
 from headrace._plugins.tokenizer import load_tokenizer
+from headrace.errors import Error
 
-__all__ = ["load_tokenizer", "read_parquet", "threads_of_our_own"]
+__all__ = ["load_tokenizer", "open_pickled", "read_parquet", "threads_of_our_own"]
 
 _PARALLELISM = "TOKENIZERS_PARALLELISM"
+
+
+def open_pickled(*arguments: Any) -> Any:
+    try:
+        from headrace.torch import _pickled
+    except ModuleNotFoundError:
+        raise Error("reading a pickle of tensors needs PyTorch", "pip install torch") from None
+    return _pickled.open_pickled(*arguments)
 
 
 @contextmanager

@@ -1,39 +1,15 @@
 """Reads one column of a Parquet file that lies in a store."""
 
-import io
 from collections.abc import Iterator
 from typing import Any
 
 from headrace import _core
+from headrace._plugins.files import NativeFile
 from headrace.errors import Error, InputError
 
 _BATCH_ROWS = 256
 # With a buffer, pages are streamed; without, a whole row group's column is read at once.
 _BUFFER_BYTES = 1 << 20
-
-
-class _File(io.RawIOBase):
-    def __init__(self, reader: _core.Reader) -> None:
-        self._reader = reader
-        self._position = 0
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self._position = offset + (0, self._position, self._reader.size)[whence]
-        return self._position
-
-    def tell(self) -> int:
-        return self._position
-
-    def read(self, size: int = -1) -> bytes:
-        data = self._reader.read(self._position, self._reader.size if size < 0 else size)
-        self._position += len(data)
-        return data
 
 
 def _check_column(schema: Any, name: str) -> None:
@@ -56,7 +32,7 @@ def read_parquet(reader: _core.Reader, name: str) -> Iterator[list[bytes | None]
 
     try:
         file = pq.ParquetFile(
-            _File(reader),
+            NativeFile(reader),
             buffer_size=_BUFFER_BYTES,
             pre_buffer=False,
             page_checksum_verification=True,

@@ -4,15 +4,10 @@ import copy
 from collections.abc import Mapping
 from typing import Any
 
+import torch
+
 from headrace import _arguments, _batch, _core
 from headrace._loader import BaseLoader
-
-try:
-    import torch
-except ModuleNotFoundError as missing:
-    raise ModuleNotFoundError("headrace.torch needs PyTorch: pip install torch") from missing
-
-__all__ = ["Batch", "Loader"]
 
 
 class Batch(_batch.Batch[torch.Tensor]):

@@ -1,0 +1,157 @@
+"""Moves the bytes that the core cannot reach: a device's, and those of a tensor with strides."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, NamedTuple
+
+import torch
+
+from headrace import _core
+from headrace.torch import _tensors
+
+_BOUNCE_BYTES = 128 * 2**20
+_ALIGNMENT = 64
+# A piece's number, an offset in its bytes, the memory for them, and that memory's segment.
+Fill = tuple[int, int, memoryview, int, int]
+
+
+def _is_cuda(tensor: torch.Tensor) -> bool:
+    return tensor.is_cuda
+
+
+def _flat_slices(tensor: torch.Tensor, begin: int, end: int) -> Iterator[torch.Tensor]:
+    """Views that together are these elements, counted in row-major order."""
+    if tensor.dim() <= 1 or tensor.is_contiguous():
+        yield tensor.reshape(-1)[begin:end]
+        return
+    row = tensor[0].numel()
+    while begin < end:
+        index, inside = divmod(begin, row)
+        if inside == 0 and end - begin >= row:
+            count = (end - begin) // row * row
+            yield tensor[index : index + count // row]
+        else:
+            count = min(row - inside, end - begin)
+            yield from _flat_slices(tensor[index], inside, inside + count)
+        begin += count
+
+
+class Copier:
+    """Fills staging memory. For CUDA it pins that memory, and copies on a stream of its own."""
+
+    def __init__(self) -> None:
+        self._pinned: dict[int, bool] = {}
+        self._streams: dict[torch.device, Any] = {}
+
+    def of(self, tensors: Sequence[Any]) -> Callable[[list[Fill]], None]:
+        """For a snapshot's pieces: tensors, or functions that make them."""
+        return lambda fills: self._fill(tensors, fills)
+
+    def close(self) -> None:
+        """Call it before the staging memory is freed."""
+        for address, is_pinned in self._pinned.items():
+            if is_pinned:
+                torch.cuda.cudart().cudaHostUnregister(address)  # type: ignore[no-untyped-call]
+        self._pinned.clear()
+
+    def _fill(self, tensors: Sequence[Any], fills: list[Fill]) -> None:
+        busy: dict[torch.device, Any] = {}
+        try:
+            for piece, offset, memory, segment, segment_bytes in fills:
+                tensor = tensors[piece]() if callable(tensors[piece]) else tensors[piece]
+                on_stream: AbstractContextManager[Any] = nullcontext()
+                if is_cuda := _is_cuda(tensor):
+                    self._pin(segment, segment_bytes)
+                    if tensor.device not in busy:
+                        busy[tensor.device] = self._stream_after_trainer(tensor.device)
+                    on_stream = torch.cuda.stream(busy[tensor.device])
+                with on_stream:
+                    _copy_out(tensor, offset, memory, non_blocking=is_cuda)
+        finally:
+            for stream in busy.values():
+                stream.synchronize()
+
+    def _pin(self, address: int, size: int) -> None:
+        if address not in self._pinned:  # If it fails, the copy is only slower.
+            runtime = torch.cuda.cudart()  # type: ignore[no-untyped-call]
+            portable = 1
+            self._pinned[address] = int(runtime.cudaHostRegister(address, size, portable)) == 0
+
+    def _stream_after_trainer(self, device: torch.device) -> Any:
+        if device not in self._streams:
+            self._streams[device] = torch.cuda.Stream(device)  # type: ignore[no-untyped-call]
+        self._streams[device].wait_stream(torch.cuda.current_stream(device))
+        return self._streams[device]
+
+
+def _copy_out(tensor: torch.Tensor, offset: int, memory: memoryview, non_blocking: bool) -> None:
+    # Files are laid out so that a segment never divides an element.
+    width = tensor.element_size()
+    into = torch.frombuffer(memory, dtype=torch.uint8)
+    for view in _flat_slices(tensor.detach(), offset // width, (offset + len(memory)) // width):
+        bits = _tensors.as_integers(view)
+        target = into[: bits.nbytes].view(bits.dtype).view(bits.shape)
+        target.copy_(bits, non_blocking=non_blocking)
+        into = into[bits.nbytes :]
+
+
+class Target(NamedTuple):
+    entry: int
+    dtype: torch.dtype  # As saved.
+    offset: Sequence[int]
+    tensor: torch.Tensor
+
+
+def _blocks(target: Target) -> Iterator[Target]:
+    """Parts of it that each fit the bounce buffer."""
+    shape = target.tensor.shape
+    if math.prod(shape) * target.dtype.itemsize <= _BOUNCE_BYTES:
+        yield target
+        return
+    axis = next(axis for axis, size in enumerate(shape) if size > 1)
+    rows = max(1, _BOUNCE_BYTES // (math.prod(shape[axis + 1 :]) * target.dtype.itemsize))
+    for start in range(0, shape[axis], rows):
+        offset = list(target.offset)
+        offset[axis] += start
+        view = target.tensor.narrow(axis, start, min(rows, shape[axis] - start))
+        yield from _blocks(target._replace(offset=offset, tensor=view))
+
+
+def _read_bounced(checkpoint: _core.Checkpoint, targets: list[Target]) -> None:
+    def room(block: Target) -> int:
+        return -(-block.tensor.numel() * block.dtype.itemsize // _ALIGNMENT) * _ALIGNMENT
+
+    blocks = [block for t in targets for block in _blocks(t._replace(tensor=t.tensor.detach()))]
+    size = min(_BOUNCE_BYTES, sum(map(room, blocks)))
+    pin = any(block.tensor.is_cuda for block in blocks)
+    bounce = torch.empty(size, dtype=torch.uint8, device="cpu", pin_memory=pin)
+    blocks.reverse()
+    while blocks:
+        batch, free = [], bounce
+        while blocks and room(blocks[-1]) <= len(free):
+            block = blocks.pop()
+            memory = free[: block.tensor.numel() * block.dtype.itemsize]
+            batch.append((block, memory.view(block.dtype).view(block.tensor.shape)))
+            free = free[room(block) :]
+        checkpoint.read([(b.entry, b.offset, read.shape, read.data_ptr()) for b, read in batch])
+        for block, read in batch:
+            into = block.tensor
+            if into.dtype == read.dtype and not (into.is_conj() or into.is_neg()):
+                into, read = _tensors.as_integers(into), _tensors.as_integers(read)
+            into.copy_(read)
+
+
+def read_into(checkpoint: _core.Checkpoint, targets: Sequence[Target]) -> None:
+    direct, bounced = [], []
+    for target in targets:
+        entry, dtype, offset, tensor = target
+        if dtype == tensor.dtype and _tensors.is_direct(tensor):
+            direct.append((entry, offset, tensor.shape, tensor.data_ptr()))
+            if not tensor.is_inference():
+                torch.autograd.graph.increment_version(tensor)
+        elif tensor.numel() > 0:
+            bounced.append(target)
+    checkpoint.read(direct)
+    if bounced:
+        _read_bounced(checkpoint, bounced)

@@ -1,0 +1,105 @@
+"""The state of modules and optimizers, under names that do not depend on how they are wrapped."""
+
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import torch
+
+_WRAPPERS = "_orig_mod.", "_checkpoint_wrapped_module.", "_fsdp_wrapped_module."
+_REPLICATORS = torch.nn.parallel.DistributedDataParallel, torch.nn.DataParallel
+
+
+def is_stateful(value: Any) -> bool:
+    return hasattr(value, "state_dict") and hasattr(value, "load_state_dict")
+
+
+def unwrapped(module: torch.nn.Module) -> torch.nn.Module:
+    while True:
+        if isinstance(module, _REPLICATORS):
+            module = module.module
+        elif (compiled := module._modules.get("_orig_mod")) is not None:
+            module = compiled
+        else:
+            return module
+
+
+def plain_name(name: str) -> str:
+    if "_mod" in name:
+        for wrapper in _WRAPPERS:
+            name = f".{name}".replace(f".{wrapper}", ".")[1:]
+    return name
+
+
+def module_state(module: torch.nn.Module) -> dict[str, Any]:
+    """Of an unwrapped module. It has the parameters themselves where it can: tied ones are one."""
+    if type(module).state_dict is torch.nn.Module.state_dict:
+        with torch.no_grad():
+            return module.state_dict(keep_vars=True)
+    return module.state_dict()
+
+
+def configs(module: Any) -> dict[str, str]:
+    """The files that `save_pretrained` would write beside a Hugging Face model's weights."""
+    if not hasattr(getattr(module, "config", None), "to_json_string"):
+        return {}
+    config = json.loads(module.config.to_json_string(use_diff=False))
+    classes = (kind.__name__ for kind in type(module).__mro__)
+    config["architectures"] = [next(name for name in classes if not name.startswith("FSDP"))]
+    if isinstance(dtype := getattr(module, "dtype", None), torch.dtype):
+        field = "torch_dtype" if "torch_dtype" in config else "dtype"
+        config[field] = str(dtype).removeprefix("torch.")
+    files = {"config.json": json.dumps(config, indent=2) + "\n"}
+    if hasattr(generation := getattr(module, "generation_config", None), "to_json_string"):
+        files["generation_config.json"] = generation.to_json_string()
+    return files
+
+
+def _modules(name: str, value: Any) -> Iterator[tuple[str, torch.nn.Module]]:
+    if isinstance(value, torch.nn.Module):
+        yield name, unwrapped(value)
+    elif isinstance(value, Mapping | list | tuple):
+        for key, item in value.items() if isinstance(value, Mapping) else enumerate(value):
+            if not isinstance(item, torch.Tensor):
+                yield from _modules(f"{name}{key}.", item)
+
+
+def parameter_names(optimizer: torch.optim.Optimizer, state: Any) -> list[str] | None:
+    """Of its parameters in order, if all belong to modules in `state`."""
+    known: dict[int, tuple[str, str]] = {}
+    for prefix, module in _modules("", state):
+        for name, parameter in module.named_parameters():
+            known.setdefault(id(parameter), (prefix, plain_name(name)))
+    try:
+        found = [known[id(p)] for group in optimizer.param_groups for p in group["params"]]
+    except KeyError:
+        return None
+    names = [name for _, name in found]
+    return names if len(set(names)) == len(names) else [prefix + name for prefix, name in found]
+
+
+def parameter_numbers(optimizer: Any, saved: Any) -> list[Any] | None:
+    """The keys of its parameters in its own `state_dict`. None if that is not of the usual form."""
+    if not isinstance(optimizer, torch.optim.Optimizer) or set(saved) != {"state", "param_groups"}:
+        return None
+    sizes = [len(group.get("params", ())) for group in saved["param_groups"]]
+    if sizes != [len(group["params"]) for group in optimizer.param_groups]:
+        return None
+    numbers = [number for group in saved["param_groups"] for number in group["params"]]
+    return numbers if set(saved["state"]) <= set(numbers) else None
+
+
+def stateful_state(value: Any, state: Any) -> Any:
+    """Its `state_dict`. An optimizer's is by the parameters' names, if `state` has their modules."""
+    saved = value.state_dict()
+    numbers = parameter_numbers(value, saved)
+    if numbers is None or (names := parameter_names(value, state)) is None:
+        return saved
+    name_of = dict(zip(numbers, names, strict=True))
+    return {
+        "state": {name_of[number]: moments for number, moments in saved["state"].items()},
+        "param_groups": [
+            group | {"params": [name_of[number] for number in group["params"]]}
+            for group in saved["param_groups"]
+        ],
+    }

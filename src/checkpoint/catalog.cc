@@ -1,0 +1,103 @@
+#include "checkpoint/catalog.h"
+
+#include <fmt/format.h>
+
+#include <nlohmann/json.hpp>
+
+#include "checkpoint/names.h"
+
+namespace headrace::checkpoint {
+namespace {
+
+constexpr size_t kMostStepsNamed = 8;
+
+Error no_such(const Place& place, std::optional<uint64_t> step, std::span<const Listed> all) {
+  if (all.empty() || !step) return {Code::kNotFound, "{}: has no checkpoint", place.key};
+  std::vector<uint64_t> steps;
+  for (const Listed& listed : all.last(std::min(all.size(), kMostStepsNamed))) {
+    if (!listed.commit.is_superseded) steps.push_back(listed.commit.step);
+  }
+  return Error(Code::kNotFound, "{}: has no checkpoint of step {}", place.key, *step)
+      .with_hint(fmt::format("its latest steps are {}", fmt::join(steps, ", ")));
+}
+
+}  // namespace
+
+bool has_checkpoints(const Place& place) {
+  return (place / kCommitsName).stat() || (place / kManifestName).stat();
+}
+
+std::vector<Listed> list_checkpoints(const Place& place) {
+  std::vector<Listed> all;
+  for (const Commit& commit : Commits(place).list()) {
+    all.push_back({commit, commit.damage ? place : place / commit.folder});
+  }
+  if (!all.empty()) {
+    const Holds holds(place);
+    for (Listed& listed : all) listed.is_pinned = holds.has_live(listed.commit.folder, Use::kPin);
+  } else if (const Place file = place / kManifestName; file.stat()) {
+    all.push_back({commit_of(decode_manifest(file.read(kLargestManifestBytes), file.key)), place});
+  } else if (const auto itself = place.stat(); itself && !itself->is_folder) {
+    throw Error(Code::kInvalid, "{}: is a file, not a folder of checkpoints", place.key);
+  }
+  return all;
+}
+
+Json as_json(const Listed& listed) {
+  const Commit& commit = listed.commit;
+  if (commit.damage) {
+    return {{"step", nullptr}, {"path", nullptr}, {"problem", commit.damage->what()}};
+  }
+  return {{"step", commit.step},
+          {"path", listed.folder.typed()},
+          {"bytes", commit.bytes},
+          {"world_size", commit.world_size},
+          {"saved_at", static_cast<double>(commit.saved_ms) / 1000},
+          {"pinned", listed.is_pinned},
+          {"superseded", commit.is_superseded}};
+}
+
+Listed choose(const Place& place, std::optional<uint64_t> step) {
+  const std::vector<Listed> all = list_checkpoints(place);
+  std::optional<Error> damage;
+  for (auto listed = all.rbegin(); listed != all.rend(); ++listed) {
+    if (listed->commit.damage) {
+      damage = listed->commit.damage;
+      if (!step) break;
+    } else if (step.value_or(listed->commit.step) == listed->commit.step) {
+      return *listed;
+    }
+  }
+  throw damage.value_or(no_such(place, step, all));
+}
+
+std::unique_ptr<Checkpoint> open_checkpoint(const Place& place, std::optional<uint64_t> step,
+                                            std::optional<Duration> lease) {
+  for (std::string tried;;) {
+    const Place folder = choose(place, step).folder;
+    try {
+      return std::make_unique<Checkpoint>(folder, lease);
+    } catch (const Error& error) {
+      if (error.code() != Code::kNotFound || std::exchange(tried, folder.key) == folder.key) throw;
+    }
+  }
+}
+
+void pin(const Place& place, uint64_t step, bool is_pinned) {
+  if (!(place / kCommitsName).stat()) {
+    throw Error(Code::kNotFound, "{}: has no commits", place.key)
+        .with_hint("give the place that the job saves to");
+  }
+  if (is_pinned) {
+    const auto held =
+        open_checkpoint(place, step);  // Under its lease, retention cannot be quicker.
+    set_pin(place, held->folder().name(), true);
+    return;
+  }
+  choose(place, step);
+  for (const Listed& listed : list_checkpoints(place)) {
+    if (listed.is_pinned && listed.commit.step == step) set_pin(place, listed.commit.folder, false);
+  }
+}
+
+}  // namespace headrace::checkpoint

@@ -1,0 +1,221 @@
+#include "checkpoint/checkpoint.h"
+
+#include "base/text.h"
+#include "base/workers.h"
+#include "checkpoint/commits.h"
+#include "checkpoint/names.h"
+#include "checkpoint/reads.h"
+#include "checkpoint/receipt.h"
+
+namespace headrace::checkpoint {
+namespace {
+
+// A thread takes this much of a local file at a time, so that the kernel reads ahead for it.
+constexpr uint64_t kLocalTaskBytes = 8 * kMiB;
+constexpr unsigned kRemoteReaders = 32;
+
+Error removed(const Place& folder) {
+  return Error(Code::kNotFound, "{}: was removed", folder.key)
+      .with_hint("a job that saves here keeps only some checkpoints; pin this one to keep it");
+}
+
+unsigned readers_for(const Place& folder) {
+  return folder.is_remote() ? kRemoteReaders : std::clamp(available_cores(), 4U, 16U);
+}
+
+void perform(std::span<const Read> reads, const Place& folder, BufferPool& buffers) {
+  std::vector<std::span<const Read>> tasks;
+  while (!reads.empty()) {
+    size_t count = 1;
+    for (uint64_t bytes = 0;
+         !folder.is_remote() && count < reads.size() && bytes < kLocalTaskBytes;) {
+      bytes += reads[count++].range.size();
+    }
+    tasks.push_back(reads.first(count));
+    reads = reads.subspan(count);
+  }
+  parallel_for(tasks.size(), readers_for(folder), [&](size_t task) {
+    uint64_t most = 0;
+    for (const Read& read : tasks[task]) most = std::max(most, read.range.size());
+    const Buffer buffer = buffers.acquire(std::bit_ceil(most));
+    for (const Read& read : tasks[task]) read.perform(buffer.get());
+  });
+}
+
+}  // namespace
+
+Checkpoint::Checkpoint(Place folder, std::optional<Duration> lease) : folder_(std::move(folder)) {
+  const Place place = folder_.parent();
+  const std::string_view name = folder_.name();
+  // A reader may have no right to write, or even to list.
+  if (lease && Attempt::named(name)) {
+    try_briefly([&] {
+      if ((place / kCommitsName).stat())
+        lease_ = std::make_unique<Lease>(place, name, Use::kRead, *lease);
+    });
+  }
+  if (lease_ && Holds(place).has_live(name, Use::kRemove)) throw removed(folder_);
+  explain_absence([this] {
+    manifest_ = decode_manifest(read_whole(kManifestName), (folder_ / kManifestName).key);
+  });
+  if (Attempt::named(name) && manifest_.id != name) {
+    throw Error(Code::kCorrupt, "{}: belongs to the checkpoint {}", (folder_ / kManifestName).key,
+                quote(manifest_.id));
+  }
+}
+
+void Checkpoint::explain_absence(const std::function<void()>& action) const {
+  try {
+    action();
+  } catch (const Error& error) {
+    if (error.code() != Code::kNotFound && error.code() != Code::kChanged) throw;
+    // Retention removes the record, then the manifest, and then the rest.
+    const std::vector<Commit> commits =
+        (folder_ / kManifestName).stat()
+            ? std::vector<Commit>{{.folder = std::string(folder_.name())}}
+            : Commits(folder_.parent()).list();
+    if (std::ranges::find(commits, folder_.name(), &Commit::folder) == commits.end()) {
+      throw removed(folder_);
+    }
+    throw Error(error.code() == Code::kChanged ? Code::kChanged : Code::kCorrupt, "{}",
+                error.what());
+  }
+}
+
+std::string Checkpoint::read_whole(std::string_view name) {
+  std::string text = (folder_ / name).read(kLargestManifestBytes);
+  counts_.requests += 2;
+  counts_.bytes += text.size();
+  return text;
+}
+
+std::string Checkpoint::own_values(uint32_t rank) {
+  std::string values;
+  explain_absence([&] {
+    values =
+        decode_own(manifest_.id, rank, read_whole(own_name(rank)), (folder_ / own_name(rank)).key);
+  });
+  return values;
+}
+
+std::shared_ptr<const Shard> Checkpoint::open_shard(const ShardKey& key,
+                                                    const std::string& tensor) {
+  try {
+    return std::make_shared<const Shard>(folder_ / shard_name(key.first, key.second), manifest_.id,
+                                         counts_);
+  } catch (const Error& error) {
+    if (tensor.empty() || (error.code() != Code::kNotFound && error.code() != Code::kCorrupt))
+      throw;
+    throw Error(error.code(), "{}; it is needed for tensor {}", error.what(), quote(tensor));
+  }
+}
+
+void Checkpoint::read(std::span<const Want> wants) {
+  struct Need {
+    ShardKey key;
+    std::vector<std::pair<const Entry*, Box>> chunks;
+    std::vector<Transfer> transfers;
+    std::vector<Read> reads;
+  };
+  std::map<ShardKey, size_t> numbers;
+  std::vector<Need> needs;
+  for (const Want& want : wants) {
+    const Entry& entry = manifest_.entries.at(want.entry);
+    if (!entry.is_tensor() || !is_inside(want.box, entry.shape) ||
+        Uint128{want.offset} + want.into.size() > volume(want.box.size) * entry.dtype.width) {
+      throw Error(Code::kUsage, "{}: {} has no part of {} at {}", folder_.key, quote(entry.name),
+                  format_shape(want.box.size), format_shape(want.box.offset));
+    }
+    for (Chunk& chunk : manifest_.layouts[entry.layout].overlapping(want.box)) {
+      Overlap overlap(chunk.box, want.box, entry.dtype.width);
+      const Interval positions =
+          overlap.positions(Overlap::kTarget, {want.offset, want.offset + want.into.size()});
+      if (positions.size() == 0) continue;
+      const auto [found, is_new] = numbers.emplace(ShardKey(entry.group, chunk.rank), needs.size());
+      if (is_new) needs.push_back({found->first});
+      Need& need = needs[found->second];
+      need.chunks.emplace_back(&entry, std::move(chunk.box));
+      need.transfers.push_back({&entry.stored_name(), nullptr, std::move(overlap), positions,
+                                want.into.data(), want.offset});
+    }
+  }
+
+  const auto plan = [&](size_t number) {
+    Need& need = needs[number];
+    std::unique_lock lock(mutex_);
+    std::shared_ptr<const Shard> shard = shards_[need.key];
+    if (!shard) {
+      lock.unlock();
+      shard = open_shard(need.key, *need.transfers[0].name);
+      lock.lock();
+      if (!shards_[need.key]) shards_[need.key] = shard;
+      shard = shards_[need.key];
+    }
+    lock.unlock();
+    for (size_t i = 0; i < need.chunks.size(); ++i) {
+      const auto& [entry, box] = need.chunks[i];
+      need.transfers[i].location = &shard->find(entry->stored_name(), entry->dtype, box);
+    }
+    need.reads = plan_reads(*shard, need.transfers);
+  };
+  explain_absence([&] {
+    parallel_for(needs.size(), readers_for(folder_), plan);
+    std::vector<Read> reads;
+    for (Need& need : needs) std::ranges::move(need.reads, std::back_inserter(reads));
+    perform(reads, folder_, buffers_);
+  });
+}
+
+std::vector<std::string> Checkpoint::verify(uint32_t part, uint32_t parts,
+                                            const Progress& progress) {
+  // For each layout and group its tensors, and for each shard its chunks of the layouts.
+  std::map<std::pair<std::string, size_t>, std::vector<const Entry*>> tensors;
+  for (const Entry& entry : manifest_.entries) {
+    if (entry.is_tensor() && entry.same_as.empty())
+      tensors[{entry.group, entry.layout}].push_back(&entry);
+  }
+  std::map<ShardKey, std::vector<std::pair<const std::vector<const Entry*>*, Box>>> chunks;
+  for (const auto& [group, ranks] : manifest_.shards) {
+    for (const uint32_t rank : ranks) chunks[{group, rank}];
+  }
+  for (const auto& [kind, entries] : tensors) {
+    const Layout& layout = manifest_.layouts[kind.second];
+    for (Chunk& chunk : layout.overlapping(whole(layout.shape()))) {
+      chunks[{kind.first, chunk.rank}].emplace_back(&entries, std::move(chunk.box));
+    }
+  }
+
+  std::atomic<uint64_t> done = 0;
+  std::vector<std::function<void()>> checks;
+  for (const auto& shard_chunks : chunks) {
+    checks.emplace_back([this, &shard_chunks, &done] {
+      const auto& [key, expected] = shard_chunks;
+      const auto shard = open_shard(key, expected.empty() ? "" : expected[0].first->front()->name);
+      for (const auto& [entries, box] : expected) {
+        for (const Entry* entry : *entries) shard->find(entry->name, entry->dtype, box);
+      }
+      shard->scan([&done](std::string_view bytes) { done += bytes.size(); });
+    });
+  }
+  for (uint32_t rank = 0; manifest_.has_own && rank < manifest_.world_size; ++rank) {
+    checks.emplace_back([this, rank] { own_values(rank); });
+  }
+
+  std::vector<std::string> problems(checks.size());
+  const uint64_t total = manifest_.bytes() / parts;
+  parallel_for(
+      checks.size(), std::clamp(available_cores(), 4U, 8U),
+      [&](size_t number) {
+        try {
+          if (number % parts == part) explain_absence(checks[number]);
+        } catch (const Error& error) {
+          if (error.code() != Code::kCorrupt) throw;
+          problems[number] = error.what();
+        }
+      },
+      [&] { progress(std::min(done.load(), total), total); });
+  std::erase(problems, "");
+  return problems;
+}
+
+}  // namespace headrace::checkpoint

@@ -1,0 +1,64 @@
+// A stored safetensors file and its sums, open for verified reads.
+#pragma once
+
+#include <atomic>
+#include <map>
+
+#include "checkpoint/sums.h"
+#include "store/place.h"
+
+namespace headrace::checkpoint {
+
+struct ReadCounts {
+  std::atomic<uint64_t> requests{0};
+  std::atomic<uint64_t> bytes{0};
+};
+
+// Thread-safe.
+class Shard {
+ public:
+  struct Location {
+    uint64_t key = 0;
+    Interval range;  // In the file.
+    uint64_t first_sum = 0;
+  };
+
+  // Reads the header, and verifies it. `counts` must outlive it.
+  Shard(const Place& file, std::string_view id, ReadCounts& counts);
+
+  const std::string& key() const { return data_->info().key; }
+  uint64_t bytes() const { return data_->info().size; }
+  bool is_remote() const { return data_->is_remote(); }
+
+  // Throws kCorrupt if the shard has no such chunk.
+  const Location& find(const std::string& name, DType dtype, const Box& box) const;
+
+  // Unverified.
+  void read(uint64_t offset, std::span<char> out) const;
+
+  // Verifies whole pieces of a tensor, which were read from `offset` in the file. Bytes that came
+  // over a network are read once more before they count as damaged.
+  void verify(const Location& tensor, std::string_view name, uint64_t offset,
+              std::span<char> bytes) const;
+
+  // Gives `visit` the whole file, in order and verified.
+  void scan(const std::function<void(std::string_view)>& visit) const;
+
+ private:
+  std::string read_header() const;
+  const std::string& sums_block(uint64_t number) const;
+  std::optional<uint64_t> first_mismatch(const Location& tensor, uint64_t offset,
+                                         std::string_view bytes) const;
+
+  ReadCounts& counts_;
+  uint32_t salt_;
+  std::shared_ptr<Reader> data_;
+  std::shared_ptr<Reader> sums_;
+  mutable std::mutex mutex_;
+  mutable std::map<uint64_t, std::string> sums_blocks_;
+  SumsHead head_;
+  // Names are not kept, since a merge may have thousands of shards open.
+  std::vector<Location> locations_;  // By key.
+};
+
+}  // namespace headrace::checkpoint

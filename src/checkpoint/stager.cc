@@ -1,0 +1,195 @@
+#include "checkpoint/stager.h"
+
+#include "base/background.h"
+#include "checkpoint/names.h"
+#include "checkpoint/receipt.h"
+#include "checkpoint/sums.h"
+
+namespace headrace::checkpoint {
+namespace {
+
+constexpr unsigned kLocalWriters = 6;
+constexpr unsigned kRemoteWriters = 16;
+// A source gets this much at once. The first wave is one segment and each is twice the last, so
+// that the store starts at once.
+constexpr uint64_t kWaveBytes = 256 * kMiB;
+
+}  // namespace
+
+bool Writing::has_succeeded() const {
+  const std::lock_guard lock(mutex_);
+  return is_done_ && !failure_;
+}
+
+void Writing::wait() {
+  std::unique_lock lock(mutex_);
+  wait_interruptibly(changed_, lock, [this] { return is_done_; });
+  if (failure_) std::rethrow_exception(failure_);
+}
+
+void Writing::fail(std::exception_ptr failure) {
+  const std::lock_guard lock(mutex_);
+  if (!failure_) failure_ = std::move(failure);
+  has_failed_ = true;
+}
+
+void Writing::begin() {
+  try {
+    job_.first();
+  } catch (...) {
+    first_failure_ = std::current_exception();
+    throw;
+  }
+}
+
+void Writing::attempt(const std::function<void()>& task) {
+  if (has_failed_) return;
+  try {
+    {
+      const std::lock_guard lock(first_mutex_);
+      if (first_failure_) std::rethrow_exception(first_failure_);
+      if (!std::exchange(has_begun_, true) && job_.first) begin();
+    }
+    task();
+  } catch (...) {
+    fail(std::current_exception());
+  }
+}
+
+void Writing::end_task() {
+  if (--tasks_ > 0) return;
+  if (job_.last) attempt(job_.last);
+  const std::lock_guard lock(mutex_);
+  is_done_ = true;
+  changed_.notify_all();
+}
+
+class Stager::File {
+ public:
+  File(const Writing::Job& job, const ShardPlan& plan, uint64_t part_bytes)
+      : place_(job.folder / plan.name), parts_{plan.bytes(), part_bytes}, left_(parts_.count()) {
+    if (job.id.empty()) return;
+    summer_.emplace(plan.header, plan.tensors);
+    salt_ = salt_of(job.id, plan.name);
+  }
+
+  const Parts& parts() const { return parts_; }
+
+  void write(size_t part, Buffer memory) {
+    const uint64_t offset = part * parts_.part_bytes;
+    const std::string_view bytes(memory.get(),
+                                 std::min(parts_.part_bytes, parts_.object_bytes - offset));
+    if (summer_) summer_->add(offset, bytes);
+    writer().write(part, bytes);
+    memory.reset();
+    if (--left_ > 0) return;
+    writer().commit();
+    if (summer_) place_.with_suffix(kSumsSuffix).write(summer_->encode(salt_));
+  }
+
+ private:
+  PartWriter& writer() {
+    const std::lock_guard lock(mutex_);
+    if (failure_) std::rethrow_exception(failure_);
+    try {
+      if (!writer_) writer_ = place_.store->create_in_parts(place_.key, parts_);
+    } catch (...) {
+      failure_ = std::current_exception();
+      throw;
+    }
+    return *writer_;
+  }
+
+  Place place_;
+  Parts parts_;
+  std::optional<Summer> summer_;
+  uint32_t salt_ = 0;
+  std::atomic<size_t> left_;
+  std::mutex mutex_;
+  std::exception_ptr failure_;
+  std::unique_ptr<PartWriter> writer_;
+};
+
+struct Stager::Segment {
+  // Copies what it has of the header, and lists what it has of the tensors.
+  void lay_out(const ShardPlan& plan, std::vector<Fill>& fills) const {
+    const std::span<char> all(memory.get(), file->parts().part_bytes);
+    const Interval range{part * all.size(), (part + 1) * all.size()};
+    if (range.begin < plan.header.size()) plan.header.copy(all.data(), all.size(), range.begin);
+    auto tensor = std::ranges::upper_bound(plan.tensors, range.begin, {},
+                                           [](const Stored& t) { return t.begin + t.bytes(); });
+    for (; tensor != plan.tensors.end() && tensor->begin < range.end; ++tensor) {
+      const uint64_t begin = std::max(range.begin, tensor->begin);
+      const uint64_t end = std::min(range.end, tensor->begin + tensor->bytes());
+      if (begin == end) continue;
+      fills.push_back({plan.pieces[tensor - plan.tensors.begin()], begin - tensor->begin,
+                       all.subspan(begin - range.begin, end - begin), all});
+    }
+  }
+
+  std::shared_ptr<File> file;
+  size_t part = 0;
+  Buffer memory;
+};
+
+Stager::Stager(uint64_t memory_bytes, bool is_remote)
+    : memory_(memory_bytes), workers_(is_remote ? kRemoteWriters : kLocalWriters) {}
+
+void Stager::post(const std::shared_ptr<Writing>& writing, std::function<void()> task) {
+  ++writing->tasks_;
+  workers_.post(0, [writing, task = std::move(task)]() mutable {
+    run_in_background();
+    const Interruptible until_failed([&, outer = current_interrupt()] {
+      if (writing->has_failed_) throw Error(Code::kCancelled, "another write has failed");
+      if (outer != nullptr) (*outer)();
+    });
+    // What the task holds goes first, so that a failed writing is done only once it has cleaned up.
+    writing->attempt(task);
+    task = nullptr;
+    writing->end_task();
+  });
+}
+
+void Stager::stage_files(const std::shared_ptr<Writing>& writing, const Source& source) {
+  // With half of the memory in a wave, the other half can be on its way to the store.
+  const size_t most = std::min(memory_.most_segments() / 2, kWaveBytes / memory_.segment_bytes());
+  size_t wave_size = 1;
+  std::vector<Segment> wave;
+  std::vector<Fill> fills;
+  const auto flush = [&] {
+    source(fills);
+    fills.clear();
+    for (Segment& filled : std::exchange(wave, {})) {
+      post(writing, [segment = std::move(filled)]() mutable {
+        segment.file->write(segment.part, std::move(segment.memory));
+      });
+    }
+    wave_size = std::min(2 * wave_size, most);
+  };
+  for (const ShardPlan& plan : writing->job().shards) {
+    const auto file = std::make_shared<File>(writing->job(), plan, memory_.segment_bytes());
+    for (size_t part = 0; part < file->parts().count(); ++part) {
+      if (writing->has_failed_) return;
+      wave.push_back({file, part, memory_.acquire()});
+      wave.back().lay_out(plan, fills);
+      if (wave.size() == wave_size) flush();
+    }
+  }
+  flush();
+}
+
+void Stager::stage(const std::shared_ptr<Writing>& writing, const Source& source) {
+  std::exception_ptr thrown;
+  try {
+    if (writing->job().beside) post(writing, [&job = writing->job()] { job.beside(job); });
+    stage_files(writing, source);
+  } catch (...) {
+    thrown = std::current_exception();
+    writing->fail(std::make_exception_ptr(as_error(thrown)));
+  }
+  // Whichever task ends last runs the job's `last`, which this thread must not wait for.
+  workers_.post(0, [writing] { writing->end_task(); });
+  if (thrown) std::rethrow_exception(thrown);
+}
+
+}  // namespace headrace::checkpoint
