@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 
 from bench import copy, prepare, quality, startup, throughput
+from bench.checkpoints import local, many_ranks, remote
 from bench.remote import amplification, bad_network, cold, eviction, resume, soak
 from bench.workspace import Workspace
 
@@ -18,6 +19,9 @@ _BENCHMARKS = {
     "amplification": amplification.run,
     "eviction": eviction.run,
     "copy": copy.run,
+    "checkpoint": local.run,
+    "checkpoint-s3": remote.run,
+    "checkpoint-ranks": many_ranks.run,
     "soak": soak.run,
 }
 _ONLY_BY_NAME = {"soak"}

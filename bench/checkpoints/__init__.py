@@ -1,0 +1,1 @@
+"""Checkpoints, beside `torch.distributed.checkpoint` and `s3torchconnector`."""
