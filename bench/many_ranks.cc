@@ -57,7 +57,8 @@ void write_ranks(const Place& place, const Attempt& attempt, uint32_t ranks, uin
       return;
     }
     const std::vector<ShardPlan> plans = plan_shards(snapshot, {}, rank);
-    receipt << encode_receipt({attempt.name(), rank, ranks}, snapshot, plans);
+    receipt << encode_receipt({attempt.name(), rank, ranks}, snapshot, plans)
+            << encode_declaration(snapshot);
     for (const std::string_view suffix : {std::string_view(), kSumsSuffix}) {
       std::ofstream(folder / (plans[0].name + std::string(suffix))).close();
     }
@@ -93,7 +94,8 @@ void run(const Place& place, uint32_t ranks, uint64_t tensors) {
   write_ranks(place, attempt, ranks, tensors);
   ::sync();
   const auto start = Clock::now();
-  Committer(place, {}).commit_if_whole(attempt, ranks);
+  const std::string flaw = Committer(place, {}).commit_if_whole(attempt, ranks);
+  if (!flaw.empty()) throw Error(Code::kCorrupt, "{}", flaw);
   const Duration committing = since(start);
   fmt::print(R"({{"commit": {}, "manifest": {}, "same": {}, "half": {}}})", seconds_of(committing),
              (place / attempt.name() / kManifestName).read(kNever).size(),

@@ -72,7 +72,7 @@ def main() -> None:
         for batch in loader:
             loss = train_step(model, optimizer, batch)
             scheduler.step()
-            if loader.step % arguments.save_every == 0:
+            if loader.step % arguments.save_every == 0 or loader.step == loader.steps:
                 checkpoints.save(loader.step, state)
             if dist.get_rank() == 0:
                 report = {"step": batch.step, "loss": loss, "pid": os.getpid()}

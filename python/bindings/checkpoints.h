@@ -1,6 +1,8 @@
 // What the bindings for saving and for restoring share.
 #pragma once
 
+#include <unordered_map>
+
 #include "base/process.h"
 #include "bindings.h"
 #include "checkpoint/snapshot.h"
@@ -46,6 +48,7 @@ class Owned {
 struct PythonSnapshot {
   checkpoint::Snapshot snapshot;
   std::vector<const char*> addresses;  // Of the pieces; null for those that Python copies.
+  std::unordered_map<uintptr_t, size_t> entry_at;  // By a tensor's address, to find ties.
 };
 
 // Needs the GIL.

@@ -69,6 +69,60 @@ void add_piece(PythonSnapshot& self, std::optional<Shape> offset, std::optional<
   self.addresses.push_back(reinterpret_cast<const char*>(address));
 }
 
+enum class Added : std::uint8_t { kNothing, kPiece, kTie };
+
+// The usual tensor, whole and contiguous, at a fifth of the cost of asking the same in Python. A
+// state may have tens of thousands, and the trainer waits.
+Added add_plain(PythonSnapshot& self, std::string_view name, std::string_view path,
+                std::string_view key, nb::handle tensor, size_t kind, nb::handle type_names) {
+  static const auto kNames = [] {
+    std::array<nb::handle, 7> names;
+    std::ranges::transform(
+        std::array{"dtype", "is_cpu", "is_cuda", "is_contiguous", "is_neg", "data_ptr", "shape"},
+        names.begin(), PyUnicode_InternFromString);
+    return names;
+  }();
+  const auto& [dtype, is_cpu, is_cuda, is_contiguous, is_neg, data_ptr, shape] = kNames;
+  const auto is_true = [](const nb::object& value) { return value.ptr() == Py_True; };
+  checkpoint::Entry entry;
+  uintptr_t address = 0;
+  bool is_here = false;
+  try {
+    const auto type =
+        checkpoint::dtype_named(nb::cast<std::string_view>(type_names[tensor.attr(dtype)]));
+    is_here = is_true(tensor.attr(is_cpu));
+    if (!type || type->name == "C64" || (!is_here && !is_true(tensor.attr(is_cuda))) ||
+        !is_true(tensor.attr(is_contiguous)()) || is_true(tensor.attr(is_neg)())) {
+      return Added::kNothing;
+    }
+    address = nb::cast<uintptr_t>(tensor.attr(data_ptr)());
+    entry = {.name = std::string(name),
+             .path = std::string(path),
+             .dtype = *type,
+             .shape = nb::cast<Shape>(tensor.attr(shape)),
+             .group = checkpoint::group_of(key)};
+  } catch (const nb::python_error& error) {
+    if (!error.matches(PyExc_Exception)) throw;
+    return Added::kNothing;  // It is sparse, or of another type. Python says which.
+  }
+  if (address == 0) return Added::kNothing;
+  std::vector<checkpoint::Entry>& entries = self.snapshot.entries;
+  const auto [first, is_new] = self.entry_at.try_emplace(address, entries.size());
+  if (!is_new) {
+    const checkpoint::Entry& other = entries[first->second];
+    // Only within a group, so that its files have all of it.
+    if (other.dtype == entry.dtype && other.shape == entry.shape && other.group == entry.group) {
+      entry.same_as = other.name;
+      entries.push_back(std::move(entry));
+      return Added::kTie;
+    }
+    first->second = entries.size();
+  }
+  entries.push_back(std::move(entry));
+  add_piece(self, std::nullopt, std::nullopt, kind, is_here ? address : 0);
+  return Added::kPiece;
+}
+
 void bind_snapshot(nb::module_& module) {
   nb::class_<PythonSnapshot>(module, "Snapshot")
       .def(nb::init<>())
@@ -81,6 +135,13 @@ void bind_snapshot(nb::module_& module) {
       .def("add_piece", add_piece, nb::arg("offset").none(), nb::arg("size").none(),
            nb::arg("kind"), nb::arg("address"),
            "Of the last tensor; by default all of it. At address 0, the copier has it.")
+      .def(
+          "add_plain",
+          [](PythonSnapshot& self, std::string_view name, std::string_view path,
+             std::string_view key, nb::handle tensor, size_t kind, nb::handle type_names) {
+            return static_cast<int>(add_plain(self, name, path, key, tensor, kind, type_names));
+          },
+          "Returns 0 if it is not a usual tensor, 1 if it is a new piece, and 2 if it is tied.")
       .def("add_config",
            [](PythonSnapshot& self, const std::string& key, const std::string& name,
               std::string text) { self.snapshot.configs[key][name] = std::move(text); })
@@ -216,11 +277,18 @@ void bind_saver(nb::module_& module) {
            [](const PythonSaver& self, const PythonSnapshot& captured, const Shares& shares,
               unsigned threads) {
              const Patiently released;
-             self->reserve(captured.snapshot, shares_of(shares), threads);
+             std::vector<std::pair<uintptr_t, size_t>> segments;
+             for (const auto segment :
+                  self->reserve(captured.snapshot, shares_of(shares), threads)) {
+               segments.emplace_back(reinterpret_cast<uintptr_t>(segment.data()), segment.size());
+             }
+             return segments;
            })
       .def_prop_ro("staging_bytes", [](const PythonSaver& self) { return self->staging_bytes(); })
       .def_prop_ro("is_idle", [](const PythonSaver& self) { return self->is_idle(); })
-      .def("report", [](const PythonSaver& self) { self->report(); })
+      .def(
+          "report", [](const PythonSaver& self, size_t spared) { self->report(spared); },
+          nb::arg("spared") = 0)
       .def(
           "finish", [](const PythonSaver& self) { self->finish(); }, nb::call_guard<Patiently>())
       .def("close", &PythonSaver::close, nb::call_guard<WithoutGil>());

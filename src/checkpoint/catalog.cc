@@ -21,6 +21,31 @@ Error no_such(const Place& place, std::optional<uint64_t> step, std::span<const 
       .with_hint(fmt::format("its latest steps are {}", fmt::join(steps, ", ")));
 }
 
+Listed describe_folder(const Place& folder) {
+  const Place file = folder / kManifestName;
+  return {commit_of(decode_manifest(file.read(kLargestManifestBytes), file.key)), folder};
+}
+
+// Folders that were copied here without their records. One that a job is writing has a hold.
+std::vector<Listed> list_uncommitted(const Place& place) {
+  std::vector<Place> folders;
+  for (const ObjectInfo& entry : place.store->list(place.key)) {
+    const Place folder{place.store, entry.key};
+    if (Attempt::named(folder.name()) && (folder / kManifestName).stat()) folders.push_back(folder);
+  }
+  std::vector<Listed> all;
+  if (folders.empty()) return all;
+  const Holds holds(place);
+  for (const Place& folder : folders) {
+    const bool is_unfinished = std::ranges::any_of(holds.all(), [&](const Hold& hold) {
+      return hold.folder == folder.name() && (hold.use == Use::kWrite || hold.use == Use::kRemove);
+    });
+    if (!is_unfinished) all.push_back(describe_folder(folder));
+  }
+  std::ranges::sort(all, {}, [](const Listed& listed) { return listed.commit.saved_ms; });
+  return all;
+}
+
 }  // namespace
 
 bool has_checkpoints(const Place& place) {
@@ -35,10 +60,12 @@ std::vector<Listed> list_checkpoints(const Place& place) {
   if (!all.empty()) {
     const Holds holds(place);
     for (Listed& listed : all) listed.is_pinned = holds.has_live(listed.commit.folder, Use::kPin);
-  } else if (const Place file = place / kManifestName; file.stat()) {
-    all.push_back({commit_of(decode_manifest(file.read(kLargestManifestBytes), file.key)), place});
+  } else if ((place / kManifestName).stat()) {
+    all.push_back(describe_folder(place));
   } else if (const auto itself = place.stat(); itself && !itself->is_folder) {
     throw Error(Code::kInvalid, "{}: is a file, not a folder of checkpoints", place.key);
+  } else {
+    all = list_uncommitted(place);
   }
   return all;
 }
@@ -88,13 +115,14 @@ void pin(const Place& place, uint64_t step, bool is_pinned) {
     throw Error(Code::kNotFound, "{}: has no commits", place.key)
         .with_hint("give the place that the job saves to");
   }
+  const Place folder = choose(place, step).folder;
   if (is_pinned) {
-    const auto held =
-        open_checkpoint(place, step);  // Under its lease, retention cannot be quicker.
-    set_pin(place, held->folder().name(), true);
-    return;
+    set_pin(place, folder.name(), true);
+    if (!Holds(place).has_live(folder.name(), Use::kRemove) && (folder / kManifestName).stat())
+      return;
+    set_pin(place, folder.name(), false);
+    throw Error(Code::kNotFound, "{}: was removed before it could be pinned", folder.key);
   }
-  choose(place, step);
   for (const Listed& listed : list_checkpoints(place)) {
     if (listed.is_pinned && listed.commit.step == step) set_pin(place, listed.commit.folder, false);
   }

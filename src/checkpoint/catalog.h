@@ -14,7 +14,8 @@ struct Listed {
 
 bool has_checkpoints(const Place& place);
 
-// In order of commit. Those that were saved over, and whose records are damaged, are there too.
+// In order of commit. Those that were saved over, and whose records are damaged, are there too. A
+// place with no records gives the whole folders that it has, in the order of their saves.
 std::vector<Listed> list_checkpoints(const Place& place);
 Json as_json(const Listed& listed);
 

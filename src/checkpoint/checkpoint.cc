@@ -56,7 +56,9 @@ Checkpoint::Checkpoint(Place folder, std::optional<Duration> lease) : folder_(st
   }
   if (lease_ && Holds(place).has_live(name, Use::kRemove)) throw removed(folder_);
   explain_absence([this] {
-    manifest_ = decode_manifest(read_whole(kManifestName), (folder_ / kManifestName).key);
+    manifest_ = twice_if_remote(folder_.is_remote(), [this] {
+      return decode_manifest(read_whole(kManifestName), (folder_ / kManifestName).key);
+    });
   });
   if (Attempt::named(name) && manifest_.id != name) {
     throw Error(Code::kCorrupt, "{}: belongs to the checkpoint {}", (folder_ / kManifestName).key,
@@ -92,8 +94,10 @@ std::string Checkpoint::read_whole(std::string_view name) {
 std::string Checkpoint::own_values(uint32_t rank) {
   std::string values;
   explain_absence([&] {
-    values =
-        decode_own(manifest_.id, rank, read_whole(own_name(rank)), (folder_ / own_name(rank)).key);
+    values = twice_if_remote(folder_.is_remote(), [&] {
+      return decode_own(manifest_.id, rank, read_whole(own_name(rank)),
+                        (folder_ / own_name(rank)).key);
+    });
   });
   return values;
 }
@@ -101,8 +105,10 @@ std::string Checkpoint::own_values(uint32_t rank) {
 std::shared_ptr<const Shard> Checkpoint::open_shard(const ShardKey& key,
                                                     const std::string& tensor) {
   try {
-    return std::make_shared<const Shard>(folder_ / shard_name(key.first, key.second), manifest_.id,
-                                         counts_);
+    return twice_if_remote(folder_.is_remote(), [&] {
+      return std::make_shared<const Shard>(folder_ / shard_name(key.first, key.second),
+                                           manifest_.id, counts_);
+    });
   } catch (const Error& error) {
     if (tensor.empty() || (error.code() != Code::kNotFound && error.code() != Code::kCorrupt))
       throw;

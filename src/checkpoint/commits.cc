@@ -6,6 +6,7 @@
 
 #include "base/workers.h"
 #include "checkpoint/names.h"
+#include "checkpoint/shard.h"
 
 namespace headrace::checkpoint {
 namespace {
@@ -19,9 +20,15 @@ std::string record_name(uint64_t number) { return fmt::format("{:010}.json", num
 std::optional<Commit> read_record(const Store& store, const ObjectInfo& record) {
   try {
     const Interval all{0, std::min(record.size, kLargestRecordBytes)};
-    return decode_commit(read_range(*store.open_version(record), all), record.key);
+    const auto reader = store.open_version(record);
+    return twice_if_remote(reader->is_remote(),
+                           [&] { return decode_commit(read_range(*reader, all), record.key); });
   } catch (const Error& error) {
-    if (error.code() == Code::kCorrupt) return Commit{.damage = error};
+    if (error.code() == Code::kCorrupt) {
+      return Commit{
+          .damage = Error(error).with_hint(
+              "remove the record; the folder that it named can still be opened by itself")};
+    }
     if (error.code() == Code::kNotFound || error.code() == Code::kChanged) return std::nullopt;
     throw;
   }
@@ -98,7 +105,7 @@ std::vector<Commit> Commits::list() {
   return commits;
 }
 
-void Commits::add(const Manifest& manifest) {
+uint64_t Commits::add(const Manifest& manifest) {
   const Commit commit = commit_of(manifest);
   const std::string text = encode_document(kFormat, {{"folder", commit.folder},
                                                      {"step", commit.step},
@@ -111,7 +118,7 @@ void Commits::add(const Manifest& manifest) {
     }
     try {
       record_of(number).write(text, IfExists::kFail);
-      return;
+      return number;
     } catch (const Error& error) {
       if (error.code() != Code::kExists) throw;
     }

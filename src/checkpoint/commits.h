@@ -34,7 +34,8 @@ class Commits {
   // Oldest first.
   std::vector<Commit> list();
 
-  void add(const Manifest& manifest);
+  // Returns its number.
+  uint64_t add(const Manifest& manifest);
 
   Place record_of(uint64_t number) const;
 

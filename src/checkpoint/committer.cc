@@ -16,6 +16,12 @@ namespace {
 constexpr std::string_view kOutcomeFormat = "headrace-checkpoint-outcome";
 constexpr size_t kMostRanksNamed = 16;
 
+// The attempt can never be committed, however well the store works.
+class NotWhole : public Error {
+ public:
+  explicit NotWhole(const Error& why) : Error(why) {}
+};
+
 // Waits of an eighth of the time spent, so that a quick save is seen at once. S3 takes some 5,000
 // requests a second for a prefix, and all the pollers together stay under half of that.
 void pause(Clock::time_point start, uint32_t pollers) {
@@ -37,10 +43,10 @@ Receipt read_receipt(const Store& store, const ObjectInfo& file) {
 
 void check_receipt(const Attempt& attempt, const Receipt& receipt, size_t rank, size_t world_size) {
   if (const auto& failure = receipt.failure) {
-    if (world_size == 1) throw Error(*failure);
-    throw Error(failure->code(), "rank {} could not save step {}: {}", rank, attempt.step,
-                failure->what())
-        .with_hint(failure->hint());
+    if (world_size == 1) throw NotWhole(*failure);
+    throw NotWhole(Error(failure->code(), "rank {} could not save step {}: {}", rank, attempt.step,
+                         failure->what())
+                       .with_hint(failure->hint()));
   }
   if (receipt.id != attempt.name() || receipt.rank != rank || receipt.world_size != world_size) {
     throw Error(Code::kUsage, "rank {} of {} saved {}, where rank {} of {} should have saved {}",
@@ -122,7 +128,7 @@ Committer::Declarations Committer::stored_declarations(const Attempt& attempt) c
   };
 }
 
-void Committer::await_outcome(const Attempt& attempt, uint32_t world_size) const {
+void Committer::await_outcome(const Attempt& attempt, uint32_t world_size) {
   const Place outcome = outcome_of(attempt);
   // A listing, since NFS remembers that a name was absent.
   const auto has_come = [&] {
@@ -135,6 +141,8 @@ void Committer::await_outcome(const Attempt& attempt, uint32_t world_size) const
     const Listed listed = list_receipts(attempt, world_size);
     if (has_come()) break;
     if (listed.size() <= count || (count == 0 && !listed.contains(0))) {
+      const std::vector<Commit> commits = commits_.list();
+      if (std::ranges::find(commits, attempt.name(), &Commit::folder) != commits.end()) return;
       if (listed.size() < world_size) throw absence(attempt, listed, world_size);
       throw Error(Code::kIo, "{}: rank 0 did not commit step {} within {}", place_.key,
                   attempt.step, format_duration(options_.timeout));
@@ -153,8 +161,8 @@ void Committer::check_files(const Attempt& attempt, std::span<const Receipt> rec
   const auto expect = [&](const Place& file, std::optional<uint64_t> bytes) {
     const auto found = sizes.find(file.key);
     if (found != sizes.end() && bytes.value_or(found->second) == found->second) return;
-    throw Error(Code::kIo, "{}: was {} before step {} could be committed", file.key,
-                found == sizes.end() ? "removed" : "changed", attempt.step);
+    throw NotWhole(Error(Code::kIo, "{}: was {} before step {} could be committed", file.key,
+                         found == sizes.end() ? "removed" : "changed", attempt.step));
   };
   expect(folder / kManifestName, std::nullopt);
   for (const Receipt& receipt : receipts) {
@@ -174,10 +182,15 @@ void Committer::publish(const Attempt& attempt, std::span<const Receipt> receipt
   (place_ / attempt.name() / kManifestName).write(encode_manifest(manifest));
   check_files(attempt, receipts);
   may_be_committed_ = true;
-  commits_.add(manifest);
+  const uint64_t number = commits_.add(manifest);
   // Another job that took this one for dead may have been clearing it. Nothing goes unless it is
   // still whole.
-  check_files(attempt, receipts);
+  try {
+    check_files(attempt, receipts);
+  } catch (const NotWhole&) {
+    commits_.record_of(number).remove();
+    throw;
+  }
 }
 
 void Committer::tidy(const Attempt& attempt) {
@@ -214,7 +227,12 @@ void Committer::lead(const Attempt& attempt, bool has_followers,
   }
   tidy(attempt);
   if (has_followers) {
-    outcome_of(attempt).write(encode_document(kOutcomeFormat, Json::object()));
+    try {
+      outcome_of(attempt).write(encode_document(kOutcomeFormat, Json::object()));
+    } catch (const Error& error) {
+      warn(fmt::format("step {} is committed, but the other ranks will learn it late: {}",
+                       attempt.step, error.what()));
+    }
     over_.insert(attempt.name());
     try_briefly([&] { sweeper_.remove_receipts(attempt.name()); });
   }
@@ -233,15 +251,20 @@ void Committer::commit(const Attempt& attempt, std::span<const std::string> rece
   });
 }
 
-void Committer::settle(const Attempt& attempt, const std::string& receipt) {
+void Committer::settle(const Attempt& attempt, const std::string& receipt,
+                       std::optional<Declaration> declaration) {
   const Receipt own = decode_receipt(receipt, "a receipt");
-  if (own.world_size == 1) {
-    commit(attempt, {&receipt, 1});
-  } else if (own.rank == 0) {
-    lead(attempt, true, [&] {
+  if (own.rank == 0) {
+    const auto declaration_of = [&](uint32_t rank) {
+      if (rank > 0) return stored_declarations(attempt)(rank);
+      return declaration ? std::move(*declaration) : decode_declaration(receipt, "a receipt");
+    };
+    lead(attempt, own.world_size > 1, [&] {
       check_receipt(attempt, own, 0, own.world_size);
-      leave_receipt(attempt, receipt);
-      publish(attempt, await_receipts(attempt, own.world_size), stored_declarations(attempt));
+      if (own.world_size > 1) leave_receipt(attempt, receipt);
+      publish(attempt,
+              own.world_size > 1 ? await_receipts(attempt, own.world_size) : std::vector{own},
+              declaration_of);
     });
   } else if (own.failure) {
     try_briefly([&] { leave_receipt(attempt, receipt); });
@@ -252,14 +275,24 @@ void Committer::settle(const Attempt& attempt, const std::string& receipt) {
   }
 }
 
-bool Committer::commit_if_whole(const Attempt& attempt, uint32_t world_size) {
-  if (list_receipts(attempt, world_size).size() < world_size) return false;
+std::string Committer::commit_if_whole(const Attempt& attempt, uint32_t world_size) {
+  if (list_receipts(attempt, world_size).size() < world_size) {
+    return "the files of some ranks are on none of this job's hosts";
+  }
   begin(attempt);
-  lead(attempt, false, [&] {
-    publish(attempt, await_receipts(attempt, world_size), stored_declarations(attempt));
-  });
+  std::string flaw;
+  try {
+    lead(attempt, false, [&] {
+      publish(attempt, await_receipts(attempt, world_size), stored_declarations(attempt));
+    });
+  } catch (const NotWhole& error) {
+    flaw = error.what();
+  } catch (const Error& error) {
+    if (error.code() != Code::kUsage && error.code() != Code::kCorrupt) throw;
+    flaw = error.what();
+  }
   try_briefly([&] { sweeper_.remove_receipts(attempt.name()); });
-  return true;
+  return flaw;
 }
 
 }  // namespace headrace::checkpoint

@@ -31,15 +31,17 @@ class Committer {
 
   // Every rank, with its receipt. Returns once the checkpoint is committed, or throws why it is
   // not.
-  void settle(const Attempt& attempt, const std::string& receipt);
+  // Rank 0 may give its declaration as it is, and leave that out of the receipt.
+  void settle(const Attempt& attempt, const std::string& receipt,
+              std::optional<Declaration> declaration = {});
 
   // Rank 0, for ranks that talk by other means. The receipts are in order of rank.
   void commit(const Attempt& attempt, std::span<const std::string> receipts);
 
   // For the attempt of a job that has died: any process leaves receipts, and one then commits if
-  // they are all there.
+  // they make a whole checkpoint. It returns why they do not, or nothing.
   void leave_receipt(const Attempt& attempt, const std::string& receipt);
-  bool commit_if_whole(const Attempt& attempt, uint32_t world_size);
+  std::string commit_if_whole(const Attempt& attempt, uint32_t world_size);
 
   std::vector<Commit> commits() { return commits_.list(); }
 
@@ -54,7 +56,7 @@ class Committer {
   Error absence(const Attempt& attempt, const Listed& listed, uint32_t world_size) const;
   std::vector<Receipt> await_receipts(const Attempt& attempt, uint32_t world_size) const;
   Declarations stored_declarations(const Attempt& attempt) const;
-  void await_outcome(const Attempt& attempt, uint32_t world_size) const;
+  void await_outcome(const Attempt& attempt, uint32_t world_size);
   // Runs `action`, which ends in `publish`, and cleans up after it either way.
   void lead(const Attempt& attempt, bool has_followers, const std::function<void()>& action);
   void publish(const Attempt& attempt, std::span<const Receipt> receipts,

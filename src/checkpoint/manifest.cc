@@ -69,7 +69,8 @@ Field decode_document(std::string_view format, std::string_view text, const std:
 }
 
 Json as_json(const Entry& entry) {
-  Json result = {{"name", entry.name}};
+  Json result;
+  result["name"] = entry.name;
   if (!entry.path.empty()) result["path"] = entry.path;
   if (!entry.is_tensor()) {
     result["value"] = Json::parse(entry.value);

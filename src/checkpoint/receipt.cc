@@ -34,12 +34,16 @@ Json written_in(const Snapshot& snapshot, std::span<const ShardPlan> plans) {
 
 std::string encode_receipt(const Receipt& receipt, const Snapshot& snapshot,
                            std::span<const ShardPlan> plans) {
-  Json entries = Json::array();
-  Digest digest;
+  std::string facts;
   for (const Entry& entry : snapshot.entries) {
-    Json& added = entries.emplace_back(as_json(entry));
-    if (entry.is_tensor()) added["shape"] = entry.shape;
-    digest.update(dump_json(entry.is_tensor() ? added : added["name"]));
+    for (const std::string_view text :
+         {std::string_view(entry.name), std::string_view(entry.same_as),
+          std::string_view(entry.group), entry.dtype.name}) {
+      append_value(facts, text.size());
+      facts += text;
+    }
+    append_value(facts, entry.shape.size());
+    for (const uint64_t size : entry.shape) append_value(facts, size);
   }
   Json head = {{"id", receipt.id},
                {"rank", receipt.rank},
@@ -47,13 +51,21 @@ std::string encode_receipt(const Receipt& receipt, const Snapshot& snapshot,
                {"saved_ms", receipt.saved_ms},
                {"shards", Json::object()},
                {"has_own", !snapshot.own.empty()},
-               {"declaration", digest.hex()},
+               {"declaration", digest_of(facts)},
                {"written", written_in(snapshot, plans)}};
   if (receipt.failure) head["failure"] = as_json(*receipt.failure);
   for (const ShardPlan& plan : plans) head["shards"][plan.group] = plan.bytes();
-  return encode_document(kReceiptFormat, std::move(head)) +
-         encode_document(kDeclarationFormat,
-                         {{"entries", std::move(entries)}, {"configs", snapshot.configs}});
+  return encode_document(kReceiptFormat, std::move(head));
+}
+
+std::string encode_declaration(const Snapshot& snapshot) {
+  Json root = {{"entries", Json::array()}, {"configs", snapshot.configs}};
+  Json& entries = root["entries"];
+  for (const Entry& entry : snapshot.entries) {
+    Json& added = entries.emplace_back(as_json(entry));
+    if (entry.is_tensor()) added["shape"] = entry.shape;
+  }
+  return encode_document(kDeclarationFormat, std::move(root));
 }
 
 Receipt decode_receipt(std::string_view text, const std::string& origin) {

@@ -31,9 +31,10 @@ struct Declaration {
   Configs configs;
 };
 
-// `receipt` gives the members up to `failure`.
+// The first line. `receipt` gives the members up to `failure`.
 std::string encode_receipt(const Receipt& receipt, const Snapshot& snapshot,
                            std::span<const ShardPlan> plans);
+std::string encode_declaration(const Snapshot& snapshot);
 
 // `text` must have the first line whole.
 Receipt decode_receipt(std::string_view text, const std::string& origin);

@@ -13,6 +13,7 @@ void give_up(const Attempt& attempt, std::string_view why) {
 
 Recovery::Recovery(const Place& place, const Place& local, const CommitOptions& options)
     : place_(place),
+      lease_(options.lease),
       committer_(place, options),
       spools_(Spool::claim_orphans(spools_of(local, place))) {}
 
@@ -23,10 +24,12 @@ void Recovery::drain() {
     try {
       const Receipt head = decode_receipt(spool.receipt(), spool.folder().key);
       if (std::ranges::any_of(commits, [&](const Commit& commit) {
-            return commit.folder == head.id || commit.saved_ms > head.saved_ms;
+            // A commit's time is by rank 0's clock.
+            return commit.folder == head.id || (head.rank == 0 && commit.saved_ms > head.saved_ms);
           })) {
         continue;
       }
+      leases_.try_emplace(head.id, place_, head.id, Use::kWrite, lease_);
       spool.drain(place_, true);
       committer_.leave_receipt(spool.attempt(), spool.receipt());
       if (head.rank == 0) led_[{head.saved_ms, head.id}] = {spool.attempt(), head.world_size};
@@ -41,16 +44,18 @@ void Recovery::drain() {
 std::vector<uint64_t> Recovery::commit() {
   std::vector<uint64_t> steps;
   for (const auto& [order, save] : std::exchange(led_, {})) {
-    if (committer_.commit_if_whole(save.first, save.second)) {
+    const std::string flaw = committer_.commit_if_whole(save.first, save.second);
+    if (flaw.empty()) {
       steps.push_back(save.first.step);
     } else {
-      give_up(save.first, "the files of some ranks are on none of this job's hosts");
+      give_up(save.first, flaw);
     }
   }
   return steps;
 }
 
 void Recovery::discard() {
+  leases_.clear();
   for (const Spool& spool : std::exchange(spools_, {})) spool.remove();
 }
 

@@ -13,8 +13,6 @@ class Recovery {
  public:
   Recovery(const Place& place, const Place& local, const CommitOptions& options);
 
-  bool is_needed() const { return !spools_.empty(); }
-
   // 1. Sends what this process could claim. A save that is older than the latest commit is dropped,
   // since it would become the latest.
   void drain();
@@ -28,7 +26,10 @@ class Recovery {
 
  private:
   Place place_;
+  Duration lease_;
   Committer committer_;
+  // Without them, the dead job's leases would have the first commit clear the other saves.
+  std::map<std::string, Lease> leases_;
   std::vector<Spool> spools_;
   std::map<std::pair<int64_t, std::string>, std::pair<Attempt, uint32_t>> led_;  // With its size.
 };

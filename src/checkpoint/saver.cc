@@ -103,11 +103,18 @@ std::shared_ptr<Saving> Saver::prepare(const Attempt& attempt, Snapshot snapshot
       results->lease = std::make_unique<Lease>(place, id, Use::kWrite, term);
     };
   }
-  const auto kept = std::make_shared<const Snapshot>(std::move(snapshot));
-  job.beside = [kept, head = head_of(attempt), results = saving->results_](const Writing::Job& it) {
+  const auto kept = std::make_shared<Snapshot>(std::move(snapshot));
+  job.beside = [kept, head = head_of(attempt), results = saving->results_,
+                is_declared = !is_leader || options_.local](const Writing::Job& it) {
+    if (!kept->own.empty()) {
+      (it.folder / own_name(head.rank)).write(encode_own(head.id, head.rank, kept->own));
+    }
     results->receipt = encode_receipt(head, *kept, it.shards);
-    if (kept->own.empty()) return;
-    (it.folder / own_name(head.rank)).write(encode_own(head.id, head.rank, kept->own));
+    if (is_declared) {
+      results->receipt += encode_declaration(*kept);
+    } else {
+      results->declaration = {std::move(kept->entries), std::move(kept->configs)};
+    }
   };
   if (saving->spool_) {
     job.last = [spool = saving->spool_, results = saving->results_] {
@@ -153,7 +160,7 @@ void Saver::conclude(Saving& saving, std::optional<Error> failure) {
     unless_failed([&] { committer_.settle(attempt, encode_receipt(head, {}, {})); });
     std::rethrow_exception(own_failure);
   }
-  committer_.settle(attempt, saving.results_->receipt);
+  committer_.settle(attempt, saving.results_->receipt, std::move(saving.results_->declaration));
   for (const auto& spool : std::exchange(spools_, {})) try_briefly([&] { spool->remove(); });
 }
 
@@ -187,7 +194,6 @@ std::shared_ptr<Saving> Saver::save(const Attempt& attempt, Snapshot snapshot,
   std::shared_ptr<Saving> saving;
   try {
     if (savings_.size() >= kMostUnderWay) savings_[savings_.size() - kMostUnderWay]->wait_quietly();
-    report();
     saving = prepare(attempt, std::move(snapshot), shares, options_.rank == 0);
   } catch (...) {
     refuse(attempt, as_error(std::current_exception()));
@@ -210,17 +216,15 @@ std::string Saver::write(const Attempt& attempt, Snapshot snapshot, const Source
   return saving->results_->receipt;
 }
 
-void Saver::reserve(const Snapshot& snapshot, std::span<const Share> shares, unsigned threads) {
+std::vector<std::span<char>> Saver::reserve(const Snapshot& snapshot, std::span<const Share> shares,
+                                            unsigned threads) {
   check(snapshot);
-  size_t segments = 0;
-  for (const ShardPlan& plan : plan_shards(snapshot, shares, options_.rank)) {
-    segments += divide_up(plan.bytes(), stager_.memory().segment_bytes());
-  }
-  stager_.memory().reserve(segments, threads);
+  return stager_.memory().reserve(
+      stager_.segments_for(plan_shards(snapshot, shares, options_.rank)), threads);
 }
 
-void Saver::report() {
-  while (!savings_.empty() && savings_.front()->is_done()) {
+void Saver::report(size_t spared) {
+  while (savings_.size() > spared && savings_.front()->is_done()) {
     const std::shared_ptr<Saving> saving = std::move(savings_.front());
     savings_.pop_front();
     if (saving->is_reported_ || saving->is_durable()) continue;

@@ -40,6 +40,7 @@ class Saving {
   // Of the writing's tasks.
   struct Results {
     std::string receipt;
+    std::optional<Declaration> declaration;  // In place of the receipt's.
     std::unique_ptr<Lease> lease;
   };
 
@@ -63,7 +64,9 @@ class Saver {
  public:
   Saver(Place place, const SaverOptions& options);
 
-  // Returns once `source` is no longer needed. If it throws, the other ranks are told.
+  // Returns once `source` is no longer needed. If it throws, the other ranks are told. It does
+  // not `report`: a rank that left out a save for an earlier failure would fail the others' in
+  // turn.
   std::shared_ptr<Saving> save(const Attempt& attempt, Snapshot snapshot,
                                std::span<const Share> shares, const Source& source);
 
@@ -74,11 +77,12 @@ class Saver {
   std::string write(const Attempt& attempt, Snapshot snapshot, const Source& source);
 
   // Gets the staging memory for such a save ahead of it.
-  void reserve(const Snapshot& snapshot, std::span<const Share> shares, unsigned threads);
+  std::vector<std::span<char>> reserve(const Snapshot& snapshot, std::span<const Share> shares,
+                                       unsigned threads);
   uint64_t staging_bytes() { return stager_.memory().allocated_bytes(); }
 
-  // Throws the oldest failure that nobody has been told of.
-  void report();
+  // Throws the oldest failure that nobody has been told of, but for the `spared` latest saves.
+  void report(size_t spared = 0);
   // Waits for every save.
   void finish();
   // Whether no save is under way or has failed unreported.

@@ -26,7 +26,7 @@ Shard::Shard(const Place& file, std::string_view id, ReadCounts& counts)
       salt_(salt_of(id, file.name())),
       data_(file.open()),
       sums_(file.with_suffix(kSumsSuffix).open()),
-      head_(SumsHead::decode(sums_block(0), salt_, sums_->info().key)) {
+      head_(SumsHead::decode(*sums_block(0), salt_, sums_->info().key)) {
   counts_.requests += 2;
   if (bytes() != head_.shard_bytes) {
     throw Error(Code::kCorrupt, "{}: has {} bytes, and was written with {}", key(),
@@ -75,7 +75,7 @@ void Shard::read(uint64_t offset, std::span<char> out) const {
   data_->read(offset, out);
 }
 
-const std::string& Shard::sums_block(uint64_t number) const {
+std::shared_ptr<const std::string> Shard::sums_block(uint64_t number) const {
   const std::lock_guard lock(mutex_);
   if (const auto found = sums_blocks_.find(number); found != sums_blocks_.end())
     return found->second;
@@ -83,7 +83,7 @@ const std::string& Shard::sums_block(uint64_t number) const {
                        std::min((number + 1) * kSumsBlockBytes, sums_->info().size)};
   ++counts_.requests;
   counts_.bytes += range.size();
-  return sums_blocks_.emplace(number, read_range(*sums_, range)).first->second;
+  return sums_blocks_[number] = std::make_shared<const std::string>(read_range(*sums_, range));
 }
 
 std::optional<uint64_t> Shard::first_mismatch(const Location& tensor, uint64_t offset,
@@ -91,9 +91,9 @@ std::optional<uint64_t> Shard::first_mismatch(const Location& tensor, uint64_t o
   const uint64_t piece = piece_bytes(tensor.range.size());
   uint64_t sum_at =
       SumsHead::kBytes + ((tensor.first_sum + ((offset - tensor.range.begin) / piece)) * kSumBytes);
-  const std::string* block = nullptr;
+  std::shared_ptr<const std::string> block;
   for (uint64_t at = 0; at < bytes.size(); at += piece, sum_at += kSumBytes) {
-    if (at == 0 || sum_at % kSumsBlockBytes == 0) block = &sums_block(sum_at / kSumsBlockBytes);
+    if (at == 0 || sum_at % kSumsBlockBytes == 0) block = sums_block(sum_at / kSumsBlockBytes);
     const auto expected = load<uint32_t>(block->data() + (sum_at % kSumsBlockBytes));
     if ((crc32c(bytes.substr(at, piece)) ^ salt_) != expected) return offset + at;
   }
@@ -105,6 +105,10 @@ void Shard::verify(const Location& tensor, std::string_view name, uint64_t offse
   const std::string_view view(bytes.data(), bytes.size());
   auto wrong = first_mismatch(tensor, offset, view);
   if (wrong && data_->forget({offset, offset + bytes.size()})) {
+    {
+      const std::lock_guard lock(mutex_);
+      sums_blocks_.clear();  // It may be they that were spoilt.
+    }
     read(offset, bytes);
     wrong = first_mismatch(tensor, offset, view);
   }

@@ -14,6 +14,17 @@ struct ReadCounts {
   std::atomic<uint64_t> bytes{0};
 };
 
+// Calls `read` once more if what came over a network seems damaged.
+template <typename Read>
+auto twice_if_remote(bool is_remote, const Read& read) {
+  try {
+    return read();
+  } catch (const Error& error) {
+    if (!is_remote || error.code() != Code::kCorrupt) throw;
+  }
+  return read();
+}
+
 // Thread-safe.
 class Shard {
  public:
@@ -46,7 +57,7 @@ class Shard {
 
  private:
   std::string read_header() const;
-  const std::string& sums_block(uint64_t number) const;
+  std::shared_ptr<const std::string> sums_block(uint64_t number) const;
   std::optional<uint64_t> first_mismatch(const Location& tensor, uint64_t offset,
                                          std::string_view bytes) const;
 
@@ -55,7 +66,7 @@ class Shard {
   std::shared_ptr<Reader> data_;
   std::shared_ptr<Reader> sums_;
   mutable std::mutex mutex_;
-  mutable std::map<uint64_t, std::string> sums_blocks_;
+  mutable std::map<uint64_t, std::shared_ptr<const std::string>> sums_blocks_;
   SumsHead head_;
   // Names are not kept, since a merge may have thousands of shards open.
   std::vector<Location> locations_;  // By key.

@@ -27,7 +27,8 @@ std::vector<std::vector<size_t>> by_kind(const Snapshot& snapshot) {
 
 // The largest piece that is left goes to the replica that has least.
 std::vector<size_t> deal(const Snapshot& snapshot, std::vector<size_t> pieces, Share share) {
-  if (share.count <= 1 || pieces.empty()) return pieces;
+  if (share.count == 0) return {};
+  if (share.count == 1 || pieces.empty()) return pieces;
   // Each kind starts at another replica, or the first would get the largest of every kind.
   const uint32_t start = crc32c(snapshot.entries[snapshot.pieces[pieces[0]].entry].name);
   const uint64_t own_turn = (uint64_t{share.index} + start) % share.count;

@@ -27,7 +27,8 @@ void check(const Snapshot& snapshot);
 // A digest for each kind. Ranks that have the same one are replicas for its pieces.
 std::vector<std::string> kinds_of(const Snapshot& snapshot);
 
-// This rank's place among the replicas of a kind. By default it writes all.
+// This rank's place among the replicas of a kind. By default it writes all, and with a count of 0
+// nothing.
 struct Share {
   uint32_t index = 0;
   uint32_t count = 1;

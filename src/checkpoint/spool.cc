@@ -62,9 +62,8 @@ void Spool::drain(const Place& place, bool may_skip) const {
   parallel_for(names.size(), kFilesAtOnce, [&](size_t number) {
     const Place from = folder_ / names[number];
     const Place to = target / names[number];
-    // Objects appear whole, and the sums last.
-    if (may_skip && to.with_suffix(kSumsSuffix).stat() && to.stat()) return;
     if (may_skip) to.store->clear_abandoned_at(to.key, Duration::zero());
+    if (may_skip && to.with_suffix(kSumsSuffix).stat() && to.stat()) return;
     ReadCounts counts;
     const Shard shard(from, head.id, counts);
     const auto writer = to.create();

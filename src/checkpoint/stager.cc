@@ -67,7 +67,10 @@ void Writing::end_task() {
 class Stager::File {
  public:
   File(const Writing::Job& job, const ShardPlan& plan, uint64_t part_bytes)
-      : place_(job.folder / plan.name), parts_{plan.bytes(), part_bytes}, left_(parts_.count()) {
+      : place_(job.folder / plan.name),
+        parts_{plan.bytes(), part_bytes},
+        unwritten_(parts_.count()),
+        unsummed_(parts_.count()) {
     if (job.id.empty()) return;
     summer_.emplace(plan.header, plan.tensors);
     salt_ = salt_of(job.id, plan.name);
@@ -76,18 +79,24 @@ class Stager::File {
   const Parts& parts() const { return parts_; }
 
   void write(size_t part, Buffer memory) {
-    const uint64_t offset = part * parts_.part_bytes;
-    const std::string_view bytes(memory.get(),
-                                 std::min(parts_.part_bytes, parts_.object_bytes - offset));
-    if (summer_) summer_->add(offset, bytes);
-    writer().write(part, bytes);
+    writer().write(part, bytes_of(part, memory));
     memory.reset();
-    if (--left_ > 0) return;
-    writer().commit();
-    if (summer_) place_.with_suffix(kSumsSuffix).write(summer_->encode(salt_));
+    if (--unwritten_ == 0) writer().commit();
+  }
+
+  void sum(size_t part, Buffer memory) {
+    if (!summer_) return;
+    summer_->add(part * parts_.part_bytes, bytes_of(part, memory));
+    memory.reset();
+    if (--unsummed_ == 0) place_.with_suffix(kSumsSuffix).write(summer_->encode(salt_));
   }
 
  private:
+  std::string_view bytes_of(size_t part, const Buffer& memory) const {
+    return {memory.get(),
+            std::min(parts_.part_bytes, parts_.object_bytes - (part * parts_.part_bytes))};
+  }
+
   PartWriter& writer() {
     const std::lock_guard lock(mutex_);
     if (failure_) std::rethrow_exception(failure_);
@@ -104,7 +113,8 @@ class Stager::File {
   Parts parts_;
   std::optional<Summer> summer_;
   uint32_t salt_ = 0;
-  std::atomic<size_t> left_;
+  std::atomic<size_t> unwritten_;
+  std::atomic<size_t> unsummed_;
   std::mutex mutex_;
   std::exception_ptr failure_;
   std::unique_ptr<PartWriter> writer_;
@@ -133,11 +143,12 @@ struct Stager::Segment {
 };
 
 Stager::Stager(uint64_t memory_bytes, bool is_remote)
-    : memory_(memory_bytes), workers_(is_remote ? kRemoteWriters : kLocalWriters) {}
+    : memory_(memory_bytes), writers_(is_remote ? kRemoteWriters : kLocalWriters) {}
 
-void Stager::post(const std::shared_ptr<Writing>& writing, std::function<void()> task) {
+void Stager::post(Workers& workers, const std::shared_ptr<Writing>& writing,
+                  std::function<void()> task) {
   ++writing->tasks_;
-  workers_.post(0, [writing, task = std::move(task)]() mutable {
+  workers.post(0, [writing, task = std::move(task)]() mutable {
     run_in_background();
     const Interruptible until_failed([&, outer = current_interrupt()] {
       if (writing->has_failed_) throw Error(Code::kCancelled, "another write has failed");
@@ -150,21 +161,39 @@ void Stager::post(const std::shared_ptr<Writing>& writing, std::function<void()>
   });
 }
 
+size_t Stager::segments_for(std::span<const ShardPlan> shards) const {
+  size_t segments = 0;
+  for (const ShardPlan& plan : shards) segments += divide_up(plan.bytes(), memory_.segment_bytes());
+  return segments;
+}
+
 void Stager::stage_files(const std::shared_ptr<Writing>& writing, const Source& source) {
   // With half of the memory in a wave, the other half can be on its way to the store.
   const size_t most = std::min(memory_.most_segments() / 2, kWaveBytes / memory_.segment_bytes());
+  const bool is_streaming = segments_for(writing->job().shards) > memory_.most_segments();
   size_t wave_size = 1;
   std::vector<Segment> wave;
   std::vector<Fill> fills;
+  // Summing would take cores and bandwidth from the copy that the trainer is waiting for.
+  std::vector<Segment> unsummed;
+  const auto sum = [&] {
+    for (Segment& filled : std::exchange(unsummed, {})) {
+      post(summers_, writing, [segment = std::move(filled)]() mutable {
+        segment.file->sum(segment.part, std::move(segment.memory));
+      });
+    }
+  };
   const auto flush = [&] {
     source(fills);
     fills.clear();
     for (Segment& filled : std::exchange(wave, {})) {
-      post(writing, [segment = std::move(filled)]() mutable {
+      unsummed.push_back(filled);
+      post(writers_, writing, [segment = std::move(filled)]() mutable {
         segment.file->write(segment.part, std::move(segment.memory));
       });
     }
     wave_size = std::min(2 * wave_size, most);
+    if (is_streaming) sum();
   };
   for (const ShardPlan& plan : writing->job().shards) {
     const auto file = std::make_shared<File>(writing->job(), plan, memory_.segment_bytes());
@@ -176,19 +205,20 @@ void Stager::stage_files(const std::shared_ptr<Writing>& writing, const Source& 
     }
   }
   flush();
+  if (writing->job().beside) post(summers_, writing, [&job = writing->job()] { job.beside(job); });
+  sum();
 }
 
 void Stager::stage(const std::shared_ptr<Writing>& writing, const Source& source) {
   std::exception_ptr thrown;
   try {
-    if (writing->job().beside) post(writing, [&job = writing->job()] { job.beside(job); });
     stage_files(writing, source);
   } catch (...) {
     thrown = std::current_exception();
     writing->fail(std::make_exception_ptr(as_error(thrown)));
   }
   // Whichever task ends last runs the job's `last`, which this thread must not wait for.
-  workers_.post(0, [writing] { writing->end_task(); });
+  summers_.post(0, [writing] { writing->end_task(); });
   if (thrown) std::rethrow_exception(thrown);
 }
 

@@ -60,6 +60,7 @@ class Stager {
   Stager(uint64_t memory_bytes, bool is_remote);
 
   Staging& memory() { return memory_; }
+  size_t segments_for(std::span<const ShardPlan> shards) const;
 
   // Returns once `source` has given every byte, or a write has failed. Throws only what `source` or
   // an interrupt throws, which fails the writing too. One thread may call it at a time.
@@ -69,11 +70,13 @@ class Stager {
   class File;
   struct Segment;
 
-  void post(const std::shared_ptr<Writing>& writing, std::function<void()> task);
+  static void post(Workers& workers, const std::shared_ptr<Writing>& writing,
+                   std::function<void()> task);
   void stage_files(const std::shared_ptr<Writing>& writing, const Source& source);
 
   Staging memory_;
-  Workers workers_;
+  Workers writers_;
+  Workers summers_{3};
 };
 
 }  // namespace headrace::checkpoint

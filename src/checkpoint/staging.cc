@@ -65,12 +65,15 @@ Buffer Staging::acquire() {
           }};
 }
 
-void Staging::reserve(size_t segments, unsigned threads) {
+std::vector<std::span<char>> Staging::reserve(size_t segments, unsigned threads) {
   std::vector<Buffer> held(std::min(segments, most_segments_));
   for (Buffer& segment : held) segment = acquire();
   parallel_for(held.size(), threads, [&](size_t number) {
     for (uint64_t at = 0; at < segment_bytes_; at += kPage) held[number].get()[at] = 0;
   });
+  std::vector<std::span<char>> places(held.size());
+  for (size_t i = 0; i < held.size(); ++i) places[i] = {held[i].get(), segment_bytes_};
+  return places;
 }
 
 }  // namespace headrace::checkpoint

@@ -27,8 +27,8 @@ class Staging {
   // Aligned to a page. Waits for one if the limit is reached.
   Buffer acquire();
 
-  // Allocates and touches this many segments, as far as the limit allows.
-  void reserve(size_t segments, unsigned threads);
+  // Allocates and touches this many segments, as far as the limit allows. Returns where they are.
+  std::vector<std::span<char>> reserve(size_t segments, unsigned threads);
 
  private:
   uint64_t segment_bytes_;

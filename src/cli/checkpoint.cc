@@ -62,7 +62,9 @@ checkpoint::Foreign open_foreign(const Context& context, const CheckpointArgumen
   } else if (!context.open_pickled) {
     throw Error(Code::kNeedsPython, "reading a pickle needs the Python package and PyTorch");
   } else {
-    foreign = context.open_pickled(origin, key);
+    foreign = context.open_pickled(origin, origin.format == checkpoint::Origin::Format::kDcp
+                                               ? arguments.key.value_or("")
+                                               : key);
   }
   if (!origin.configs.empty()) foreign.snapshot.configs[key] = origin.configs;
   if (foreign.snapshot.entries.empty()) throw Error(Code::kInvalid, "{}: is empty", source.key);
@@ -81,7 +83,7 @@ int run_checkpoint_list(const Context& context, const CheckpointArguments& argum
   for (const checkpoint::Listed& listed : all) {
     const checkpoint::Commit& commit = listed.commit;
     if (commit.damage) {
-      print_error(commit.damage->what(), "");
+      print_error(commit.damage->what(), commit.damage->hint());
       status = 1;
     } else if (!commit.is_superseded || listed.is_pinned) {
       rows.push_back(as_json(listed));
@@ -110,6 +112,11 @@ int run_checkpoint_import(const Context& context, const CheckpointArguments& arg
   const uint64_t step = arguments.step.value_or(checkpoint::step_in(source.name()).value_or(0));
   if (step > checkpoint::kLastStep) throw Error(Code::kUsage, "a step must be under 2^63");
   checkpoint::Foreign foreign = open_foreign(context, arguments, source);
+  for (const checkpoint::Listed& listed : checkpoint::list_checkpoints(place)) {
+    if (arguments.replace || listed.commit.damage || listed.commit.step != step) continue;
+    throw Error(Code::kExists, "{}: has step {} already", place.key, step)
+        .with_hint("give another --step, or pass --replace");
+  }
   const auto tensors = static_cast<uint64_t>(
       std::ranges::count_if(foreign.snapshot.entries, &checkpoint::Entry::is_tensor));
   return run_stoppable([&] {

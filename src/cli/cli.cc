@@ -244,6 +244,7 @@ class CommandLine {
     text_option(import, "place", "PLACE", a.place, "Where to commit it")->required();
     add_step(import, a.step, "Its step [the one in the source's name, or 0]");
     text_option(import, "--key", "NAME", a.key, "The key for a bare model's tensors [model]");
+    import.add_flag("--replace", a.replace, "Take the place of a checkpoint of that step");
     import.add_flag("--allow-pickle", a.allow_pickle,
                     "Read pickles, which can run any code: DCP folders and torch.save's files");
 

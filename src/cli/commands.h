@@ -80,6 +80,7 @@ struct CheckpointArguments {
   // For `import`.
   std::string source;
   bool allow_pickle = false;
+  bool replace = false;
 };
 
 int run_prepare(const Context& context, const PrepareOptions& options);

@@ -227,6 +227,20 @@ TEST_F(CheckpointCommit, ADrainThatDiesAtAnyStepIsFinishedFromTheLocalDisk) {
   }
 }
 
+TEST_F(CheckpointCommit, TwoSpoolsAreBothFinished) {
+  const Opener refusing = faulty_opener([](std::string_view, const std::string& key) {
+    if (contains(key, "/commits/")) throw Error(Code::kIo, "{}: an outage", key);
+  });
+  {
+    Job job(refusing(place.key), 2, {.local = scratch / "local"});
+    job.save(1, old_state);
+    job.save(2, new_state);
+  }
+  age(place);
+  recover(place, scratch / "local");
+  EXPECT_TRUE(holds(*open_checkpoint(place, {}), new_state));
+}
+
 TEST_F(CheckpointCommit, ASpoolCountsOnlyIfItIsWholeSoundAndNotOutdated) {
   const Place spools = spools_of(scratch / "local", place);
   const auto strand = [&](uint64_t step) {

@@ -112,7 +112,7 @@ def test_plain_values_come_back_exactly(tmp_path):
         "numbers": [2**200, -(2**63), 2**64 - 1, -0.0, 1.0, 5e-324, math.inf, True, None, 1 + 2j],
         "texts": ("é\0", "\ud800", b"\xff", bytearray(b"a"), Path("a/b")),
         "keys": {1: "a", "b": {(1, 2): 3, None: 4}, "$": {}},
-        "sets": [{1}, frozenset({2}), collections.Counter([3, 3]), [], ()],
+        "sets": [{1}, frozenset({2}), collections.Counter([(3,), (3,)]), [], ()],
         "torch": [torch.bfloat16, torch.device("cpu"), torch.Size([2])],
         "numpy": [np.arange(6, dtype="i2").reshape(2, 3), np.float32(0.1)],
         "history": [{"loss": 1.5}, {}, {"loss": math.nan}],
@@ -312,7 +312,7 @@ def test_a_background_failure_is_raised_once_at_wait_or_at_the_next_save(tmp_pat
     (tmp_path / "run").unlink()
     with pytest.raises(headrace.StorageError, match="the save of step 2 failed"):
         checkpoints.save(3, state)
-    checkpoints.save(3, state).wait()
+    assert checkpoints.restore(state) == 3
 
 
 def test_exit_waits_for_saves_and_fails_if_one_failed(tmp_path):
@@ -332,6 +332,51 @@ def test_exit_waits_for_saves_and_fails_if_one_failed(tmp_path):
     assert done.stderr.count("the save of step 2 failed") == 1, done.stderr
     assert "Traceback" not in done.stderr
     assert [row["step"] for row in Checkpointer(tmp_path).list()] == [1]
+
+
+class Holder:
+    def __init__(self, **items):
+        self.items = items
+
+    def state_dict(self):
+        return self.items
+
+    def load_state_dict(self, items):
+        self.items = items
+
+
+def test_an_object_gets_its_own_values_though_its_tensors_start_as_anothers(tmp_path):
+    def job(weight, average):
+        holder = Holder(average=average, dice=torch.Generator())
+        return {"holder": holder, "model": {"w": weight}}
+
+    saved, shared = job(torch.ones(3), torch.full((3,), 7.0)), torch.zeros(3)
+    saved["holder"].items["dice"].manual_seed(5)
+    target = round_trip(tmp_path, saved, job(shared, shared))
+    assert (shared[0], target["holder"].items["average"][0]) == (1, 7)
+    assert target["holder"].items["dice"].initial_seed() == 5
+
+
+def test_an_optimizer_with_other_groups_or_parameters_is_refused(tmp_path):
+    model = small_model(1)
+
+    def job(*layers):
+        groups = [{"params": [p for n in group for p in model[n].parameters()]} for group in layers]
+        return {"model": model, "optimizer": torch.optim.SGD(groups)}
+
+    with pytest.raises(headrace.StateError, match="in group 1, and now has it in group 0"):
+        round_trip(tmp_path, job([1], [2]), job([2], [1]))
+    with pytest.raises(headrace.StateError, match=r"without the parameter '2\.weight'"):
+        round_trip(tmp_path, job([1]), job([1, 2]))
+    with pytest.raises(headrace.StateError, match="more than its 1 items"):
+        round_trip(tmp_path, {"a": [torch.ones(1), torch.ones(1)]}, {"a": [torch.ones(1)]})
+
+
+def test_a_folder_copied_into_an_empty_place_is_found(tmp_path):
+    checkpoints = Checkpointer(tmp_path / "old")
+    checkpoints.save(4, {"a": 1}).wait()
+    shutil.copytree(folder_of(checkpoints), tmp_path / "new" / folder_of(checkpoints).name)
+    assert Checkpointer(tmp_path / "new").restore({"a": 0}) == 4
 
 
 def test_a_dropped_checkpointer_frees_its_threads(tmp_path):
@@ -359,17 +404,17 @@ def test_the_cuda_path_against_a_stand_in(tmp_path, monkeypatch):
         wait_stream=lambda other: events.append(("after", other)),
         synchronize=lambda: events.append(("synchronize", None)),
     )
-    monkeypatch.setattr(_tensors, "is_direct", lambda tensor: False)
+    monkeypatch.setattr(torch.cuda, "device", contextlib.nullcontext)
     monkeypatch.setattr(_devices, "_is_cuda", lambda tensor: True)
     monkeypatch.setattr(torch.cuda, "cudart", lambda: runtime)
     monkeypatch.setattr(torch.cuda, "Stream", lambda device: stream)
     monkeypatch.setattr(torch.cuda, "current_stream", lambda device: "the trainer's")
     monkeypatch.setattr(torch.cuda, "stream", contextlib.nullcontext)
-    saved = {"a": torch.rand(999, 999)}
+    saved = {"a": torch.rand(999, 999).t()}  # The core leaves it to Python, as it does a GPU's.
     assert bits(round_trip(tmp_path, saved, {"a": None}, memory="1MiB")) == bits(saved)
     of = {kind: [what for k, what in events if k == kind] for kind, _ in events}
     assert 0 < len(set(of["pin"])) == len(of["pin"]) <= 8
-    assert of["unpin"] == of["pin"]
+    assert sorted(of["unpin"]) == sorted(of["pin"])
     assert of["after"] == ["the trainer's"] * len(of["synchronize"])
 
 

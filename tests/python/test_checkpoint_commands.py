@@ -127,6 +127,8 @@ def test_a_hugging_face_folder_is_imported_and_merged_back(tmp_path, shard_size)
     )
     assert Checkpointer(tmp_path / "run").restore({"model": target}) == 500
     assert bits(target) == bits(model)
+    again = command("checkpoint", "import", tmp_path / "checkpoint-500", tmp_path / "run", status=1)
+    assert "--replace" in again.stderr
     command("checkpoint", "merge", tmp_path / "run", "--output", tmp_path / "hf")
     assert bits(
         transformers.AutoModelForCausalLM.from_pretrained(tmp_path / "hf", dtype="auto")
@@ -172,7 +174,9 @@ def test_pickles_need_the_flag(tmp_path):
         assert "--allow-pickle" in refusal.stderr
     assert not (tmp_path / "ran").exists()
     for name in "dcp", "whole.pt", "hf":
-        command("checkpoint", "import", tmp_path / name, tmp_path / "run", "--allow-pickle")
+        command(
+            "checkpoint", "import", tmp_path / name, tmp_path / "run", "--allow-pickle", "--replace"
+        )
         target = {"model": {}, "step": 5 * (name == "hf")}
         Checkpointer(tmp_path / "run").restore(target, strict=False)
         assert bits(target) == bits(saved)
@@ -205,6 +209,18 @@ def test_the_plug_ins_verify_and_take_no_pickle_unasked(tmp_path):
     flip(next(tmp_path.glob("step-*/*.safetensors")))
     with pytest.raises(dcp.CheckpointException, match="tensor 'w' is damaged"):
         load({"w": torch.zeros(50, 50)})
+
+
+def test_a_scheduler_crosses_between_dcp_and_the_checkpointer(tmp_path):
+    def scheduler(milestone):
+        return torch.optim.lr_scheduler.MultiStepLR(trained(1, 0)["optimizer"], [milestone])
+
+    dcp.save({"s": scheduler(3)}, storage_writer=StorageWriter(tmp_path))
+    target = scheduler(9)
+    Checkpointer(tmp_path).restore({"s": target})
+    assert list(target.milestones.elements()) == [3]
+    Checkpointer(tmp_path).save(1, {"s": target}).wait()
+    dcp.load({"s": scheduler(3)}, storage_reader=StorageReader(tmp_path))
 
 
 def drop_unsynced(log, keeps_name):
@@ -243,7 +259,15 @@ def test_a_power_cut_at_any_step_leaves_the_old_checkpoint_or_the_new(tmp_path):
             shutil.copytree(tmp_path / "start", run)
             preload = {"LD_PRELOAD": str(BUILD / "tests/libpower_cut.so"), "POWER_CUT_AT": str(cut)}
             done = subprocess.run(
-                [HEADRACE, "checkpoint", "import", "-q", tmp_path / "new.safetensors", run],
+                [
+                    HEADRACE,
+                    "checkpoint",
+                    "import",
+                    "-q",
+                    "--replace",
+                    tmp_path / "new.safetensors",
+                    run,
+                ],
                 env=os.environ | preload | {"POWER_CUT_LOG": str(tmp_path / "log")},
                 timeout=60,
             )

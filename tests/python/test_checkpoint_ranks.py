@@ -1,5 +1,6 @@
 """Real jobs of several processes, on gloo."""
 
+import contextlib
 import os
 import signal
 from pathlib import Path
@@ -14,6 +15,7 @@ from torch.distributed.checkpoint.state_dict import get_state_dict, set_state_di
 from torch.distributed.fsdp import fully_shard
 from torch.distributed.tensor import DTensor, Partial, Shard, distribute_tensor
 from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, parallelize_module
+from torch.distributed.tensor.placement_types import _StridedShard
 from torch_support import bits, flip, on_ranks, small_model, train
 
 import headrace
@@ -100,7 +102,7 @@ def save_own_things(place):
     checkpoints = Checkpointer(place)
     checkpoints.save(1, state)
     expected = torch.rand(3)
-    checkpoints.restore(state, random=True)
+    checkpoints.restore(state)
     assert torch.equal(torch.rand(3), expected)
     assert state["rank"] == 0
     return expected.tolist()
@@ -127,6 +129,54 @@ def test_pipeline_stages_and_each_ranks_own_things(tmp_path):
     }
     assert target["own3"] == 3
     assert sum(t.numel() for _, t in stored(next(tmp_path.glob("step-*")))) == 8 + 10 + 4 + 6
+
+
+def save_the_unusual(place):
+    rank, mesh = dist.get_rank(), dist.init_device_mesh("cpu", (2,))
+    torch.manual_seed(rank)
+    stage, norm = torch.nn.Linear(2, 2), torch.nn.BatchNorm1d(4)
+    norm(torch.rand(3, 4))
+    optimizer = torch.optim.Adam(stage.parameters())
+    stage(torch.rand(2)).sum().backward()
+    optimizer.step()
+    local = torch.tensor([0, 1, 4, 5]) + 2 * rank
+    fused = DTensor.from_local(local, mesh, [_StridedShard(0, split_factor=2)])
+    state = {f"stage{rank}": stage, "optimizer": optimizer, "norm": norm, "fused": fused}
+    expected = bits([optimizer, local, norm])
+    checkpoints = Checkpointer(place)
+    checkpoints.save(1, state)
+    local.zero_()
+    optimizer.state.clear()
+    checkpoints.restore(state)
+    assert bits([optimizer, local]) == expected[:2]
+    return expected[2], bits(norm)
+
+
+def test_stages_of_one_shape_strided_shards_and_buffers_that_differ(tmp_path):
+    (first, _), (second, restored) = on_ranks(2, save_the_unusual, tmp_path)
+    assert first == restored != second
+    target = {"fused": None}
+    Checkpointer(tmp_path).restore(target)
+    assert target["fused"].tolist() == list(range(8))
+
+
+def fail_once(place):
+    checkpoints = Checkpointer(place, local=place.parent / "local")
+    for step in range(4):
+        with contextlib.suppress(headrace.UsageError):
+            checkpoints.save(
+                step, {"a": object() if (step, dist.get_rank()) in [(0, 1), (3, 1)] else 1}
+            )
+        with contextlib.suppress(headrace.UsageError):
+            checkpoints.restore({})
+    with contextlib.suppress(headrace.UsageError):
+        checkpoints.close()
+
+
+def test_one_failure_costs_one_save_and_no_restart(tmp_path):
+    on_ranks(2, fail_once, tmp_path / "run")
+    checkpoints = Checkpointer(tmp_path / "run", local=tmp_path / "local")
+    assert [row["step"] for row in checkpoints.list()] == [1, 2]
 
 
 def save_back_to_back(place):

@@ -7,7 +7,7 @@ import pytest
 import safetensors.torch
 import torch
 import torch.distributed.checkpoint as dcp
-from support import command, command_json, objects_of, server
+from support import command, command_json, objects_of, server, wait_until
 from test_checkpoint_ranks import restore, save
 from torch_support import bits, on_ranks
 
@@ -114,6 +114,7 @@ def test_a_drain_that_was_killed_is_finished_by_the_next_job(minio, bucket, prox
             assert job.poll() is None
         job.kill()
     proxy.set(rtt_ms=0)
+    wait_until(lambda: proxy.counters().running == 0)
     assert Checkpointer(place).restore({}) is None
     target = {"a": None}
     assert Checkpointer(place, local=tmp_path / "local").restore(target) == 4

@@ -10,6 +10,8 @@ from headrace.errors import UsageError
 from headrace.torch import _objects, _paths, _random, _tensors, _values
 
 _DEEPEST = 32
+# Under DDP a buffer differs by rank until the next forward pass gives all the first rank's.
+_BUFFERS = "buffers"
 
 
 class Capture:
@@ -27,13 +29,22 @@ class Capture:
         try:
             for key, value in state.items():
                 group = "" if isinstance(value, torch.Tensor) else key
-                self._add(state, group, key, _paths.word(_paths.TEXT, key), value)
+                path = _paths.word(_paths.TEXT, key)
+                if type(value) not in _tensors.PLAIN or not self._add_plain(
+                    group, key, path, value, self._kind(group, None)
+                ):
+                    self._add(state, group, key, path, value)
         except RecursionError:
             raise UsageError("the state holds itself") from None
 
-    def add_random(self) -> None:
-        own = {"random": _random.capture(), "generators": self._generators}
+    def add_own(self, keys: list[str]) -> None:
+        random = _random.capture(_random.device_of(self.tensors))
+        own = {"random": random, "generators": self._generators, "keys": keys}
         self.snapshot.set_own(_values.encode("the random state", own))
+
+    def is_for_first(self, kind: int) -> bool:
+        """Whether the first of the replicas writes all of this kind."""
+        return any(n == kind and spread == _BUFFERS for (_, spread), n in self._kinds.items())
 
     def add_piece(self, offset: Sequence[int] | None, tensor: torch.Tensor, kind: int = 0) -> None:
         """Of the tensor that was added last. With no offset, it is the whole."""
@@ -49,6 +60,7 @@ class Capture:
             return
         if path.count(" ") >= _DEEPEST:
             raise UsageError(f"{name!r:.200} is more than {_DEEPEST} levels deep")
+        has_buffers = False
         if isinstance(value, torch.Generator):
             self._generators[name] = value.get_state()
             value = None
@@ -57,36 +69,56 @@ class Capture:
             for file, text in _objects.configs(module).items():
                 self.snapshot.add_config(name, file, text)
             value = {_objects.plain_name(k): v for k, v in _objects.module_state(module).items()}
+            has_buffers = torch.nn.Parameter in map(type, value.values())
         elif _objects.is_stateful(value):
             value = _objects.stateful_state(value, state)
         if (children := _paths.children(value)) is None:
             self.snapshot.add_value(name, path, _values.encode(name, value))
             return
-        for kind, key, child in children:
+        kinds: dict[type, int] = {
+            torch.nn.Parameter: self._kind(group, None),
+            torch.Tensor: self._kind(group, _BUFFERS if has_buffers else None),
+        }
+        for letter, key, child in children:
             text = str(key)
-            self._add(state, group, f"{name}.{text}", f"{path} {kind}{len(text)}", child)
+            child_name, child_path = f"{name}.{text}", f"{path} {letter}{len(text)}"
+            kind = kinds.get(type(child))
+            if kind is None or not self._add_plain(group, child_name, child_path, child, kind):
+                self._add(state, group, child_name, child_path, child)
+
+    def _kind(self, group: str, spread: Any) -> int:
+        return self._kinds.setdefault((group, spread), len(self._kinds))
+
+    def _add_plain(self, group: str, name: str, path: str, tensor: Any, kind: int) -> bool:
+        """The quick way, which takes only the usual tensor."""
+        if not name.isascii() or hasattr(tensor, "global_shape"):
+            return False
+        added = self.snapshot.add_plain(name, path, group, tensor, kind, _tensors.NAME_OF)
+        if added == 1:
+            self.tensors.append(tensor)
+        return added > 0
 
     def _add_tensor(self, group: str, name: str, path: str, tensor: Any) -> None:
         dtype = _tensors.name_of(name, tensor.dtype)
-        part: tuple[Any, torch.Tensor] | None
+        parts: Sequence[tuple[Any, torch.Tensor]]
         if type(tensor) in _tensors.PLAIN or not _tensors.is_distributed(tensor):
-            tensor = _tensors.check_dense(name, tensor)
-            part, spread, identity = (None, tensor), None, tensor.data_ptr() or id(tensor)
+            tensor = _tensors.check_whole(name, tensor)
+            parts, spread, identity = [(None, tensor)], None, tensor.data_ptr() or id(tensor)
         else:
             # By the object, as every rank must see the same ties, even one whose part is empty.
-            part, identity = self._parts.of(name, tensor), id(tensor)
+            parts, identity = self._parts.of(name, tensor), id(tensor)
             spread = tensor.device_mesh, tensor.placements
         first, other = self._seen.setdefault((group, identity), (name, tensor))
         if first is not name and (other is tensor or _is_same(other, tensor)):
             self.snapshot.add_tensor(name, path, group, dtype, tensor.shape, first)
             return
         self.snapshot.add_tensor(name, path, group, dtype, tensor.shape, "")
-        if part is not None:
-            self.add_piece(*part, self._kinds.setdefault((group, spread), len(self._kinds)))
+        for offset, part in parts:
+            self.add_piece(offset, part, self._kind(group, spread))
 
 
 def check_state(state: Any) -> None:
-    if not isinstance(state, Mapping) or not all(isinstance(key, str) for key in state):
+    if not isinstance(state, Mapping) or not all(type(key) is str for key in state):
         raise UsageError(
             f"the state must be a dict with strings for keys, not {state!r:.80}",
             'pass {"model": model, "optimizer": optimizer}, or the like',

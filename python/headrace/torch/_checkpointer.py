@@ -14,6 +14,7 @@ from typing import Any
 
 from headrace import _arguments, _core
 from headrace.errors import CorruptError, NotFoundError, StateError, UsageError
+from headrace.torch import _random
 from headrace.torch._capture import Capture, check_state
 from headrace.torch._peers import Peers
 from headrace.torch._restore import Restoring
@@ -113,14 +114,18 @@ class Checkpointer:
             self._peers.excuse(tag)
             raise
         kinds = capture.snapshot.kinds() if self.world_size > 1 else []
-        return capture, self._peers.shares(tag, kinds)
+        shares = self._peers.shares(tag, kinds)
+        for kind in filter(capture.is_for_first, range(len(shares))):
+            shares[kind] = 0, int(shares[kind][0] == 0)
+        return capture, shares
 
     def save(self, step: int, state: Mapping[str, Any]) -> Saving:
         """Copy the state aside, and return while it is written and committed.
 
         The values of `state` are modules, optimizers, anything with `state_dict` and
         `load_state_dict`, tensors, plain values, and dicts and lists of those. Each rank's random
-        state is saved too. This raises the failure of an earlier save that nobody waited for.
+        state is saved too. Once it is staged, this raises the failure of an earlier save that
+        nobody waited for; the new save goes on.
         """
         start = time.perf_counter()
         step = _arguments.count("step", step, bits=63)
@@ -130,7 +135,7 @@ class Checkpointer:
             self._tries[step] += 1
             try:
                 capture, shares = self._capture(f"save/{step}/{attempt[2]}", state)
-                capture.add_random()
+                capture.add_own(list(state))
             except BaseException as error:
                 saver.refuse(
                     attempt, f"{error}".encode(errors="backslashreplace") or b"interrupted"
@@ -139,14 +144,18 @@ class Checkpointer:
             copier = self._engine.copier.of(capture.tensors)
             lead = time.perf_counter() - start
             native = saver.save(attempt, capture.snapshot, shares, copier, self._threads)
+            saver.report(spared=1)
         return Saving(native, step, time.perf_counter() - start, lead)
 
     def reserve(self, state: Mapping[str, Any]) -> None:
-        """Get the staging memory for such a state now, so that the first save is as quick as the rest."""
+        """Get the staging memory for such a state now, and spare the first save that."""
         with self._engine.lock:
             self._tries["reserve"] += 1
             capture, shares = self._capture(f"reserve/{self._tries['reserve']}", state)
-            self._engine.saver.reserve(capture.snapshot, shares, self._threads)
+            segments = self._engine.saver.reserve(capture.snapshot, shares, self._threads)
+            if (device := _random.device_of(capture.tensors)) is not None:
+                for segment in segments:
+                    self._engine.copier.pin(device, *segment)
 
     def wait(self) -> None:
         """Wait for every save, and raise a failure that has not been raised yet."""
@@ -232,22 +241,21 @@ class Checkpointer:
                 )
                 if options["random"] and not self._has_own(checkpoint):
                     raise StateError(
-                        f"{checkpoint.path}: has no random state for a job of {self.world_size} ranks"
+                        f"{checkpoint.path}: has no random state for a job of {self.world_size}"
                     )
                 plans.append((checkpoint, restoring))
 
             self._peers.together(plan)
             checkpoint, restoring = plans[0]
             own_rank = self.rank if self._has_own(checkpoint) else None
-            random = restoring.is_whole() if options["random"] is None else options["random"]
-            self._peers.together(lambda: restoring.read(own_rank, random))
+            self._peers.together(lambda: restoring.read(own_rank, options["random"]))
             self._last_restore = {
                 "step": checkpoint.step,
                 "requests": checkpoint.requests,
                 "bytes_read": checkpoint.bytes_read,
-                "random": bool(random) and own_rank is not None,
+                "random": restoring.has_random,
             }
-        restoring.apply()
+        self._peers.together(restoring.apply)
         self._last_restore["seconds"] = time.perf_counter() - start
         return int(self._last_restore["step"])
 
@@ -267,7 +275,8 @@ class Checkpointer:
                 self._peers.together(lambda row=row: check(row))  # type: ignore[misc]
             except (CorruptError, NotFoundError):
                 continue
-            return f"the last good checkpoint is step {row['step']}, at {row['path']}; fallback=True restores it"
+            where = f"step {row['step']}, at {row['path']}"
+            return f"the last good checkpoint is {where}; fallback=True restores it"
         return "there is no good checkpoint before it"
 
     def list(self) -> builtins.list[Row]:

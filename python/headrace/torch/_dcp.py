@@ -1,8 +1,8 @@
 """The plug-ins for `torch.distributed.checkpoint`. They write and read a Checkpointer's format."""
 
+import collections
 import dataclasses
 import io
-import itertools
 import os
 from collections.abc import Sequence
 from contextlib import closing
@@ -22,10 +22,10 @@ from headrace.torch._capture import Capture
 from headrace.torch._saved import Saved
 
 _TIMEOUT_SECONDS = _LEASE_SECONDS = 600
-# A planner that caches hands a rank its earlier plan, with that save's number. So a coordinator
-# keeps one run and counts up, and a rank never uses a number twice.
-_runs: dict[int, tuple[str, "itertools.count[int]"]] = {}
-_last_numbers: dict[str, int] = {}
+# A planner that caches hands a rank its earlier plan, with that save's run. So each rank counts
+# how often it has used a run.
+_uses: collections.Counter[str] = collections.Counter()
+_last_runs: dict[int, str] = {}
 
 
 def _finished(result: Any) -> Future[Any]:
@@ -81,6 +81,7 @@ class StorageWriter(dcp.StorageWriter):
         self._keep_every = _arguments.positive("keep_every", keep_every, bits=63)
         self._memory = _arguments.size("memory", memory)
         self._allow_pickle = allow_pickle
+        self._is_coordinator = False
         self._commit: tuple[_core.Committer, tuple[int, str, int]] | None = None
 
     def __getstate__(self) -> dict[str, Any]:
@@ -99,6 +100,7 @@ class StorageWriter(dcp.StorageWriter):
         return isinstance(checkpoint_id, str | os.PathLike)
 
     def set_up_storage_writer(self, is_coordinator: bool, *args: Any, **kwargs: Any) -> None:
+        self._is_coordinator = is_coordinator
         is_one_of_several = (
             torch.distributed.is_initialized() and torch.distributed.get_world_size() > 1
         )
@@ -112,21 +114,25 @@ class StorageWriter(dcp.StorageWriter):
         return plan
 
     def prepare_global_plan(self, all_plans: list[plans.SavePlan]) -> list[plans.SavePlan]:
-        run, numbers = _runs.setdefault(os.getpid(), (_core.new_run(), itertools.count()))
+        run = _core.new_run()
+        if not all(getattr(plan, "usable", True) for plan in all_plans):
+            run = _last_runs.get(os.getpid(), run)
+        _last_runs[os.getpid()] = run
+        return [
+            dataclasses.replace(plan, storage_data=(run, _uses[run], rank, len(all_plans)))
+            for rank, plan in enumerate(all_plans)
+        ]
+
+    def _begin(self, attempt: tuple[int, str, int]) -> None:
         options = _core.CommitOptions(
             keep_last=self._keep_last,
             keep_every=self._keep_every,
             timeout=_TIMEOUT_SECONDS,
             lease=_LEASE_SECONDS,
         )
-        attempt = self.step, run, next(numbers)
         committer = _core.Committer(_core.Place(self._place), options)
         committer.begin(attempt)
         self._commit = committer, attempt
-        return [
-            dataclasses.replace(plan, storage_data=(run, attempt[2], rank, len(all_plans)))
-            for rank, plan in enumerate(all_plans)
-        ]
 
     def _capture(self, plan: plans.SavePlan, planner: plans.SavePlanner) -> Capture:
         capture = Capture()
@@ -156,7 +162,10 @@ class StorageWriter(dcp.StorageWriter):
         self, plan: plans.SavePlan, planner: plans.SavePlanner
     ) -> Future[list[WriteResult]]:
         run, number, rank, world_size = plan.storage_data
-        number = _last_numbers[run] = max(number, _last_numbers.get(run, -1) + 1)
+        attempt = self.step, run, max(number, _uses[run])
+        _uses[run] = attempt[2] + 1
+        if self._is_coordinator:
+            self._begin(attempt)
         capture = self._capture(plan, planner)
         saver = _core.Saver(
             _core.Place(self._place),
@@ -167,7 +176,7 @@ class StorageWriter(dcp.StorageWriter):
         )
         with closing(saver), closing(_devices.Copier()) as copier:
             receipt = saver.write(
-                (self.step, run, number),
+                attempt,
                 capture.snapshot,
                 copier.of(capture.tensors),
                 _core.default_staging_threads(),
@@ -176,7 +185,7 @@ class StorageWriter(dcp.StorageWriter):
 
     def finish(self, metadata: dcp.Metadata, results: list[list[WriteResult]]) -> None:
         if self._commit is None:
-            raise UsageError("finish() comes after prepare_global_plan(), on the coordinator")
+            raise UsageError("finish() comes after write_data(), on the coordinator")
         (committer, attempt), self._commit = self._commit, None
         committer.commit(attempt, [result[0].storage_data for result in results])
 

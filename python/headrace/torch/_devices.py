@@ -1,8 +1,9 @@
 """Moves the bytes that the core cannot reach: a device's, and those of a tensor with strides."""
 
 import math
+import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any, NamedTuple
 
 import torch
@@ -41,7 +42,8 @@ class Copier:
     """Fills staging memory. For CUDA it pins that memory, and copies on a stream of its own."""
 
     def __init__(self) -> None:
-        self._pinned: dict[int, bool] = {}
+        self._pinned: set[int] = set()
+        self._can_pin = True
         self._streams: dict[torch.device, Any] = {}
 
     def of(self, tensors: Sequence[Any]) -> Callable[[list[Fill]], None]:
@@ -50,9 +52,8 @@ class Copier:
 
     def close(self) -> None:
         """Call it before the staging memory is freed."""
-        for address, is_pinned in self._pinned.items():
-            if is_pinned:
-                torch.cuda.cudart().cudaHostUnregister(address)  # type: ignore[no-untyped-call]
+        for address in self._pinned:
+            torch.cuda.cudart().cudaHostUnregister(address)
         self._pinned.clear()
 
     def _fill(self, tensors: Sequence[Any], fills: list[Fill]) -> None:
@@ -62,7 +63,7 @@ class Copier:
                 tensor = tensors[piece]() if callable(tensors[piece]) else tensors[piece]
                 on_stream: AbstractContextManager[Any] = nullcontext()
                 if is_cuda := _is_cuda(tensor):
-                    self._pin(segment, segment_bytes)
+                    self.pin(tensor.device, segment, segment_bytes)
                     if tensor.device not in busy:
                         busy[tensor.device] = self._stream_after_trainer(tensor.device)
                     on_stream = torch.cuda.stream(busy[tensor.device])
@@ -72,15 +73,24 @@ class Copier:
             for stream in busy.values():
                 stream.synchronize()
 
-    def _pin(self, address: int, size: int) -> None:
-        if address not in self._pinned:  # If it fails, the copy is only slower.
-            runtime = torch.cuda.cudart()  # type: ignore[no-untyped-call]
+    def pin(self, device: torch.device, address: int, size: int) -> None:
+        if address in self._pinned or not self._can_pin:
+            return
+        with torch.cuda.device(device):
+            runtime = torch.cuda.cudart()
             portable = 1
-            self._pinned[address] = int(runtime.cudaHostRegister(address, size, portable)) == 0
+            if int(runtime.cudaHostRegister(address, size, portable)) == 0:
+                self._pinned.add(address)
+                return
+            self._can_pin = False
+            # CUDA keeps the error for the next kernel, which must not be the trainer's.
+            with suppress(RuntimeError):
+                torch.ones(1, device=device)
+        warnings.warn("staging memory cannot be pinned, so saves are slower", stacklevel=1)
 
     def _stream_after_trainer(self, device: torch.device) -> Any:
         if device not in self._streams:
-            self._streams[device] = torch.cuda.Stream(device)  # type: ignore[no-untyped-call]
+            self._streams[device] = torch.cuda.Stream(device)
         self._streams[device].wait_stream(torch.cuda.current_stream(device))
         return self._streams[device]
 

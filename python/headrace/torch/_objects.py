@@ -6,6 +6,8 @@ from typing import Any
 
 import torch
 
+from headrace.errors import UsageError
+
 _WRAPPERS = "_orig_mod.", "_checkpoint_wrapped_module.", "_fsdp_wrapped_module."
 _REPLICATORS = torch.nn.parallel.DistributedDataParallel, torch.nn.DataParallel
 
@@ -50,8 +52,8 @@ def configs(module: Any) -> dict[str, str]:
         field = "torch_dtype" if "torch_dtype" in config else "dtype"
         config[field] = str(dtype).removeprefix("torch.")
     files = {"config.json": json.dumps(config, indent=2) + "\n"}
-    if hasattr(generation := getattr(module, "generation_config", None), "to_json_string"):
-        files["generation_config.json"] = generation.to_json_string()
+    if hasattr(getattr(module, "generation_config", None), "to_json_string"):
+        files["generation_config.json"] = module.generation_config.to_json_string()
     return files
 
 
@@ -64,24 +66,37 @@ def _modules(name: str, value: Any) -> Iterator[tuple[str, torch.nn.Module]]:
                 yield from _modules(f"{name}{key}.", item)
 
 
-def parameter_names(optimizer: torch.optim.Optimizer, state: Any) -> list[str] | None:
-    """Of its parameters in order, if all belong to modules in `state`."""
+def parameter_names(optimizer: torch.optim.Optimizer, state: Any) -> list[tuple[str, str]] | None:
+    """Of its parameters in order, each with its module's prefix, if `state` has their modules."""
     known: dict[int, tuple[str, str]] = {}
     for prefix, module in _modules("", state):
         for name, parameter in module.named_parameters():
             known.setdefault(id(parameter), (prefix, plain_name(name)))
     try:
-        found = [known[id(p)] for group in optimizer.param_groups for p in group["params"]]
+        return [known[id(p)] for group in optimizer.param_groups for p in group["params"]]
     except KeyError:
         return None
-    names = [name for _, name in found]
-    return names if len(set(names)) == len(names) else [prefix + name for prefix, name in found]
+
+
+def joined(names: list[tuple[str, str]]) -> list[str]:
+    """Those of a lone "model" are bare, as DCP's are. Any other prefix may tell ranks apart."""
+    is_bare = all(prefix == "model." for prefix, _ in names)
+    return [name if is_bare else prefix + name for prefix, name in names]
 
 
 def parameter_numbers(optimizer: Any, saved: Any) -> list[Any] | None:
     """The keys of its parameters in its own `state_dict`. None if that is not of the usual form."""
     if not isinstance(optimizer, torch.optim.Optimizer) or set(saved) != {"state", "param_groups"}:
         return None
+    if any(
+        hasattr(parameter, "_is_flat_param") or hasattr(parameter, "_fsdp_flattened")
+        for group in optimizer.param_groups
+        for parameter in group["params"]
+    ):
+        raise UsageError(
+            "an optimizer of FullyShardedDataParallel has shards that look like whole tensors",
+            "use fully_shard, or an object whose state_dict calls get_optimizer_state_dict",
+        )
     sizes = [len(group.get("params", ())) for group in saved["param_groups"]]
     if sizes != [len(group["params"]) for group in optimizer.param_groups]:
         return None
@@ -90,12 +105,12 @@ def parameter_numbers(optimizer: Any, saved: Any) -> list[Any] | None:
 
 
 def stateful_state(value: Any, state: Any) -> Any:
-    """Its `state_dict`. An optimizer's is by the parameters' names, if `state` has their modules."""
+    """Its `state_dict`. An optimizer's is by parameters' names, if `state` has their modules."""
     saved = value.state_dict()
     numbers = parameter_numbers(value, saved)
     if numbers is None or (names := parameter_names(value, state)) is None:
         return saved
-    name_of = dict(zip(numbers, names, strict=True))
+    name_of = dict(zip(numbers, joined(names), strict=True))
     return {
         "state": {name_of[number]: moments for number, moments in saved["state"].items()},
         "param_groups": [

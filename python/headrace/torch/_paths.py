@@ -3,7 +3,9 @@
 The path has a word for each key: a letter for its kind, and its length in characters.
 """
 
-from collections.abc import Iterable, Mapping
+import collections
+import re
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import torch
@@ -49,12 +51,37 @@ def has_tensors(value: Any) -> bool:
     return isinstance(value, torch.Tensor | torch.Generator) or _objects.is_stateful(value)
 
 
+def leaves(name: str, value: Any) -> Iterator[tuple[str, Any]]:
+    """The tensors and generators in it, by name."""
+    if isinstance(value, torch.Tensor | torch.Generator):
+        yield name, value
+    else:
+        for _, key, child in children(value) or ():
+            yield from leaves(f"{name}.{key}", child)
+
+
+def conform(saved: Any, current: Any) -> Any:
+    """Gives a saved dict the class and the keys' type that it has now. DCP has only strings."""
+    if isinstance(saved, list) and isinstance(current, list) and len(saved) == len(current):
+        return list(map(conform, saved, current))
+    if not isinstance(saved, dict) or not isinstance(current, Mapping):
+        return saved
+    has_numbers = bool(current) and all(type(key) is int for key in current)
+    known = {str(key): key for key in current}
+    result: Any = collections.Counter() if isinstance(current, collections.Counter) else {}
+    for key, value in saved.items():
+        if isinstance(key, str) and key not in current:
+            key = int(key) if has_numbers and re.fullmatch("-?[0-9]+", key) else known.get(key, key)
+        result[key] = conform(value, current.get(key))
+    return result if result or isinstance(current, collections.Counter) else saved
+
+
 def children(value: Any) -> list[tuple[str, Any, Any]] | None:
     """Each one's kind, key and value; None for a leaf. The names are those that DCP would give."""
     if isinstance(value, Mapping):
-        items = [(TEXT if isinstance(key, str) else NUMBER, key, v) for key, v in value.items()]
-        is_plain = all(kind == TEXT or type(key) is int for kind, key, _ in items)
-        return items if items and is_plain and type(value).__name__ != "Counter" else None
+        if not value or not set(map(type, value)) <= {str, int}:
+            return None
+        return [(TEXT if type(key) is str else NUMBER, key, v) for key, v in value.items()]
     if isinstance(value, list | tuple):
         is_list = isinstance(value, list)
         if has_tensors(value) or (is_list and any(isinstance(v, Mapping) and v for v in value)):

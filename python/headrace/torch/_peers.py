@@ -63,7 +63,7 @@ class Peers:
             self._store.set(meeting, "all")
 
     def shares(self, tag: str, kinds: list[str]) -> list[tuple[int, int]]:
-        """For each kind of tensors, this rank's index among those that hold the same, and their count.
+        """For each kind of tensors, this rank's index among its replicas, and their count.
 
         The ranks meet only when they have a new kind. One that does not find the others in time
         writes all that it has, which costs space and is never wrong.
@@ -72,16 +72,18 @@ class Peers:
         if new and self.size > 1:
             indexes = [self._store.add(f"{tag}/{kind}", 1) - 1 for kind in new]
             self._arrive(tag)
-            have_met = self._await(tag, min(_LONGEST_MEETING_SECONDS, self._timeout / 2))
+            # If the others keep staying away, it is this rank's state alone that changes.
+            patience = min(_LONGEST_MEETING_SECONDS, self._timeout / 2) if self._misses < 2 else 0
+            have_met = self._await(tag, patience)
             if have_met and not self._store.check([f"{tag}/excused"]):
                 for kind, index in zip(new, indexes, strict=True):
                     count = self._store.add(f"{tag}/{kind}", 0)
                     self._shares[kind] = self.rank if count == self.size else index, count
                 self._misses = 0
-            elif (misses := self._misses + 1) > 1:
-                self._shares |= dict.fromkeys(new, (0, 1))
             else:
-                self._misses = misses
+                self._misses += 1
+                if self._misses > 1:
+                    self._shares |= dict.fromkeys(new, (0, 1))
         return [self._shares.get(kind, (0, 1)) for kind in kinds]
 
     def excuse(self, tag: str) -> None:
@@ -91,7 +93,7 @@ class Peers:
             self._arrive(tag)
 
     def together(self, action: Callable[[], Result]) -> Result:
-        """Run it on every rank. All get rank 0's result, which must be JSON, or all get an error."""
+        """Run it on every rank. All get rank 0's result, which must be JSON, or an error."""
         if self.size == 1:
             return action()
         self._rounds += 1

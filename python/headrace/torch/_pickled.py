@@ -103,16 +103,18 @@ def _open_dcp(folder: bytes, key: str) -> Capture:
 
     capture = Capture()
     for name, facts in entries.items():
-        group, path = _dcp.describe(name, (metadata.planner_data or {}).get(name))
+        keys = (metadata.planner_data or {}).get(name) or (name,)
+        ours = f"{key}.{name}" if key else name
+        group, path = _dcp.describe(ours, (key, *keys) if key else keys)
         if isinstance(facts, dcp.TensorStorageMetadata):
             dtype = _tensors.name_of(name, facts.properties.dtype)
-            capture.snapshot.add_tensor(name, path, group, dtype, facts.size, "")
+            capture.snapshot.add_tensor(ours, path, group, dtype, facts.size, "")
             capture.snapshot.add_piece(None, None, 0, 0)
             capture.tensors.append(functools.partial(read, name))
         else:
             with _blaming(f"{place}: {name!r}"):
                 capture.snapshot.add_value(
-                    name, path, _dcp.encode_pickled(name, read(name), True, "")
+                    ours, path, _dcp.encode_pickled(name, read(name), True, "")
                 )
     return capture
 

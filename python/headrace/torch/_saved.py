@@ -59,10 +59,10 @@ class Saved:
             return leaf
         return self._branches.get(name, leaf)
 
-    def build(self, node: Leaf | Branch, tensor_for: Callable[[Leaf], torch.Tensor]) -> Any:
+    def build(self, node: Leaf | Branch, revive: Callable[[Leaf], Any]) -> Any:
         if isinstance(node, Leaf):
-            return self.value_of(node) if node.value else tensor_for(node)
-        items = {key: self.build(child, tensor_for) for key, child in node.items()}
+            return revive(node)
+        items = {key: self.build(child, revive) for key, child in node.items()}
         if node.kind not in (_paths.LIST, _paths.TUPLE):
             return items
         if not all(isinstance(key, int) for key in items):

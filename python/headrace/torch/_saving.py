@@ -81,8 +81,8 @@ class Engine:
             if engine.is_orphan:
                 engine.release()
         if not any(engine._process == self._process for engine in _open):
-            # A forked child of multiprocessing ends without running atexit's functions.
-            multiprocessing.util.Finalize(None, _finish_all, exitpriority=100)
+            # A child of multiprocessing may end without running atexit's functions.
+            multiprocessing.util.Finalize(None, _finish_child, exitpriority=-100)
         _open.append(self)
 
     def release(self) -> None:
@@ -111,7 +111,9 @@ _open: list[Engine] = []
 
 
 @atexit.register
-def _finish_all() -> None:
+def _finish_all() -> bool:
+    """Returns whether a save has failed."""
+    has_failed = False
     # They stay open, since a later handler may yet save.
     for engine in [engine for engine in _open if engine._process == os.getpid()]:
         engine.saver.finish()
@@ -122,4 +124,13 @@ def _finish_all() -> None:
                 print("A checkpoint failed in the background:", file=sys.stderr)
                 traceback.print_exception(error, limit=0)
                 _core.fail_at_exit()
+                has_failed = True
             engine.saver.finish()
+    return has_failed
+
+
+def _finish_child() -> None:
+    if multiprocessing.parent_process() is not None and _finish_all():
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(1)

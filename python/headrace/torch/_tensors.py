@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 from typing import Any, NamedTuple
 
 import torch
@@ -96,38 +97,63 @@ def check_dense(name: str, tensor: torch.Tensor) -> torch.Tensor:
 
 
 class Parts:
-    """Finds this rank's part of tensors. Those that are sharded alike are worked out once."""
+    """Finds this rank's parts of tensors. Those that are sharded alike are worked out once."""
 
     def __init__(self) -> None:
         self._boxes: dict[Any, Any] = {}
 
-    def of(self, name: str, tensor: Any) -> Part | None:
-        """None if the rank is outside the tensor's mesh."""
+    def of(self, name: str, tensor: Any) -> list[Part]:
         if type(tensor) in PLAIN or not is_distributed(tensor):
-            return Part((0,) * tensor.dim(), check_dense(name, tensor))
+            return [Part((0,) * tensor.dim(), check_whole(name, tensor))]
         key = tensor.device_mesh, tensor.placements, tensor.shape
         if key not in self._boxes:
-            self._boxes[key] = self._box(name, tensor)
-        if (box := self._boxes[key]) is None:
-            return None
+            self._boxes[key] = _local_boxes(name, tensor)
+        if self._boxes[key] is None:
+            return []
+        shape, boxes = self._boxes[key]
         local = check_dense(name, tensor._local_tensor)
-        if local.shape != box.sizes and (local.numel() > 0 or box.sizes.numel() > 0):
+        if local.shape != shape and (local.numel() > 0 or boxes):
             raise UsageError(
                 f"tensor {name!r} has a local part of {list(local.shape)}, where its placements"
-                f" give {list(box.sizes)}",
+                f" give {list(shape)}",
                 "give DTensor.from_local the global shape and stride of an uneven tensor",
             )
-        # An empty part's offset may be anywhere.
-        return Part(box.offsets, local) if local.numel() > 0 else None
+        if len(boxes) == 1:
+            return [Part(boxes[0][0], local)]
+        return [Part(offset, local.detach()[index]) for offset, index in boxes]
 
-    @staticmethod
-    def _box(name: str, tensor: Any) -> Any:
-        if any(placement.is_partial() for placement in tensor.placements):
-            raise UsageError(
-                f"tensor {name!r} is a partial sum on each rank", "redistribute() it first"
-            )
-        if tensor.device_mesh.get_coordinate() is None:
-            return None
-        from torch.distributed.checkpoint.planner_helpers import _create_chunk_from_dtensor
 
-        return _create_chunk_from_dtensor(tensor)
+def _local_boxes(name: str, tensor: Any) -> Any:
+    """The local shape, and each box's offset in the whole and index in the local tensor.
+
+    None if the rank is outside the mesh.
+    """
+    if any(placement.is_partial() for placement in tensor.placements):
+        raise UsageError(
+            f"tensor {name!r} is a partial sum on each rank", "redistribute() it first"
+        )
+    if tensor.device_mesh.get_coordinate() is None:
+        return None
+    has_public = "torch.distributed.tensor._utils" in sys.modules
+    utilities = import_module(f"torch.distributed.{'tensor' if has_public else '_tensor'}._utils")
+    arguments = tensor.shape, tensor.device_mesh, tensor.placements
+    if hasattr(utilities, "compute_local_shape_and_chunks"):
+        shape, *columns = utilities.compute_local_shape_and_chunks(*arguments)
+    else:  # An older PyTorch, where a rank has one box.
+        shape, offset = utilities.compute_local_shape_and_global_offset(*arguments)
+        columns = [offset], [[0] * len(shape)], [shape]
+    boxes = [
+        (offset, tuple(slice(a, a + n) for a, n in zip(start, size, strict=True)))
+        for offset, start, size in zip(*columns, strict=True)
+        if all(size)
+    ]
+    return torch.Size(shape), boxes
+
+
+def check_whole(name: str, tensor: torch.Tensor) -> torch.Tensor:
+    if hasattr(tensor, "global_shape"):
+        raise UsageError(
+            f"tensor {name!r} is a shard that says so only by its attributes",
+            "make it a DTensor, or use StorageWriter and StorageReader",
+        )
+    return check_dense(name, tensor)
