@@ -4,6 +4,7 @@ The contenders take turns, round after round, and the first round is not counted
 buffers are first touched. Every save is synced. Old checkpoints are removed outside the timing.
 """
 
+import gc
 import json
 import mmap
 import os
@@ -23,11 +24,13 @@ from bench.workspace import Workspace, output_of, print_table
 
 Figures = dict[str, list[float]]
 _BLOCK_BYTES = 8 * 2**20
+_LARGEST_BUFFER_BYTES = 1100 * 2**20
 
 
-def _write_direct(folder: Path, memory: memoryview, writers: int, files: int) -> None:
+def _write_direct(folder: Path, memory: memoryview, passes: int, writers: int, files: int) -> None:
     """The disk's own speed: direct writes to allocated files, with no copy and no checksum."""
-    share = len(memory) // _BLOCK_BYTES // files
+    blocks = len(memory) // _BLOCK_BYTES
+    share = blocks * passes // files
     descriptors = [
         os.open(folder / f"raw-{n}", os.O_WRONLY | os.O_CREAT | os.O_DIRECT) for n in range(files)
     ]
@@ -35,7 +38,7 @@ def _write_direct(folder: Path, memory: memoryview, writers: int, files: int) ->
         os.posix_fallocate(descriptor, 0, share * _BLOCK_BYTES)
 
     def write(block: int) -> None:
-        data = memory[block * _BLOCK_BYTES : (block + 1) * _BLOCK_BYTES]
+        data = memory[block % blocks * _BLOCK_BYTES :][:_BLOCK_BYTES]
         os.pwrite(descriptors[block % files], data, block // files * _BLOCK_BYTES)
 
     with ThreadPoolExecutor(writers) as pool:
@@ -83,12 +86,19 @@ class _Trial:
 
         import headrace.torch
 
-        size = sum(tensor.nbytes for tensor in self.state.values()) // _BLOCK_BYTES * _BLOCK_BYTES
-        memory = mmap.mmap(-1, 2 * size, mmap.MAP_PRIVATE)
+        size = sum(tensor.nbytes for tensor in self.state.values())
+        # Far beyond the caches, and used over and over for a larger state.
+        passes = -(-size // _LARGEST_BUFFER_BYTES)
+        length = size // passes // _BLOCK_BYTES * _BLOCK_BYTES
+        memory = mmap.mmap(-1, 2 * length, mmap.MAP_PRIVATE)
         memory.madvise(mmap.MADV_HUGEPAGE)
-        source, target = torch.frombuffer(memory, dtype=torch.uint8).view(2, size).numpy()
-        source.view("u8")[:] = torch.arange(size // 8).numpy()
-        source.view("u8")[:] *= 0x9E3779B97F4A7C15
+        source, target = torch.frombuffer(memory, dtype=torch.uint8).view(2, length).numpy()
+        torch.from_numpy(source).view(torch.int64).random_()
+
+        def copy() -> None:
+            for _ in range(passes):
+                target[:] = source
+
         stager = DefaultStager(StagingOptions(False, False, False, False))
         state, theirs = {"model": self.state}, self.folder / "dcp"
 
@@ -100,7 +110,7 @@ class _Trial:
             dcp.save(state, storage_writer=writer)
 
         contenders: dict[str, Callable[[], Any]] = {
-            "memcpy": lambda: target.__setitem__(slice(None), source),
+            "memcpy": copy,
             "ours": lambda: self.checkpoints.save(1, state).wait,
             "plug-in": lambda: synchronous(headrace.torch.StorageWriter(self.folder / "plug-in")),
             "stager": lambda: asynchronous(async_stager=stager),
@@ -109,7 +119,9 @@ class _Trial:
             "dcp threads": lambda: synchronous(dcp.FileSystemWriter(theirs, thread_count=4)),
         }
         for writers, files in (4, 4), (4, 1), (16, 1):
-            raw = partial(_write_direct, self.folder, memoryview(memory)[:size], writers, files)
+            raw = partial(
+                _write_direct, self.folder, memoryview(memory)[:length], passes, writers, files
+            )
             contenders[f"disk {writers} {files}"] = raw
         for _ in range(rounds):
             for name, start in contenders.items():
@@ -185,6 +197,7 @@ def _measure(folder: Path, gibibytes: float, tensors: int, rounds: int) -> Figur
     warnings.simplefilter("ignore")
     trial = _Trial(folder, gibibytes, tensors)
     trial.save(rounds)
+    gc.collect()
     trial.restore(rounds)
     trial.reshard()
     shutil.rmtree(folder)

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <nlohmann/json.hpp>
+#include <ranges>
 
 #include "checkpoint/names.h"
 
@@ -87,12 +88,12 @@ Json as_json(const Listed& listed) {
 Listed choose(const Place& place, std::optional<uint64_t> step) {
   const std::vector<Listed> all = list_checkpoints(place);
   std::optional<Error> damage;
-  for (auto listed = all.rbegin(); listed != all.rend(); ++listed) {
-    if (listed->commit.damage) {
-      damage = listed->commit.damage;
+  for (const Listed& listed : std::views::reverse(all)) {
+    if (listed.commit.damage) {
+      damage = listed.commit.damage;
       if (!step) break;
-    } else if (step.value_or(listed->commit.step) == listed->commit.step) {
-      return *listed;
+    } else if (step.value_or(listed.commit.step) == listed.commit.step) {
+      return listed;
     }
   }
   throw damage.value_or(no_such(place, step, all));

@@ -42,6 +42,30 @@ void perform(std::span<const Read> reads, const Place& folder, BufferPool& buffe
   });
 }
 
+// What the manifest says that each shard has.
+struct Expected {
+  using Tensors = std::vector<const Entry*>;
+
+  explicit Expected(const Manifest& manifest) {
+    for (const Entry& entry : manifest.entries) {
+      if (entry.is_tensor() && entry.same_as.empty())
+        tensors[{entry.group, entry.layout}].push_back(&entry);
+    }
+    for (const auto& [group, ranks] : manifest.shards) {
+      for (const uint32_t rank : ranks) chunks[{group, rank}];
+    }
+    for (const auto& [kind, entries] : tensors) {
+      const Layout& layout = manifest.layouts[kind.second];
+      for (Chunk& chunk : layout.overlapping(whole(layout.shape()))) {
+        chunks[{kind.first, chunk.rank}].emplace_back(&entries, std::move(chunk.box));
+      }
+    }
+  }
+
+  std::map<std::pair<std::string, size_t>, Tensors> tensors;  // By group and layout.
+  std::map<std::pair<std::string, uint32_t>, std::vector<std::pair<const Tensors*, Box>>> chunks;
+};
+
 }  // namespace
 
 Checkpoint::Checkpoint(Place folder, std::optional<Duration> lease) : folder_(std::move(folder)) {
@@ -174,30 +198,15 @@ void Checkpoint::read(std::span<const Want> wants) {
 
 std::vector<std::string> Checkpoint::verify(uint32_t part, uint32_t parts,
                                             const Progress& progress) {
-  // For each layout and group its tensors, and for each shard its chunks of the layouts.
-  std::map<std::pair<std::string, size_t>, std::vector<const Entry*>> tensors;
-  for (const Entry& entry : manifest_.entries) {
-    if (entry.is_tensor() && entry.same_as.empty())
-      tensors[{entry.group, entry.layout}].push_back(&entry);
-  }
-  std::map<ShardKey, std::vector<std::pair<const std::vector<const Entry*>*, Box>>> chunks;
-  for (const auto& [group, ranks] : manifest_.shards) {
-    for (const uint32_t rank : ranks) chunks[{group, rank}];
-  }
-  for (const auto& [kind, entries] : tensors) {
-    const Layout& layout = manifest_.layouts[kind.second];
-    for (Chunk& chunk : layout.overlapping(whole(layout.shape()))) {
-      chunks[{kind.first, chunk.rank}].emplace_back(&entries, std::move(chunk.box));
-    }
-  }
-
+  const Expected expected(manifest_);
   std::atomic<uint64_t> done = 0;
   std::vector<std::function<void()>> checks;
-  for (const auto& shard_chunks : chunks) {
+  checks.reserve(expected.chunks.size() + manifest_.world_size);
+  for (const auto& shard_chunks : expected.chunks) {
     checks.emplace_back([this, &shard_chunks, &done] {
-      const auto& [key, expected] = shard_chunks;
-      const auto shard = open_shard(key, expected.empty() ? "" : expected[0].first->front()->name);
-      for (const auto& [entries, box] : expected) {
+      const auto& [key, chunks] = shard_chunks;
+      const auto shard = open_shard(key, chunks.empty() ? "" : chunks[0].first->front()->name);
+      for (const auto& [entries, box] : chunks) {
         for (const Entry* entry : *entries) shard->find(entry->name, entry->dtype, box);
       }
       shard->scan([&done](std::string_view bytes) { done += bytes.size(); });

@@ -99,8 +99,8 @@ std::vector<Commit> Commits::list() {
   }
   for (const auto& [number, known] : known_) commits.emplace_back(known.second).number = number;
   std::set<uint64_t> steps;
-  for (auto commit = commits.rbegin(); commit != commits.rend(); ++commit) {
-    commit->is_superseded = !commit->damage && !steps.insert(commit->step).second;
+  for (Commit& commit : std::views::reverse(commits)) {
+    commit.is_superseded = !commit.damage && !steps.insert(commit.step).second;
   }
   return commits;
 }

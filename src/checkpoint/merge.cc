@@ -29,7 +29,7 @@ std::string choose_key(const Checkpoint& checkpoint, const std::optional<std::st
     if (is_nested) keys.insert(entry.name.substr(0, dot));
     is_flat = is_flat && !is_nested;
   }
-  if (has_asked) return *asked;
+  if (asked && has_asked) return *asked;
   if (!asked && is_flat) return "";
   if (!asked && keys.contains("model")) return "model";
   if (!asked && keys.size() == 1) return *keys.begin();
@@ -57,7 +57,7 @@ std::vector<ShardPlan> plan_files(const Snapshot& model, uint64_t shard_bytes) {
   std::vector<ShardPlan> plans;
   plans.reserve(files.size());
   for (std::vector<size_t>& pieces : files) {
-    std::string name =
+    const std::string name =
         fmt::format("model-{:05}-of-{:05}.safetensors", plans.size() + 1, files.size());
     plans.push_back(plan_shard(files.size() == 1 ? kSingleName : name, model, std::move(pieces)));
   }

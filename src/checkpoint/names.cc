@@ -42,7 +42,8 @@ bool is_group(std::string_view group) {
 std::string group_of(std::string_view key) {
   // Keys with digits tend to come by the hundred.
   std::string group = lower_case(key);
-  return is_group(group) ? group : "state";
+  if (!is_group(group)) group = "state";
+  return group;
 }
 
 std::string shard_name(std::string_view group, uint32_t rank) {

@@ -1,6 +1,7 @@
 #include "checkpoint/retention.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "checkpoint/names.h"
 
@@ -45,12 +46,12 @@ std::vector<Commit> unwanted(std::span<const Commit> commits, const Retention& r
   const bool keeps_all = retention.keep_last == 0 && retention.keep_every == 0;
   std::vector<Commit> result;
   uint64_t later = 0;
-  for (auto commit = commits.rbegin(); commit != commits.rend(); ++commit) {
-    if (commit->damage) continue;
-    const bool is_kept = !commit->is_superseded &&
+  for (const Commit& commit : std::views::reverse(commits)) {
+    if (commit.damage) continue;
+    const bool is_kept = !commit.is_superseded &&
                          (later++ < std::max<uint64_t>(retention.keep_last, 1) || keeps_all ||
-                          (retention.keep_every > 0 && commit->step % retention.keep_every == 0));
-    if (!is_kept) result.push_back(*commit);
+                          (retention.keep_every > 0 && commit.step % retention.keep_every == 0));
+    if (!is_kept) result.push_back(commit);
   }
   return result;
 }
@@ -106,6 +107,17 @@ bool Sweeper::is_abandoned(const std::string& name, const Holds& holds, Duration
          is_idle(place_ / kWorkName / name, holds.now_ms(), idle);
 }
 
+// A writer's or remover's stays for as long as it marks files that are yet to be cleared.
+void Sweeper::remove_spent(const Holds& holds, const std::set<std::string>& settled,
+                           const std::set<std::string>& over) const {
+  for (const Hold& hold : holds.all()) {
+    const bool is_spent =
+        !hold.is_live(holds.now_ms()) || (hold.use == Use::kWrite && over.contains(hold.folder));
+    if (is_spent && (hold.use == Use::kRead || settled.contains(hold.folder)))
+      place_.store->remove(hold.key);
+  }
+}
+
 void Sweeper::clear_abandoned(std::string_view run, const std::set<std::string>& over,
                               Duration queue_time) {
   std::set<std::string> names;
@@ -147,13 +159,7 @@ void Sweeper::clear_abandoned(std::string_view run, const std::set<std::string>&
       settled.insert(name);
     }
   }
-  for (const Hold& hold : holds.all()) {
-    const bool is_spent =
-        !hold.is_live(holds.now_ms()) || (hold.use == Use::kWrite && over.contains(hold.folder));
-    if (is_spent && (hold.use == Use::kRead || settled.contains(hold.folder))) {
-      place_.store->remove(hold.key);
-    }
-  }
+  remove_spent(holds, settled, over);
 }
 
 }  // namespace headrace::checkpoint

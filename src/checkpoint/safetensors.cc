@@ -146,8 +146,9 @@ std::vector<Stored> decode_header(std::string_view header, const ObjectInfo& fil
       throw offset->complaint("has the wrong number of dimensions");
     }
   }
-  std::ranges::stable_sort(tensors, {},
-                           [](const Stored& t) { return std::pair(t.begin, t.bytes()); });
+  std::ranges::sort(tensors, {}, [](const Stored& t) {
+    return std::tuple(t.begin, t.bytes(), std::string_view(t.name));
+  });
   uint64_t at = header.size();
   for (const Stored& tensor : tensors) {
     if (tensor.begin != at) {

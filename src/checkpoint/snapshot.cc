@@ -32,8 +32,9 @@ std::vector<size_t> deal(const Snapshot& snapshot, std::vector<size_t> pieces, S
   // Each kind starts at another replica, or the first would get the largest of every kind.
   const uint32_t start = crc32c(snapshot.entries[snapshot.pieces[pieces[0]].entry].name);
   const uint64_t own_turn = (uint64_t{share.index} + start) % share.count;
-  std::ranges::stable_sort(pieces, std::greater(),
-                           [&](size_t number) { return bytes_of(snapshot, number); });
+  std::ranges::sort(pieces, {}, [&](size_t number) {
+    return std::pair(kNever - bytes_of(snapshot, number), number);
+  });
   using Load = std::pair<uint64_t, uint64_t>;  // Bytes, and turn.
   std::priority_queue<Load, std::vector<Load>, std::greater<>> loads;
   for (uint64_t turn = 0; turn < std::min<uint64_t>(share.count, pieces.size()); ++turn) {
@@ -96,8 +97,8 @@ uint64_t ShardPlan::bytes() const {
 }
 
 ShardPlan plan_shard(std::string name, const Snapshot& snapshot, std::vector<size_t> pieces) {
-  std::ranges::stable_sort(pieces, std::greater(), [&](size_t number) {
-    return snapshot.entries[snapshot.pieces[number].entry].dtype.width;
+  std::ranges::sort(pieces, {}, [&](size_t number) {
+    return std::pair(-snapshot.entries[snapshot.pieces[number].entry].dtype.width, number);
   });
   ShardPlan plan{.name = std::move(name), .pieces = std::move(pieces)};
   plan.tensors.reserve(plan.pieces.size());
@@ -129,7 +130,6 @@ std::vector<ShardPlan> plan_shards(const Snapshot& snapshot, std::span<const Sha
   }
   std::vector<ShardPlan> plans;
   for (auto& [group, pieces] : groups) {
-    std::ranges::sort(pieces);
     plans.push_back(plan_shard(shard_name(group, rank), snapshot, std::move(pieces)));
     plans.back().group = group;
   }

@@ -45,7 +45,7 @@ struct ShardPlan {
   uint64_t bytes() const;
 };
 
-// Of these pieces, in their order as far as alignment allows.
+// Of these pieces, in the snapshot's order as far as alignment allows.
 ShardPlan plan_shard(std::string name, const Snapshot& snapshot, std::vector<size_t> pieces);
 
 // One for each group. Replicas deal the pieces out evenly by bytes, each by the same rule.

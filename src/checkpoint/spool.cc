@@ -58,6 +58,7 @@ void Spool::drain(const Place& place, bool may_skip) const {
   const Receipt head = decode_receipt(receipt_, (folder_ / receipt_name(rank_)).key);
   const Place target = place / head.id;
   std::vector<std::string> names;
+  names.reserve(head.shards.size());
   for (const auto& [group, bytes] : head.shards) names.push_back(shard_name(group, rank_));
   parallel_for(names.size(), kFilesAtOnce, [&](size_t number) {
     const Place from = folder_ / names[number];

@@ -148,8 +148,10 @@ Stager::Stager(uint64_t memory_bytes, bool is_remote)
 void Stager::post(Workers& workers, const std::shared_ptr<Writing>& writing,
                   std::function<void()> task) {
   ++writing->tasks_;
-  workers.post(0, [writing, task = std::move(task)]() mutable {
-    run_in_background();
+  // A thread that only hands a disk its next write must not wait for the copy's time slice.
+  const bool is_busy = &workers == &summers_ || writing->job().folder.is_remote();
+  workers.post(0, [writing, is_busy, task = std::move(task)]() mutable {
+    if (is_busy) run_in_background();
     const Interruptible until_failed([&, outer = current_interrupt()] {
       if (writing->has_failed_) throw Error(Code::kCancelled, "another write has failed");
       if (outer != nullptr) (*outer)();

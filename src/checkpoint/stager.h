@@ -70,8 +70,7 @@ class Stager {
   class File;
   struct Segment;
 
-  static void post(Workers& workers, const std::shared_ptr<Writing>& writing,
-                   std::function<void()> task);
+  void post(Workers& workers, const std::shared_ptr<Writing>& writing, std::function<void()> task);
   void stage_files(const std::shared_ptr<Writing>& writing, const Source& source);
 
   Staging memory_;
