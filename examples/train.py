@@ -45,6 +45,32 @@ def train_step(model: Any, optimizer: torch.optim.Optimizer, batch: headrace.tor
     return float(loss)
 
 
+def train(recipe: Path, run: str, vocab_size: int, save_every: int, fsdp: bool) -> dict[str, Any]:
+    model = make_model(vocab_size)
+    if fsdp:
+        mesh = init_device_mesh("cpu", (dist.get_world_size(),))
+        for module in *model.model.layers, model:
+            fully_shard(module, mesh=mesh)
+    else:
+        model = torch.nn.parallel.DistributedDataParallel(model)
+    optimizer = torch.optim.AdamW(model.parameters(), lr=3e-3)
+    scheduler = torch.optim.lr_scheduler.LinearLR(optimizer, 0.3, total_iters=30)
+    loader = headrace.torch.Loader(recipe)
+    state = {"model": model, "optimizer": optimizer, "scheduler": scheduler, "data": loader}
+
+    with headrace.torch.Checkpointer(run, keep_last=3) as checkpoints:
+        checkpoints.restore(state)
+        for batch in loader:
+            loss = train_step(model, optimizer, batch)
+            scheduler.step()
+            if loader.step % save_every == 0 or loader.step == loader.steps:
+                checkpoints.save(loader.step, state)
+            if dist.get_rank() == 0:
+                report = {"step": batch.step, "loss": loss, "pid": os.getpid()}
+                print(json.dumps(report), flush=True)
+    return state
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("recipe", type=Path)
@@ -55,28 +81,7 @@ def main() -> None:
     arguments = parser.parse_args()
 
     dist.init_process_group("gloo")
-    model = make_model(arguments.vocab_size)
-    if arguments.fsdp:
-        mesh = init_device_mesh("cpu", (dist.get_world_size(),))
-        for module in *model.model.layers, model:
-            fully_shard(module, mesh=mesh)
-    else:
-        model = torch.nn.parallel.DistributedDataParallel(model)
-    optimizer = torch.optim.AdamW(model.parameters(), lr=3e-3)
-    scheduler = torch.optim.lr_scheduler.LinearLR(optimizer, 0.3, total_iters=30)
-    loader = headrace.torch.Loader(arguments.recipe)
-    state = {"model": model, "optimizer": optimizer, "scheduler": scheduler, "data": loader}
-
-    with headrace.torch.Checkpointer(arguments.run, keep_last=3) as checkpoints:
-        checkpoints.restore(state)
-        for batch in loader:
-            loss = train_step(model, optimizer, batch)
-            scheduler.step()
-            if loader.step % arguments.save_every == 0 or loader.step == loader.steps:
-                checkpoints.save(loader.step, state)
-            if dist.get_rank() == 0:
-                report = {"step": batch.step, "loss": loss, "pid": os.getpid()}
-                print(json.dumps(report), flush=True)
+    train(**vars(arguments))
     dist.destroy_process_group()
 
 

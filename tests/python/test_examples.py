@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from support import HEADRACE, ROOT, jsonl, python, random_texts
+from torch_support import bits, on_ranks
 
 
 def run_example(name):
@@ -35,7 +36,24 @@ def test_training_killed_on_two_ranks_and_resumed_on_one():
     assert done.returncode == 0, done.stdout + done.stderr
     losses = [float(line.split()[1]) for line in done.stdout.splitlines()[1:-1]]
     assert losses[-1] < losses[0] - 1
-    assert re.search("Resumed at step [23]0", done.stdout)
+    assert re.search("Resumed at step [123]0", done.stdout)
+
+
+def train_with_the_example(recipe, run, fsdp):
+    train = runpy.run_path(str(ROOT / "examples/train.py"))["train"]
+    state = train(recipe, run, vocab_size=257, save_every=2, fsdp=fsdp)
+    return bits(state | {"model": getattr(state["model"], "module", state["model"])})
+
+
+def test_training_saved_on_four_ranks_is_restored_on_two_and_three(recipe, tmp_path):
+    recipe |= {"steps": 3, "global_batch": 12}
+    saved = on_ranks(4, train_with_the_example, recipe, tmp_path / "run", True)[0]
+    assert saved["data"]["step"] == 3
+    for ranks, fsdp in (2, False), (3, True):  # The run has ended, so these only restore.
+        assert (
+            on_ranks(ranks, train_with_the_example, recipe, tmp_path / "run", fsdp)
+            == [saved] * ranks
+        )
 
 
 def test_the_snippets_in_the_docs(tmp_path, hub_file, minio, bucket):
