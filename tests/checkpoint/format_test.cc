@@ -31,7 +31,7 @@ TEST(CheckpointLayout, FindsTheChunksThatAPlainSearchFinds) {
   for (uint64_t seed = 0; seed < seeds(300); ++seed) {
     SCOPED_TRACE(seed);
     Dice dice(seed);
-    const Shape shape = dice.pick<Shape>({{1}, {40}, {12, 30}, {5, 8, 6}});
+    const auto shape = dice.pick<Shape>({{1}, {40}, {12, 30}, {5, 8, 6}});
     std::vector<Chunk> chunks = random_chunks(dice, shape, 7);
     const Layout layout = read_layout(Layout(shape, chunks).as_json(), 7);
     const Box box = random_box(dice, shape);

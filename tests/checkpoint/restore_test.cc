@@ -113,8 +113,8 @@ TEST(CheckpointRestore, AnEighthOfTheRowsCostsLittleMore) {
   const auto traffic = std::make_shared<Traffic>();
   const auto opened = open_checkpoint(remote_opener(traffic)(far(scratch.place())), {});
   std::vector<std::string> read(state.size(), std::string(125 * 999, '\0'));
-  std::vector<Want> wants;
-  for (size_t i = 0; i < state.size(); ++i) wants.push_back({i, {{375, 0}, {125, 999}}, read[i]});
+  std::vector<Want> wants(state.size());
+  for (size_t i = 0; i < state.size(); ++i) wants[i] = {i, {{375, 0}, {125, 999}}, read[i]};
   opened->read(wants);
   EXPECT_EQ(read[7], state[7].bytes.substr(375 * 999, 125 * 999));
   EXPECT_LT(traffic->bytes, state.size() * read[0].size() * 11 / 10);

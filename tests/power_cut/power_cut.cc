@@ -15,10 +15,16 @@
 
 namespace {
 
+const char* setting(const char* name) {
+  const char* value = std::getenv(name);
+  if (value == nullptr) std::abort();
+  return value;
+}
+
 int count_and_log(const std::string& record, const std::function<int()>& call) {
   static std::mutex mutex;
-  static long left = std::stol(std::getenv("POWER_CUT_AT"));
-  static const int log = ::open(std::getenv("POWER_CUT_LOG"), O_WRONLY | O_CREAT | O_TRUNC, 0666);
+  static long left = std::stol(setting("POWER_CUT_AT"));
+  static const int log = ::open(setting("POWER_CUT_LOG"), O_WRONLY | O_CREAT | O_TRUNC, 0666);
   const std::lock_guard lock(mutex);
   if (left-- == 0) {
     ::kill(::getpid(), SIGKILL);
