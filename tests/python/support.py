@@ -15,7 +15,9 @@ from tests.servers.process import MissingServerError
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / os.environ.get("HEADRACE_TEST_BUILD", "build/release")
-HEADRACE = Path(sys.executable).with_name("headrace")
+HEADRACE = Path(
+    os.environ.get("HEADRACE_TEST_COMMAND") or Path(sys.executable).with_name("headrace")
+)
 EOS = 256
 
 
