@@ -75,14 +75,14 @@ enum class Added : std::uint8_t { kNothing, kPiece, kTie };
 // state may have tens of thousands, and the trainer waits.
 Added add_plain(PythonSnapshot& self, std::string_view name, std::string_view path,
                 std::string_view key, nb::handle tensor, size_t kind, nb::handle type_names) {
-  static const auto kNames = [] {
-    std::array<nb::handle, 7> names;
+  static const auto names = [] {
+    std::array<nb::handle, 7> interned;
     std::ranges::transform(
         std::array{"dtype", "is_cpu", "is_cuda", "is_contiguous", "is_neg", "data_ptr", "shape"},
-        names.begin(), PyUnicode_InternFromString);
-    return names;
+        interned.begin(), PyUnicode_InternFromString);
+    return interned;
   }();
-  const auto& [dtype, is_cpu, is_cuda, is_contiguous, is_neg, data_ptr, shape] = kNames;
+  const auto& [dtype, is_cpu, is_cuda, is_contiguous, is_neg, data_ptr, shape] = names;
   const auto is_true = [](const nb::object& value) { return value.ptr() == Py_True; };
   checkpoint::Entry entry;
   uintptr_t address = 0;

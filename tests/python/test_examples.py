@@ -89,6 +89,8 @@ def test_the_snippets_in_the_docs(tmp_path, hub_file, minio, bucket):
             if language == "toml":
                 (tmp_path / re.match(r"# (\S+)", code)[1]).write_text(code)
             elif language == "sh" and code.startswith("headrace"):
+                if "headrace checkpoint" in code:  # It works on what the program has saved.
+                    subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
                 subprocess.run(
                     ["sh", "-ec", code],
                     cwd=tmp_path,
