@@ -14,8 +14,15 @@ bool names_recipe(const Context& context, const PlaceArguments& arguments) {
 }
 
 bool names_checkpoints(const Context& context, const PlaceArguments& arguments) {
-  const bool found = !names_recipe(context, arguments) &&
-                     checkpoint::has_checkpoints(context.opener(arguments.place));
+  if (names_recipe(context, arguments) && !arguments.step && !arguments.all) return false;
+  bool found = false;
+  try {
+    found = checkpoint::has_checkpoints(context.opener(arguments.place));
+  } catch (const Error& error) {
+    // Keys that may read a dataset need not be allowed to look for other names. If the store has
+    // failed, reading the dataset will say so.
+    if (error.code() == Code::kCancelled || arguments.step || arguments.all) throw;
+  }
   if (!found && (arguments.step || arguments.all)) {
     throw Error(Code::kUsage, "{} goes with checkpoints, and {} has none",
                 arguments.step ? "--step" : "--all", quote(arguments.place));
