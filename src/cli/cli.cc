@@ -130,13 +130,14 @@ class CommandLine {
 
   void add_prepare() {
     PrepareOptions& o = prepare_;
-    CLI::App& c = command("prepare", "Tokenize text into a dataset",
+    CLI::App& c = command("prepare", "Tokenize text or conversations into a dataset",
                           [&] { return run_prepare(context_, o); });
     c.add_option("inputs", o.inputs, "JSONL, Parquet or text files, folders and patterns")
-        ->type_name("PLACE")
-        ->required();
+        ->type_name("PLACE");
     text_option(c, "-o,--output", "PLACE", o.output, "A new folder for the dataset")->required();
-    add_tokenizer(c, o.tokenizer)->required();
+    add_tokenizer(c, o.tokenizer);
+    text_option(c, "--like", "DATASET", o.like,
+                "Take the inputs, and the options not given here, from this dataset");
     text_option(c, "--text-field", "NAME", o.extract.text_field,
                 "The field or column with the text [text]");
     text_option(c, "--format", "FORMAT", o.format, "jsonl, parquet or text [by each file's name]");
@@ -161,16 +162,41 @@ class CommandLine {
         "Threads [one for each core]");
     text_option(c, "--engine", "NAME", o.tokenizer.engine,
                 "tokenizers, or fast [fast if installed and known to be exact]");
+    add_chat(c, o.chat);
+  }
+
+  static void add_chat(CLI::App& c, ChatOptions& o) {
+    for (CLI::Option* added : {
+             c.add_flag("--chat", o.enabled, "Read conversations; the assistant's turns have loss"),
+             text_option(c, "--chat-template", "FILE", o.template_file,
+                         "A Jinja template [the tokenizer's own]"),
+             text_option(c, "--template-args", "JSON", o.arguments,
+                         "Its variables, such as '{\"enable_thinking\": false}'"),
+             text_option(c, "--template-date", "DATE", o.date,
+                         "The date that it prints, as 2026-01-31 [today]"),
+             option(
+                 c, "--max-length", "N",
+                 [&o](const std::string& n) { o.max_length = parse_count("--max-length", n); },
+                 "The most tokens in a conversation [any]"),
+             text_option(c, "--too-long", "ACTION", o.too_long,
+                         "For a longer one: drop, or truncate [drop]"),
+             c.add_flag("--refuse-special", o.refuse_special,
+                        "A conversation whose text spells a special token is a bad record"),
+         }) {
+      added->group("Chat");
+    }
   }
 
   void add_index() {
-    CLI::App& c = command("index", "Give Megatron pairs a manifest and checksums, in place",
+    CLI::App& c = command("index", "Give Megatron pairs or MDS shards checksums, in place",
                           [&] { return run_index(context_, index_); });
-    c.add_option("pairs", index_.pairs, "Prefixes, .idx files, folders and patterns")
+    c.add_option("pairs", index_.pairs, "Prefixes, .idx files, MDS folders, folders and patterns")
         ->type_name("PLACE")
         ->required();
     text_option(c, "-o,--output", "PLACE", index_.output, "A folder for the manifest")->required();
     add_tokenizer(c, index_.tokenizer);
+    text_option(c, "--column", "NAME", index_.column, "The MDS column with the tokens [tokens]");
+    text_option(c, "--dtype", "TYPE", index_.dtype, "The tokens' type in an MDS column of bytes");
   }
 
   void add_inspect() {

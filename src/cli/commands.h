@@ -23,6 +23,9 @@ struct IndexArguments {
   std::vector<std::string> pairs;
   std::string output;
   TokenizerOptions tokenizer;  // With no name, none is recorded.
+  // For MDS shards. Empty if they are to be found out.
+  std::string column;
+  std::string dtype;
 };
 
 struct PlaceArguments {
@@ -97,6 +100,7 @@ int run_checkpoint_merge(const Context& context, const CheckpointArguments& argu
 int run_checkpoint_import(const Context& context, const CheckpointArguments& arguments);
 int run_checkpoint_pin(const Context& context, const CheckpointArguments& arguments,
                        bool is_pinned);
+int inspect_dataset(const Context& context, const PlaceArguments& arguments);
 int inspect_checkpoint(const Context& context, const PlaceArguments& arguments);
 int verify_checkpoints(const Context& context, const PlaceArguments& arguments);
 

@@ -23,8 +23,8 @@ Json verify_dataset(const Context& context, const std::shared_ptr<const Dataset>
     fmt::print("{}: ok: {} match their checksums\n", place, format_size(verdict.bytes));
   } else if (!context.json) {
     fmt::print(
-        "{}: the index is in order, but a bare Megatron pair has no checksums, so its tokens "
-        "cannot be checked; `headrace index` adds them\n",
+        "{}: the index is in order, but a bare Megatron pair or MDS folder has no checksums, so "
+        "its tokens cannot be checked; `headrace index` adds them\n",
         place);
   }
   return {{"place", dataset->place().key},

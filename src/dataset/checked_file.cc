@@ -112,8 +112,9 @@ std::string Checksummer::take(uint32_t salt, bool at_end) {
   return stored;
 }
 
-std::string shard_digest(const Checksummer& tokens, const Checksummer& index) {
-  return digest_of(tokens.digest() + index.digest());
+std::string shard_digest(const Checksummer& tokens, const Checksummer& index,
+                         const Checksummer* mask) {
+  return digest_of(tokens.digest() + index.digest() + (mask != nullptr ? mask->digest() : ""));
 }
 
 uint32_t salt_from(const std::string& digest) { return crc32c(digest); }

@@ -75,8 +75,9 @@ class Checksummer {
   Digest digest_;
 };
 
-// A shard's digest, from those of its .bin and .idx; and a salt from any digest.
-std::string shard_digest(const Checksummer& tokens, const Checksummer& index);
+// A shard's digest, from those of its .bin, its .idx and any .mask; and a salt from any digest.
+std::string shard_digest(const Checksummer& tokens, const Checksummer& index,
+                         const Checksummer* mask = nullptr);
 uint32_t salt_from(const std::string& digest);
 
 }  // namespace headrace

@@ -24,10 +24,19 @@ void expect_size(const ObjectInfo& file, uint64_t expected_bytes) {
   }
 }
 
-uint64_t sum_bytes(const ShardInfo& shard, TokenType type) {
-  return checksum_bytes(shard.tokens * width_of(type)) + checksum_bytes(shard.index_bytes) +
-         checksum_bytes(shard.origins_bytes);
-}
+// Where the checksums of each of a shard's files start in its .sum. The tokens' come first.
+struct SumLayout {
+  SumLayout(const ShardInfo& shard, const Manifest& manifest)
+      : index(checksum_bytes(shard.tokens * width_of(manifest.token_type))),
+        origins(index + checksum_bytes(shard.index_bytes)),
+        mask(origins + checksum_bytes(shard.origins_bytes)),
+        end(mask + (manifest.chat ? checksum_bytes(mask_bytes(shard.tokens)) : 0)) {}
+
+  uint64_t index;
+  uint64_t origins;
+  uint64_t mask;
+  uint64_t end;
+};
 
 // Requests overlap; local reads are quicker than starting threads.
 unsigned threads_for(const Place& place) { return place.is_remote() ? 32 : 1; }
@@ -127,7 +136,7 @@ void Dataset::open_bare_pair(const Place& prefix) {
   has_checksums_ = false;
   const auto bin = prefix.with_suffix(".bin").open();
   const Shard& shard = *shards_.emplace_back(std::make_unique<const Shard>(
-      Shard{{bin, {}}, {{prefix.with_suffix(".idx").open(), {}}, bin->info()}}));
+      Shard{{bin, {}}, {{prefix.with_suffix(".idx").open(), {}}, bin->info()}, {}}));
   manifest_.token_type = shard.index.token_type();
   manifest_.shards.push_back({.pair = prefix.key,
                               .documents = shard.index.documents(),
@@ -181,6 +190,7 @@ void Dataset::check_shards(size_t count) const {
   for (size_t number = 0; number < shards_.size(); ++number) {
     const ShardInfo& info = manifest_.shards[number];
     checksums_of(number);
+    if (has_masks()) open_sized(place_ / (shard_name(number) + ".mask"), mask_bytes(info.tokens));
     if (pairs_[number].parent().key != place_.key) continue;
     open_sized(pairs_[number].with_suffix(".bin"), info.tokens * width_of(manifest_.token_type));
     open_sized(pairs_[number].with_suffix(".idx"), info.index_bytes);
@@ -189,8 +199,7 @@ void Dataset::check_shards(size_t count) const {
 
 CheckedFile::Checksums Dataset::checksums_of(size_t shard) const {
   const ShardInfo& info = manifest_.shards[shard];
-  return {.file = open_sized(place_ / (shard_name(shard) + ".sum"),
-                             sum_bytes(info, manifest_.token_type)),
+  return {.file = open_sized(place_ / (shard_name(shard) + ".sum"), SumLayout(info, manifest_).end),
           .salt = info.salt};
 }
 
@@ -202,8 +211,14 @@ std::unique_ptr<const Shard> Dataset::open_shard(size_t number) const {
   const auto idx = open_sized(pair.with_suffix(".idx"), info.index_bytes);
   CheckedFile::Checksums checksums = checksums_of(number);
   const CheckedFile tokens(bin, checksums);
-  checksums.offset = checksum_bytes(tokens.size());
-  auto shard = std::make_unique<const Shard>(Shard{tokens, {{idx, checksums}, bin->info()}});
+  const SumLayout sums(info, manifest_);
+  checksums.offset = sums.index;
+  auto shard = std::make_unique<Shard>(Shard{tokens, {{idx, checksums}, bin->info()}, {}});
+  if (has_masks()) {
+    checksums.offset = sums.mask;
+    shard->mask = {open_sized(place_ / (shard_name(number) + ".mask"), mask_bytes(info.tokens)),
+                   checksums};
+  }
   if (shard->index.documents() != info.documents ||
       shard->index.token_type() != manifest_.token_type) {
     throw Error(Code::kCorrupt, "{}: is not the index that the manifest lists", idx->info().key);
@@ -236,7 +251,7 @@ const Shard& Dataset::shard(size_t number) const {
 CheckedFile Dataset::open_origins(size_t shard) const {
   const uint64_t size = manifest_.shards[shard].origins_bytes;
   CheckedFile::Checksums checksums = checksums_of(shard);
-  checksums.offset = checksums.file->info().size - checksum_bytes(size);
+  checksums.offset = SumLayout(manifest_.shards[shard], manifest_).origins;
   return {open_sized(place_ / (shard_name(shard) + ".src"), size), checksums};
 }
 
@@ -294,19 +309,39 @@ std::vector<Dataset::Extent> Dataset::extents(Interval tokens) const {
   return result;
 }
 
-std::vector<int64_t> Dataset::read_document(uint64_t document) const {
+Interval Dataset::tokens_of(uint64_t document) const {
   if (document >= documents()) {
     throw Error(Code::kUsage, "{}: has no document {}; they are numbered from 0 to {}", place_.key,
                 document, documents() - 1);
   }
   const std::vector<uint64_t> starts = of_documents({document, document + 1}).starts;
-  std::vector<int64_t> ids(starts[1] - starts[0]);
+  return {starts[0], starts[1]};
+}
+
+std::vector<int64_t> Dataset::read_document(uint64_t document) const {
+  const Interval tokens = tokens_of(document);
+  std::vector<int64_t> ids(tokens.size());
   if (ids.empty()) return ids;
-  const Extent extent = extents({starts[0], starts[1]}).front();
+  const Extent extent = extents(tokens).front();
   std::string scratch;
   const std::string_view stored = shard(extent.shard).tokens.read(extent.bytes, scratch);
   widen(manifest_.token_type, stored.data(), ids.size(), ids.data());
   return ids;
+}
+
+std::vector<uint8_t> Dataset::read_mask(uint64_t document) const {
+  const Interval tokens = tokens_of(document);
+  std::vector<uint8_t> mask(tokens.size(), 1);
+  if (mask.empty() || !has_masks()) return mask;
+  const size_t number = shard_of_document(document);
+  const uint64_t first = tokens.begin - first_tokens_[number];
+  std::string scratch;
+  const std::string_view bits =
+      shard(number).mask.read({first / 8, mask_bytes(first + mask.size())}, scratch);
+  for (size_t i = 0, bit = first % 8; i < mask.size(); ++i, ++bit) {
+    mask[i] = (static_cast<uint8_t>(bits[bit / 8]) >> (bit % 8)) & 1U;
+  }
+  return mask;
 }
 
 }  // namespace headrace

@@ -17,6 +17,7 @@ namespace headrace {
 struct Shard {
   CheckedFile tokens;
   MegatronIndex index;
+  CheckedFile mask;  // Only if the dataset has masks. Bit i is for token i of this shard.
 };
 
 // Thread-safe. Shards are opened when first used, and never written to.
@@ -37,6 +38,7 @@ class Dataset final : public Lengths {
   // Made up for a bare pair.
   const Manifest& manifest() const { return manifest_; }
   bool has_checksums() const { return has_checksums_; }
+  bool has_masks() const { return manifest_.chat.has_value(); }
   uint64_t documents() const { return first_documents_.back(); }
   uint64_t tokens() const { return first_tokens_.back(); }
   // Names the content, wherever it lies. For a bare pair it covers the sizes and samples only.
@@ -59,6 +61,8 @@ class Dataset final : public Lengths {
 
   std::vector<Extent> extents(Interval tokens) const;
   std::vector<int64_t> read_document(uint64_t document) const;
+  // 1 for each token that carries loss. With no masks, all do.
+  std::vector<uint8_t> read_mask(uint64_t document) const;
 
  private:
   void open_manifest(const ObjectInfo& file);
@@ -67,6 +71,7 @@ class Dataset final : public Lengths {
   std::shared_ptr<Reader> open_sized(const Place& file, uint64_t expected_bytes) const;
   std::unique_ptr<const Shard> open_shard(size_t number) const;
   CheckedFile::Checksums checksums_of(size_t shard) const;
+  Interval tokens_of(uint64_t document) const;
   void append_starts(size_t shard, Interval documents, DocumentStarts& result) const;
 
   Place place_;

@@ -19,6 +19,7 @@ Json describe(const Dataset& dataset) {
           {"tokenizer", manifest.tokenizer ? as_json(*manifest.tokenizer) : Json()},
           {"lengths", manifest.lengths ? as_json(*manifest.lengths) : Json()},
           {"provenance", manifest.provenance ? as_json(*manifest.provenance) : Json()},
+          {"chat", manifest.chat ? as_json(*manifest.chat) : Json()},
           {"shards", std::move(pairs)}};
 }
 

@@ -25,6 +25,28 @@ Provenance read_provenance(const Field& field) {
   return provenance;
 }
 
+std::string text_or_empty(const Field& object, std::string_view key) {
+  const std::optional<Field> found = object.find(key);
+  return found ? found->text() : "";
+}
+
+Json text_or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
+
+ChatInfo read_chat(const Field& field) {
+  const std::optional<Field> max_length = field.find("max_length");
+  return {.template_text = field["template"].text(),
+          .tool_template = text_or_empty(field, "tool_template"),
+          .template_hash = field["template_hash"].text(),
+          .template_file = text_or_empty(field, "template_file"),
+          .arguments = text_or_empty(field, "template_args"),
+          .date = text_or_empty(field, "template_date"),
+          .max_length = max_length ? max_length->integer(1) : 0,
+          .truncate = field["too_long"].text() == "truncate",
+          .refuse_special = field["refuse_special"].boolean(),
+          .loss_tokens = field["loss_tokens"].integer(0, kMostTokens),
+          .tally = read_chat_tally(field)};
+}
+
 }  // namespace
 
 void LengthStatistics::add(uint32_t length) {
@@ -89,6 +111,35 @@ Tally read_tally(const Field& field) {
           .crlf_files = field["crlf_files"].integer()};
 }
 
+Json as_json(const ChatTally& tally) {
+  return {{"dropped_too_long", tally.too_long},
+          {"dropped_no_loss", tally.no_loss},
+          {"truncated", tally.truncated},
+          {"spell_special", tally.spell_special}};
+}
+
+ChatTally read_chat_tally(const Field& field) {
+  return {.too_long = field["dropped_too_long"].integer(),
+          .no_loss = field["dropped_no_loss"].integer(),
+          .truncated = field["truncated"].integer(),
+          .spell_special = field["spell_special"].integer()};
+}
+
+Json as_json(const ChatInfo& chat) {
+  Json result = {{"template", chat.template_text},
+                 {"tool_template", text_or_null(chat.tool_template)},
+                 {"template_hash", chat.template_hash},
+                 {"template_file", text_or_null(chat.template_file)},
+                 {"template_args", text_or_null(chat.arguments)},
+                 {"template_date", text_or_null(chat.date)},
+                 {"max_length", chat.max_length != 0 ? Json(chat.max_length) : Json()},
+                 {"too_long", chat.truncate ? "truncate" : "drop"},
+                 {"refuse_special", chat.refuse_special},
+                 {"loss_tokens", chat.loss_tokens}};
+  result.update(as_json(chat.tally));
+  return result;
+}
+
 Json as_json(const Provenance& provenance) {
   Json result = {{"given", provenance.given},
                  {"files", provenance.files},
@@ -134,6 +185,7 @@ std::string encode_manifest(const Manifest& manifest) {
   if (manifest.tokenizer) root["tokenizer"] = as_json(*manifest.tokenizer);
   if (manifest.lengths) root["lengths"] = as_json(*manifest.lengths);
   if (manifest.provenance) root["provenance"] = as_json(*manifest.provenance);
+  if (manifest.chat) root["chat"] = as_json(*manifest.chat);
   uint64_t documents = 0;
   uint64_t tokens = 0;
   for (const ShardInfo& shard : manifest.shards) {
@@ -164,6 +216,7 @@ Manifest decode_manifest(std::string_view text, const std::string& origin) {
   if (const auto field = root.find("tokenizer")) manifest.tokenizer = read_tokenizer(*field);
   if (const auto field = root.find("lengths")) manifest.lengths = read_lengths(*field);
   if (const auto field = root.find("provenance")) manifest.provenance = read_provenance(*field);
+  if (const auto field = root.find("chat")) manifest.chat = read_chat(*field);
   Uint128 documents = 0;
   Uint128 tokens = 0;
   for (const Field& shard : root["shards"].elements()) {

@@ -46,6 +46,29 @@ struct Tally {
   uint64_t crlf_files = 0;
 };
 
+// What became of a chat dataset's conversations.
+struct ChatTally {
+  uint64_t too_long = 0;  // Dropped.
+  uint64_t no_loss = 0;   // Dropped: none of their tokens is the assistant's.
+  uint64_t truncated = 0;
+  uint64_t spell_special = 0;  // Kept, with a special token spelled in their text.
+};
+
+// A dataset that has this has a loss mask for each shard.
+struct ChatInfo {
+  std::string template_text;
+  std::string tool_template;  // For conversations with tools, if they have one of their own.
+  std::string template_hash;  // SHA-256 of those.
+  std::string template_file;  // As it was typed. Empty for the tokenizer's own.
+  std::string arguments;      // The template's variables as a JSON object, or empty.
+  std::string date;           // What the template took for today, if it asks.
+  uint64_t max_length = 0;    // 0: any.
+  bool truncate = false;      // Or else longer conversations are dropped.
+  bool refuse_special = false;
+  uint64_t loss_tokens = 0;
+  ChatTally tally;
+};
+
 struct Provenance {
   std::vector<std::string> given;  // The first few places that were asked for.
   uint64_t files = 0;
@@ -74,7 +97,11 @@ struct Manifest {
   std::optional<LengthStatistics> lengths;
   std::optional<Provenance> provenance;
   std::vector<ShardInfo> shards;
+  std::optional<ChatInfo> chat;
 };
+
+// A mask has a bit for each token, the least significant first: 1 if the token carries loss.
+constexpr uint64_t mask_bytes(uint64_t tokens) { return divide_up(tokens, 8); }
 
 // "shard-00012". The files of a shard are this and a suffix.
 std::string shard_name(size_t number);
@@ -87,11 +114,14 @@ Manifest decode_manifest(std::string_view text, const std::string& origin);
 Json as_json(const TokenizerInfo& tokenizer);
 Json as_json(const LengthStatistics& lengths);
 Json as_json(const Tally& tally);
+Json as_json(const ChatTally& tally);
+Json as_json(const ChatInfo& chat);
 Json as_json(const Provenance& provenance);
 Json as_json(const ShardInfo& shard);
 TokenizerInfo read_tokenizer(const Field& field);
 LengthStatistics read_lengths(const Field& field);
 Tally read_tally(const Field& field);
+ChatTally read_chat_tally(const Field& field);
 ShardInfo read_shard(const Field& field);
 std::vector<uint32_t> read_ids(const Field& field);
 

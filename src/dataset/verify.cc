@@ -26,6 +26,7 @@ class Verifier {
       read_all(shard.index.file());
       scan_index(shard.index, [](const auto& /*starts*/) { check_interrupt(); });
     });
+    if (dataset_.has_masks()) attempt(problems, [&] { read_all(shard.mask); });
     if (dataset_.manifest().provenance) {
       attempt(problems, [&] { read_all(dataset_.open_origins(number)); });
     }
@@ -76,7 +77,10 @@ Verdict verify(const std::shared_ptr<const Dataset>& dataset, const Progress& pr
   using Problems = std::vector<std::string>;
   const Manifest& manifest = dataset->manifest();
   uint64_t total = dataset->tokens() * width_of(manifest.token_type);
-  for (const ShardInfo& shard : manifest.shards) total += shard.index_bytes + shard.origins_bytes;
+  for (const ShardInfo& shard : manifest.shards) {
+    total += shard.index_bytes + shard.origins_bytes;
+    if (manifest.chat) total += mask_bytes(shard.tokens);
+  }
 
   Verdict verdict;
   Verifier verifier(*dataset);

@@ -12,6 +12,16 @@
 
 namespace headrace {
 
+struct ChatOptions {
+  bool enabled = false;
+  std::string template_file;           // Empty: the tokenizer's own.
+  std::string arguments;               // The template's variables, as a JSON object.
+  std::string date;                    // "2026-01-31", for a template that prints it. Empty: today.
+  std::optional<uint64_t> max_length;  // In tokens. 0: any.
+  std::string too_long;                // "drop", the default, or "truncate".
+  bool refuse_special = false;
+};
+
 struct PrepareOptions {
   std::vector<std::string> inputs;
   std::string output;
@@ -24,6 +34,8 @@ struct PrepareOptions {
   bool special_tokens = true;  // Those that the tokenizer itself adds to a text.
   uint64_t shard_bytes = 0;    // 0: growing.
   unsigned threads = 0;        // 0: one for each core.
+  ChatOptions chat;
+  std::string like;  // A dataset, which gives the inputs and the options that are not set here.
 };
 
 // Takes a line for the user, on the caller's thread.
