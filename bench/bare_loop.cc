@@ -22,11 +22,12 @@ constexpr size_t kTokens = kRows * kSeqLen;
 
 std::vector<std::vector<Piece>> pack_an_epoch(const Dataset& dataset) {
   const SourceFacts facts{.documents = dataset.documents(), .tokens = dataset.tokens()};
-  const Layout layout(Geometry({}, facts, 0, 0, kSeqLen), {});
+  const auto treatment = std::make_shared<const Treatment>(Treatment{.seq_len = kSeqLen});
+  const Layout layout(Geometry(*treatment, facts, 0, 0), treatment, nullptr);
   std::vector<std::vector<Piece>> rows;
   while (rows.size() < layout.rows()) {
     const Window window = layout.window_at(layout.locate(rows.size()));
-    const PackedRows packed = window.pack(window.pieces(dataset));
+    const PackedRows packed = window.pack(dataset);
     for (size_t row = 0; row < packed.size(); ++row)
       rows.emplace_back(packed[row].begin(), packed[row].end());
   }

@@ -11,6 +11,8 @@ find_package(simdjson QUIET)
 find_package(ZLIB QUIET)
 find_path(TOML_INCLUDE_DIR toml++/toml.h)
 find_library(ISAL_LIBRARY isal)
+find_library(PROMETHEUS_CORE_LIBRARY prometheus-cpp-core)
+find_library(PROMETHEUS_PULL_LIBRARY prometheus-cpp-pull)
 find_library(XXHASH_LIBRARY xxhash)
 find_library(ZSTD_LIBRARY zstd)
 
@@ -19,7 +21,8 @@ foreach(pair
     CLI11_FOUND=libcli11-dev fmt_FOUND=libfmt-dev nlohmann_json_FOUND=nlohmann-json3-dev
     simdjson_FOUND=libsimdjson-dev ZLIB_FOUND=zlib1g-dev TOML_INCLUDE_DIR=libtomlplusplus-dev
     CURL_FOUND=libcurl4-openssl-dev OPENSSL_FOUND=libssl-dev pugixml_FOUND=libpugixml-dev
-    ISAL_LIBRARY=libisal-dev XXHASH_LIBRARY=libxxhash-dev ZSTD_LIBRARY=libzstd-dev)
+    ISAL_LIBRARY=libisal-dev XXHASH_LIBRARY=libxxhash-dev ZSTD_LIBRARY=libzstd-dev
+    PROMETHEUS_PULL_LIBRARY=prometheus-cpp-dev)
   string(REPLACE "=" ";" pair ${pair})
   list(GET pair 0 found)
   list(GET pair 1 package)

@@ -10,7 +10,8 @@ endfunction()
 
 headrace_layer(base fmt::fmt nlohmann_json::nlohmann_json Threads::Threads
                PRIVATE ${ISAL_LIBRARY} ${XXHASH_LIBRARY})
-headrace_layer(net headrace_base PRIVATE CURL::libcurl OpenSSL::Crypto)
+headrace_layer(net headrace_base PRIVATE CURL::libcurl OpenSSL::Crypto
+               ${PROMETHEUS_PULL_LIBRARY} ${PROMETHEUS_CORE_LIBRARY})
 headrace_layer(store headrace_net PRIVATE OpenSSL::Crypto pugixml::pugixml)
 headrace_layer(cache headrace_store PRIVATE ${XXHASH_LIBRARY})
 headrace_layer(copy headrace_store PRIVATE OpenSSL::Crypto ${ISAL_LIBRARY})
@@ -18,13 +19,14 @@ headrace_layer(dataset headrace_store)
 headrace_layer(prepare headrace_dataset PRIVATE simdjson::simdjson ZLIB::ZLIB ${ZSTD_LIBRARY})
 headrace_layer(plan headrace_dataset)
 headrace_layer(loader headrace_cache headrace_plan)
+headrace_layer(audit headrace_loader)
 headrace_layer(checkpoint headrace_store)
 headrace_layer(open headrace_store)
-headrace_layer(cli headrace_checkpoint headrace_copy headrace_loader headrace_open headrace_prepare
+headrace_layer(cli headrace_audit headrace_checkpoint headrace_copy headrace_open headrace_prepare
                PRIVATE CLI11::CLI11)
 
 target_include_directories(headrace_plan SYSTEM PRIVATE ${TOML_INCLUDE_DIR})
-set_source_files_properties(cli/cli.cc PROPERTIES
+set_source_files_properties(cli/cli.cc loader/method.cc PROPERTIES
                             COMPILE_DEFINITIONS HEADRACE_VERSION="${PROJECT_VERSION}")
 
 add_executable(headrace cli/main.cc)

@@ -7,9 +7,9 @@
 #include <nlohmann/json.hpp>
 
 #include "base/process.h"
+#include "base/text.h"
 #include "bindings.h"
 #include "cache/cached_store.h"
-#include "net/http_client.h"
 #include "open/opener.h"
 
 namespace headrace {
@@ -32,6 +32,17 @@ void throw_if_ctrl_c() {
   if (PyOS_InterruptOccurred() == 0) return;
   PyErr_SetInterrupt();
   throw CtrlC();
+}
+
+void log_damage(const Batch& batch) {
+  const nb::object logger = nb::module_::import_("logging").attr("getLogger")("headrace");
+  for (const Damage& damage : batch.damage) {
+    const std::string what =
+        damage.document ? fmt::format("document {}", *damage.document) : "a row";
+    logger.attr("warning")(
+        "%s", to_str(fmt::format("step {}: masked {} of source {}: {}", batch.step, what,
+                                 quote((*batch.source_names)[damage.source]), damage.problem)));
+  }
 }
 
 // Lets several Python threads, and signal handlers, share a loader: its lock is never held while
@@ -77,6 +88,7 @@ class PythonLoader {
       with([](Loader& loader) { loader.wait(kSignalInterval); });
     }
     if (!batch) return std::nullopt;
+    if (!batch->damage.empty()) log_damage(*batch);
     PythonBatch result{std::move(*batch)};
     if (auto loan = loans_.extract(result.batch.buffer.get()))
       result.lender = std::move(loan.mapped().owner);
@@ -112,34 +124,6 @@ class PythonLoader {
   uint64_t generation_ = fork_generation();
 };
 
-std::string stats_of(Loader& loader) {
-  const LoaderStats stats = loader.stats();
-  const HttpCounters& http = http_counters();
-  Json sources = Json::object();
-  LoaderStats::Counts all;
-  for (const auto& [name, counts] : stats.sources) {
-    sources[name] = {{"rows", counts.rows}, {"tokens", counts.tokens}};
-    all.rows += counts.rows;
-    all.tokens += counts.tokens;
-  }
-  return dump_json({{"step", loader.step()},
-                    {"batches", stats.batches},
-                    {"rows", all.rows},
-                    {"tokens", all.tokens},
-                    {"padding", stats.capacity_tokens - all.tokens},
-                    {"fill", static_cast<double>(all.tokens) /
-                                 static_cast<double>(std::max<uint64_t>(stats.capacity_tokens, 1))},
-                    {"wait_seconds", stats.wait_seconds},
-                    {"cache",
-                     {{"hit_bytes", stats.hit_bytes},
-                      {"fetched_bytes", stats.fetched_bytes},
-                      {"requests", http.requests.load()},
-                      {"retries", http.retries.load()},
-                      {"hedges", http.hedges.load()},
-                      {"throttled", http.throttled.load()}}},
-                    {"sources", std::move(sources)}});
-}
-
 nb::list segments_of(const PythonBatch& self) {
   nb::list list;
   for (const Segment& s : self.batch.segments) {
@@ -153,13 +137,17 @@ void bind_batch(nb::module_& module) {
   nb::class_<PythonBatch>(module, "Batch")
       .def_prop_ro("step", [](const PythonBatch& self) { return self.batch.step; })
       .def_prop_ro("max_seqlen", [](const PythonBatch& self) { return self.batch.max_seqlen; })
+      .def_prop_ro("seq_len", [](const PythonBatch& self) { return self.batch.seq_len; })
+      .def_prop_ro("global_loss_tokens",
+                   [](const PythonBatch& self) { return self.batch.global_loss_tokens; })
+      .def_prop_ro("damaged", [](const PythonBatch& self) { return self.batch.damage.size(); })
       .def_ro("lender", &PythonBatch::lender)
       .def("segments", segments_of,
            nb::sig("def segments(self) -> list[tuple[int, int, str, int, int, int, int]]"))
       .def(
           "values",
           [](const PythonBatch& self) {
-            return Values(self.batch.values(), {3, self.batch.rows, self.batch.seq_len});
+            return Values(self.batch.values(), {3, self.batch.rows, self.batch.width});
           },
           nb::rv_policy::reference_internal, "Ids, labels and positions.")
       .def(
@@ -175,9 +163,27 @@ void bind_batch(nb::module_& module) {
 void bind_loader(nb::module_& module) {
   bind_batch(module);
   nb::class_<LoaderOptions>(module, "LoaderOptions")
-      .def(nb::init<uint32_t, uint32_t, bool, unsigned, unsigned, uint64_t>(), nb::kw_only(),
-           nb::arg("rank"), nb::arg("world_size"), nb::arg("shifted_labels"), nb::arg("threads"),
-           nb::arg("prefetch"), nb::arg("memory_bytes"));
+      .def(
+          "__init__",
+          [](LoaderOptions* self, uint32_t rank, uint32_t world_size, bool shifted_labels,
+             unsigned threads, unsigned prefetch, uint64_t memory_bytes, uint32_t context_rank,
+             uint32_t context_size, bool zigzag, bool counts_loss_tokens, const nb::bytes& run_log,
+             const std::string& metrics_address) {
+            new (self) LoaderOptions{rank,
+                                     world_size,
+                                     shifted_labels,
+                                     threads,
+                                     prefetch,
+                                     memory_bytes,
+                                     {context_rank, context_size, zigzag},
+                                     counts_loss_tokens,
+                                     to_string(run_log),
+                                     metrics_address};
+          },
+          nb::kw_only(), nb::arg("rank"), nb::arg("world_size"), nb::arg("shifted_labels"),
+          nb::arg("threads"), nb::arg("prefetch"), nb::arg("memory_bytes"), nb::arg("context_rank"),
+          nb::arg("context_size"), nb::arg("zigzag"), nb::arg("counts_loss_tokens"),
+          nb::arg("run_log"), nb::arg("metrics_address"));
   nb::class_<PythonLoader>(module, "Loader")
       .def(nb::init<const nb::bytes&, bool, const LoaderOptions&, const CacheSettings&>(),
            nb::arg("recipe"), nb::arg("is_json"), nb::arg("options"), nb::arg("cache"))
@@ -189,7 +195,19 @@ void bind_loader(nb::module_& module) {
       .def("step", [](PythonLoader& self) { return self.with(std::mem_fn(&Loader::step)); })
       .def("steps", [](PythonLoader& self) { return self.with(std::mem_fn(&Loader::steps)); })
       .def("state", [](PythonLoader& self) { return self.with(std::mem_fn(&Loader::state)); })
-      .def("stats", [](PythonLoader& self) { return self.with(stats_of); })
+      .def("batches", [](PythonLoader& self) { return self.with(std::mem_fn(&Loader::batches)); })
+      .def("stats",
+           [](PythonLoader& self) { return dump_json(self.with(std::mem_fn(&Loader::stats))); })
+      .def("method",
+           [](PythonLoader& self) { return dump_json(self.with(std::mem_fn(&Loader::method))); })
+      .def("metrics_url",
+           [](PythonLoader& self) { return self.with(std::mem_fn(&Loader::metrics_url)); })
+      .def(
+          "skip",
+          [](PythonLoader& self, uint64_t count) {
+            self.with([count](Loader& loader) { loader.skip(count); });
+          },
+          nb::arg("count"))
       .def("pause", [](PythonLoader& self) { self.with(std::mem_fn(&Loader::pause)); })
       .def(
           "seek",

@@ -1,12 +1,18 @@
 """What a loader yields."""
 
+import copy
 from collections.abc import Callable
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from headrace import _core
+import numpy as np
+from numpy.typing import NDArray
+
+from headrace import _arguments, _core
+from headrace.errors import UsageError
 
 Array = TypeVar("Array")
 Value = TypeVar("Value")
+Self = TypeVar("Self", bound="Batch[Any]")
 
 
 class _Lazy(Generic[Value]):
@@ -40,10 +46,12 @@ class Batch(dict[str, Array]):
     """`input_ids`, `labels` and `position_ids`, each int64 [rows, seq_len].
 
     The arrays stay valid for as long as anything holds them. All else is an attribute, so that
-    `model(**batch)` works.
+    `model(**batch)` works. Under context parallelism the arrays are a slice of each row, and the
+    boundaries and segments still describe the whole rows.
     """
 
     _native: _core.Batch
+    _rows: range | None = None  # Of `_native`, for a micro-batch.
 
     @_Lazy
     def step(self) -> int:
@@ -52,7 +60,7 @@ class Batch(dict[str, Array]):
     @_Lazy
     def cu_seqlens(self) -> Array:
         """int32 boundaries over the flattened rows. Padding is a span of its own."""
-        return self._boundaries()  # type: ignore[no-any-return]
+        return self._as_array(self._host_boundaries)  # type: ignore[no-any-return]
 
     @_Lazy
     def max_seqlen(self) -> int:
@@ -60,18 +68,71 @@ class Batch(dict[str, Array]):
         return self._native.max_seqlen
 
     @_Lazy
-    def segments(self) -> list[Segment]:
-        return list(map(Segment._make, self._native.segments()))
+    def seq_len(self) -> int:
+        """The length of a whole row."""
+        return self._native.seq_len
 
-    def _boundaries(self) -> Any:
+    @_Lazy
+    def segments(self) -> list[Segment]:
+        segments = map(Segment._make, self._native.segments())
+        if (rows := self._rows) is None:
+            return list(segments)
+        return [s._replace(row=s.row - rows.start) for s in segments if s.row in rows]
+
+    @_Lazy
+    def global_loss_tokens(self) -> int:
+        """The labels that are not -100 in this step, over all ranks and micro-batches."""
+        count = self._native.global_loss_tokens if hasattr(self, "_native") else None
+        if count is None:
+            raise UsageError("global_loss_tokens needs a loader with count_loss_tokens=True")
+        return count
+
+    @_Lazy
+    def damaged(self) -> int:
+        """How many segments of this rank's step were masked under `on_error = "skip"`."""
+        return self._native.damaged
+
+    def micro_batches(self: Self, count: int) -> list[Self]:
+        """`count` equal parts, for gradient accumulation. They share this batch's arrays."""
+        rows = len(self["input_ids"])
+        if _arguments.count("count", count) == 0 or rows % count != 0:
+            raise UsageError(f"a batch of {rows} rows cannot be cut into {count} micro-batches")
+        return [self._part(range(n * rows // count, (n + 1) * rows // count)) for n in range(count)]
+
+    def _part(self: Self, rows: range) -> Self:
+        part = copy.copy(self)
+        part.update({key: values[rows.start : rows.stop] for key, values in self.items()})
+        first, last = np.searchsorted(
+            self._host_boundaries, [rows.start * self.seq_len, rows.stop * self.seq_len]
+        )
+        boundaries = self._host_boundaries[first : last + 1] - self._host_boundaries[first]
+        known = vars(part)
+        known.update(_host_boundaries=boundaries, max_seqlen=int(np.diff(boundaries).max()))
+        if "cu_seqlens" in known:  # It may be on a device.
+            known["cu_seqlens"] = known["cu_seqlens"][first : last + 1] - rows.start * self.seq_len
+        if "segments" in known:
+            known["segments"] = [
+                s._replace(row=s.row - rows.start) for s in self.segments if s.row in rows
+            ]
+        before = 0 if self._rows is None else self._rows.start
+        part._rows = range(before + rows.start, before + rows.stop)
+        return part
+
+    @_Lazy
+    def _host_boundaries(self) -> NDArray[np.int32]:
         return self._native.cu_seqlens()
 
-    def __copy__(self) -> "Batch[Array]":
-        copy = type(self)(self)
-        vars(copy).update(vars(self))
-        return copy
+    def _as_array(self, values: NDArray[Any]) -> Any:
+        return values
+
+    def __copy__(self: Self) -> Self:
+        twin = type(self)(self)
+        vars(twin).update(vars(self))
+        return twin
 
     def __getstate__(self) -> dict[str, Any]:
         if not hasattr(self, "_native"):
             return vars(self)
-        return {key: getattr(self, key) for key in ("step", "cu_seqlens", "max_seqlen", "segments")}
+        keys = ["step", "cu_seqlens", "max_seqlen", "seq_len", "segments", "damaged"]
+        keys += ["global_loss_tokens"] * (self._native.global_loss_tokens is not None)
+        return {key: getattr(self, key) for key in [*keys, "_host_boundaries"]}

@@ -1,6 +1,7 @@
 """The loader, for any kind of array."""
 
 import json
+import weakref
 from collections.abc import Mapping
 from typing import Any, Generic, Literal, NoReturn, TypeVar
 
@@ -23,6 +24,13 @@ class BaseLoader(Generic[AnyBatch]):
         *,
         process_group: Any = None,
         labels: Literal["unshifted", "shifted"] = "unshifted",
+        context_rank: int | None = None,
+        context_size: int | None = None,
+        context_group: Any = None,
+        context_split: Literal["contiguous", "zigzag"] = "contiguous",
+        count_loss_tokens: bool = False,
+        run_log: _arguments.Place | None = None,
+        metrics: int | str | None = None,
         threads: int | None = None,
         prefetch: int | None = None,
         memory: int | str = "512MiB",
@@ -37,6 +45,13 @@ class BaseLoader(Generic[AnyBatch]):
             rank, world_size: By default `torch.distributed`'s, then torchrun's, then 0 of 1.
             process_group: The data-parallel group, in place of those two.
             labels: "unshifted", as Hugging Face models take them, or "shifted" to the next token.
+            context_rank, context_size: Take one context-parallel slice of each row. It needs
+                shifted labels.
+            context_group: The context-parallel group, in place of those two.
+            context_split: "contiguous", or "zigzag" for a chunk from each end of the row.
+            count_loss_tokens: Give each batch `global_loss_tokens`.
+            run_log: A folder, shared by the ranks, for the logs that `headrace report` reads.
+            metrics: A port or "HOST:PORT" for Prometheus, to which LOCAL_RANK is added.
             threads: How many build batches. By default 1 to 4, by the cores.
             prefetch: How many batches are built ahead. By default about 12 MiB of them.
             memory: The most that open windows may hold, with the tokens fetched ahead.
@@ -45,9 +60,22 @@ class BaseLoader(Generic[AnyBatch]):
         """
         if labels not in ("unshifted", "shifted"):
             raise UsageError(f"labels must be 'unshifted' or 'shifted', not {labels!r}")
+        if context_split not in ("contiguous", "zigzag"):
+            raise UsageError(
+                f"context_split must be 'contiguous' or 'zigzag', not {context_split!r}"
+            )
+        context_rank, context_size = _ranks.resolve_context(
+            context_rank, context_size, context_group
+        )
+        if context_size != 1 and world_size is None and process_group is None:
+            _ranks.refuse_implied_ranks()
         rank, world_size = _ranks.resolve(rank, world_size, process_group)
         self.rank = _arguments.count("rank", rank)
         self.world_size = _arguments.count("world_size", world_size)
+        self.context_rank = _arguments.count("context_rank", context_rank)
+        self.context_size = _arguments.count("context_size", context_size)
+        self.context_split = context_split
+        self.labels = labels
         self._options: dict[str, Any] = {
             "rank": self.rank,
             "world_size": self.world_size,
@@ -55,6 +83,12 @@ class BaseLoader(Generic[AnyBatch]):
             "threads": _arguments.count("threads", threads or 0),
             "prefetch": _arguments.count("prefetch", prefetch or 0),
             "memory_bytes": _arguments.size("memory", memory),
+            "context_rank": self.context_rank,
+            "context_size": self.context_size,
+            "zigzag": context_split == "zigzag",
+            "counts_loss_tokens": bool(count_loss_tokens),
+            "run_log": b"" if run_log is None else _arguments.place("run_log", run_log),
+            "metrics_address": "" if metrics is None else _ranks.own_address(metrics),
         }
         self._cache = _arguments.cache(cache_dir, cache_size, cache_eviction, cache_ttl)
         if isinstance(recipe, Mapping):
@@ -66,6 +100,8 @@ class BaseLoader(Generic[AnyBatch]):
     def _open(self) -> None:
         options, cache = _core.LoaderOptions(**self._options), _core.CacheSettings(*self._cache)
         self._native = _core.Loader(*self._recipe, options, cache)
+        if self._options["run_log"]:  # Its last line, even if the loader is never collected.
+            weakref.finalize(self, self._native.pause)
 
     def _wrap(self, native: _core.Batch) -> AnyBatch:
         raise NotImplementedError
@@ -87,10 +123,10 @@ class BaseLoader(Generic[AnyBatch]):
             raise
 
     def __len__(self) -> int:
-        """The steps of the whole run, whatever has been consumed."""
-        if (steps := self.steps) is None:
+        """The batches of the whole run, whatever has been consumed."""
+        if (batches := self._native.batches()) is None:
             raise EndlessError("the run is endless", "give the recipe `steps` or `epochs`")
-        return steps
+        return batches
 
     def __bool__(self) -> bool:
         return True
@@ -102,12 +138,16 @@ class BaseLoader(Generic[AnyBatch]):
 
     @property
     def steps(self) -> int | None:
-        """The steps of the whole run; None if it is endless."""
+        """The steps of the whole run, skipped ones too; None if it is endless."""
         return self._native.steps()
 
     def seek(self, step: int) -> None:
         """Make `step` the next batch, without reading those before it."""
         self._native.seek(_arguments.count("step", step, bits=64))
+
+    def skip(self, steps: int) -> None:
+        """Leave out the next `steps` batches, and record that in the state. Call it on all ranks."""
+        self._native.skip(_arguments.count("steps", steps, bits=56))
 
     def state_dict(self) -> dict[str, Any]:
         """Plain JSON, equal on all ranks. It counts what was consumed, not what was built ahead."""
@@ -117,9 +157,25 @@ class BaseLoader(Generic[AnyBatch]):
         """Go on from a state saved at any world size. An edited recipe applies from its step."""
         self._native.load_state(_arguments.as_json("the state", state_dict, StateError))
 
-    def stats(self) -> dict[str, Any]:
-        """Counts of what this rank has consumed, in all and by source, and its time waiting."""
-        return dict(json.loads(self._native.stats()))
+    def stats(self, *, all_ranks: bool = False) -> dict[str, Any]:
+        """What this rank has consumed and waited for: sources, samples, batches and training.
+
+        With `all_ranks`, every process of `torch.distributed` must call it, and `batching` also has
+        the `skew` between them.
+        """
+        stats = dict(json.loads(self._native.stats()))
+        if all_ranks:
+            stats["batching"]["skew"] = _ranks.skew(stats)
+        return stats
+
+    def method(self) -> dict[str, Any]:
+        """All that decides the run's batches, with a `digest` of it, for an experiment's record."""
+        return dict(json.loads(self._native.method()))
+
+    @property
+    def metrics_url(self) -> str | None:
+        """Where Prometheus finds this loader, if it was given `metrics`."""
+        return self._native.metrics_url() or None
 
     def close(self) -> None:
         """Stop the threads and free their memory. Asking for a batch starts them again."""
@@ -132,7 +188,8 @@ class BaseLoader(Generic[AnyBatch]):
         self.close()
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_native": self._native.state()}
+        options = self._options | {"metrics_address": ""}  # The port is the original's.
+        return vars(self) | {"_native": self._native.state(), "_options": options}
 
     def __setstate__(self, pickled: dict[str, Any]) -> None:
         vars(self).update(pickled)

@@ -1,4 +1,4 @@
-"""Finds a process's data-parallel rank, and refuses wrappers that would split the data again."""
+"""A process's place among the ranks, and the wrappers that would split its data again."""
 
 import os
 import sys
@@ -42,6 +42,55 @@ def resolve(rank: int | None, world_size: int | None, process_group: Any) -> tup
     if launched_size != world_size:
         raise UsageError(f"world_size={world_size} needs a rank too")
     return launched_rank, world_size
+
+
+def resolve_context(rank: int | None, size: int | None, group: Any) -> tuple[int, int]:
+    if group is None and (size in (None, 1) or rank is not None):
+        return rank or 0, 1 if size is None else size
+    if not hasattr(group, "rank") or rank is not None or size is not None:
+        raise UsageError("pass context_rank and context_size, or a context_group of this process")
+    return group.rank(), group.size()
+
+
+def refuse_implied_ranks() -> None:
+    if _from_launcher()[1] > 1:
+        raise UsageError(
+            "context-parallel peers read the same rows, so the launcher's ranks are not the loader's",
+            "pass the data-parallel rank and world_size, or process_group",
+        )
+
+
+def own_address(address: int | str) -> str:
+    """The address with LOCAL_RANK added to its port, so that a host's ranks have one each."""
+    host, _, port = str(address).rpartition(":")
+    offset = os.environ.get("LOCAL_RANK", "")
+    if port.isdecimal() and int(port) > 0 and offset.isdecimal():
+        port = str(int(port) + int(offset))
+    return f"{host}:{port}"
+
+
+def skew(stats: dict[str, Any]) -> dict[str, dict[str, float]]:
+    """For each load, the rank that has most, and how many times the mean that is."""
+    own = {
+        "rank": stats["rank"],
+        "tokens": stats["tokens"],
+        "loss_tokens": stats["loss_tokens"],
+        "attention_cost": stats["batching"]["attention_cost"],
+        "stall_seconds": stats["training"]["stall_seconds"],
+    }
+    ranks = [own]
+    distributed = sys.modules.get("torch.distributed")
+    if distributed is not None and distributed.is_available() and distributed.is_initialized():
+        ranks *= distributed.get_world_size()
+        distributed.all_gather_object(ranks, own)
+    elif _from_launcher()[1] > 1:
+        raise UsageError("all_ranks needs torch.distributed to be initialized")
+    result = {}
+    for load in list(own)[1:]:
+        most, rank = max((entry[load], entry["rank"]) for entry in ranks)
+        mean = sum(entry[load] for entry in ranks) / len(ranks)
+        result[load] = {"rank": rank, "most": most, "over_mean": most / mean if mean else 1.0}
+    return result
 
 
 def refuse_workers() -> None:

@@ -1,6 +1,7 @@
 #include "cache/cached_store.h"
 
 #include "base/exit_gate.h"
+#include "base/meter.h"
 #include "store/forwarding_store.h"
 
 namespace headrace {
@@ -19,6 +20,7 @@ class TimedReader final : public Reader {
     const auto start = Clock::now();
     real_->read(offset, out);
     const Duration taken = since(start);
+    Meter::note_fetch(taken);
     const Duration known = round_trip_;
     round_trip_ =
         std::min(taken, known + ((std::min(taken, 100 * known) - known) / 1024) + Duration(1));

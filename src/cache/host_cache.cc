@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/meter.h"
 #include "base/settings.h"
 
 namespace headrace {
@@ -79,6 +80,7 @@ void HostCache::read(ObjectId object, const Reader& origin, Interval range, char
   if (out != nullptr && pages.size() <= kSmallPages &&
       memory_.read_all(object, range.begin, {out, range.size()})) {
     counters_.hit_bytes += range.size();
+    Meter::note(Meter::kHitByte, range.size());
     return;
   }
   for (uint64_t page = pages.begin; page < pages.end; page += DiskCache::kMostPages) {
@@ -128,6 +130,7 @@ void HostCache::read_pages(ObjectId object, const Reader& origin, uint64_t first
     std::fill_n(present.begin(), gap.end, true);
   }
   counters_.hit_bytes += bytes.size() - fetched_bytes;
+  Meter::note(Meter::kHitByte, bytes.size() - fetched_bytes);
   if (is_small) memory_.write(object, first_page, {bytes.data(), bytes.size()});
 }
 
@@ -135,11 +138,13 @@ uint64_t HostCache::fetch(ObjectId object, const Reader& origin, uint64_t first_
                           std::span<char> bytes, bool must_keep) {
   origin.read(first_page * kPageBytes, bytes);
   counters_.fetched_bytes += bytes.size();
+  Meter::note(Meter::kFetchedByte, bytes.size());
   const std::string_view fetched(bytes.data(), bytes.size());
   bool is_stored = false;
-  with_disk(Access::kWrite, [&](Disk& disk) {
+  const bool disk_works = with_disk(Access::kWrite, [&](Disk& disk) {
     is_stored = disk.pages.write(object, first_page, fetched, must_keep);
   });
+  if (!disk_works && options_.disk_bytes > 0) Meter::note(Meter::kFallback);
   if (!is_stored) counters_.unstored_bytes += bytes.size();
   if (!is_stored && must_keep) memory_.write(object, first_page, fetched);
   return bytes.size();

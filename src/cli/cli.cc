@@ -79,6 +79,11 @@ class CommandLine {
       context_.opener = with_cache(context_.opener, cache_);
       return action();
     });
+    add_cache_options(c);
+    return c;
+  }
+
+  void add_cache_options(CLI::App& c) {
     text_option(c, "--cache-dir", "FOLDER", cache_.dir, "This host's cache [HEADRACE_CACHE_DIR]")
         ->group("Cache");
     text_option(c, "--cache-size", "SIZE", cache_.size,
@@ -90,7 +95,6 @@ class CommandLine {
     text_option(c, "--cache-ttl", "TIME", cache_.ttl,
                 "How long ttl keeps a page [HEADRACE_CACHE_TTL]")
         ->group("Cache");
-    return c;
   }
 
   // An option whose text is handed to `take`.
@@ -200,11 +204,16 @@ class CommandLine {
   }
 
   void add_inspect() {
-    CLI::App& c = cached_command("inspect", "Describe a dataset, a recipe or a checkpoint",
-                                 [&] { return run_inspect(context_, place_); });
-    add_place(c, place_, "place", "A dataset, a Megatron pair, a recipe or checkpoints");
-    add_step(c, place_.step, "A checkpoint's step [the latest commit]");
-    c.add_flag("--all", place_.all, "List a checkpoint's every tensor and value");
+    InspectArguments& a = inspect_;
+    CLI::App& c =
+        cached_command("inspect", "Describe a dataset or a checkpoint, or preview a recipe's run",
+                       [&] { return run_inspect(context_, a); });
+    add_place(c, a.place, "place", "A dataset, a Megatron pair, a recipe or checkpoints");
+    text_option(c, "--world-size", "N", a.world_size, "A recipe's data-parallel ranks [1]");
+    text_option(c, "--step-time", "TIME", a.step_time,
+                "Its time for a step, for the bandwidth [1s]");
+    add_step(c, a.place.step, "A checkpoint's step [the latest commit]");
+    c.add_flag("--all", a.place.all, "List a checkpoint's every tensor and value");
   }
 
   void add_explain() {
@@ -221,10 +230,27 @@ class CommandLine {
   }
 
   void add_verify() {
-    CLI::App& c = command("verify", "Check datasets or checkpoints against their checksums",
-                          [&] { return run_verify(context_, place_); });
-    add_place(c, place_, "place", "A dataset, a Megatron pair, a recipe or checkpoints");
-    add_step(c, place_.step, "A checkpoint's step [all]");
+    VerifyArguments& a = verify_;
+    CLI::App& c = command("verify", "Check checksums, and that a recipe's batches are right",
+                          [&] { return run_verify(context_, a, cache_); });
+    add_place(c, a.place, "place", "A dataset, a Megatron pair, a recipe or checkpoints");
+    add_step(c, a.place.step, "A checkpoint's step [all]");
+    CLI::Option* against =
+        text_option(c, "--against", "RECIPE", a.against, "Say what differs from this recipe");
+    for (CLI::Option* added : {
+             against,
+             c.add_flag("--expect-same", a.expects_same, "Fail if anything does")->needs(against),
+             c.add_flag("--no-checksums", a.skips_checksums,
+                        "Do not read all of the sources first"),
+             text_option(c, "--steps", "N", a.steps,
+                         "Steps to check at the start of each phase [8]"),
+             text_option(c, "--time", "TIME", a.timed, "How long to time the loader [1s]"),
+             text_option(c, "--min-throughput", "N", a.least_throughput,
+                         "Tokens a second that it must reach"),
+         }) {
+      added->group("Recipe");
+    }
+    add_cache_options(c);
   }
 
   void add_warm() {
@@ -320,7 +346,8 @@ class CommandLine {
   std::function<int()> action_;
   PrepareOptions prepare_;
   IndexArguments index_;
-  PlaceArguments place_;
+  InspectArguments inspect_;
+  VerifyArguments verify_;
   ExplainArguments explain_;
   CacheSettings cache_;
   WarmArguments warm_;

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "cache/options.h"
 #include "cli/cli.h"
 #include "prepare/prepare.h"
 
@@ -33,6 +34,23 @@ struct PlaceArguments {
   std::optional<std::string> state;
   std::optional<uint64_t> step;  // Of a checkpoint.
   bool all = false;
+};
+
+struct InspectArguments {
+  PlaceArguments place;
+  std::optional<std::string> world_size;
+  std::optional<std::string> step_time;
+};
+
+struct VerifyArguments {
+  PlaceArguments place;
+  // For a recipe.
+  std::optional<std::string> against;
+  bool expects_same = false;
+  bool skips_checksums = false;
+  std::optional<std::string> steps;
+  std::optional<std::string> timed;
+  std::optional<std::string> least_throughput;
 };
 
 struct ExplainArguments {
@@ -88,9 +106,10 @@ struct CheckpointArguments {
 
 int run_prepare(const Context& context, const PrepareOptions& options);
 int run_index(const Context& context, const IndexArguments& arguments);
-int run_inspect(const Context& context, const PlaceArguments& arguments);
+int run_inspect(const Context& context, const InspectArguments& arguments);
 int run_explain(const Context& context, const ExplainArguments& arguments);
-int run_verify(const Context& context, const PlaceArguments& arguments);
+int run_verify(const Context& context, const VerifyArguments& arguments,
+               const CacheSettings& cache);
 int run_warm(const Context& context, const WarmArguments& arguments);
 int run_ls(const Context& context, const ListArguments& arguments);
 int run_cp(const Context& context, const CopyArguments& arguments);

@@ -82,12 +82,15 @@ int run_explain(const Context& context, const ExplainArguments& arguments) {
     return 0;
   }
   if (!arguments.step) throw Error(Code::kUsage, "explain needs --step N or --document SOURCE:N");
-  const std::vector<ExplainedSegment> segments =
-      open_run(context, arguments.recipe).step(*arguments.step);
+  Explainer run = open_run(context, arguments.recipe);
+  const std::vector<ExplainedSegment> segments = run.step(*arguments.step);
+  const bool is_skipped = run.run().first_unskipped(*arguments.step) != *arguments.step;
   if (context.json) {
-    print_json({{"step", *arguments.step}, {"segments", as_json(segments)}});
+    print_json(
+        {{"step", *arguments.step}, {"skipped", is_skipped}, {"segments", as_json(segments)}});
   } else {
     print_segments(segments);
+    if (is_skipped) ProgressBar("", context.quiet).note("The run skips this step.");
   }
   return 0;
 }

@@ -1,8 +1,9 @@
 #include <fmt/format.h>
 
-#include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "audit/preview.h"
+#include "base/settings.h"
 #include "base/text.h"
 #include "cli/places.h"
 #include "cli/terminal.h"
@@ -12,63 +13,90 @@ namespace {
 
 using Table = std::vector<std::vector<std::string>>;
 
-double ratio(uint64_t part, uint64_t whole) {
-  return static_cast<double>(part) / static_cast<double>(whole);
+std::string percent(const Json& share) { return fmt::format("{:.2f}%", 100 * share.get<double>()); }
+std::string decimal(const Json& value) {
+  return value.is_null() ? "-" : fmt::format("{:.2f}", value.get<double>());
 }
 
-Json describe_source(Explainer& run, uint32_t number, std::optional<uint64_t> steps) {
-  const std::string& name = run.sources()[number]->name();
-  const SourceFacts& facts = run.run().sources.at(name);
-  Plan& plan = run.plan();
-  Json source = {{"name", name},
-                 {"place", facts.place},
-                 {"documents", facts.documents},
-                 {"tokens", facts.tokens},
-                 {"share", ratio(plan.stages().front().shares[number], kWhole)},
-                 {"epochs", nullptr}};
-  if (steps) source["epochs"] = plan.epochs_before(number, *steps);
-  return source;
-}
-
-int inspect_recipe(const Context& context, const PlaceArguments& arguments) {
-  Explainer run = open_run(context, arguments);
-  const Recipe& recipe = run.recipe();
-  const std::optional<uint64_t> steps = steps_of(run.plan(), recipe);
-  Json result = {{"kind", "recipe"},
-                 {"seed", recipe.shuffle.seed},
-                 {"packing", name_of(recipe.shuffle.packing)},
-                 {"seq_len", recipe.curriculum.seq_len},
-                 {"global_batch", recipe.curriculum.global_batch},
-                 {"phases", recipe.curriculum.phases.size()},
-                 {"steps", steps ? Json(*steps) : Json()}};
-  Table table = {{"source", "documents", "tokens", "first share", "epochs", "place"}};
-  for (uint32_t number = 0; number < run.sources().size(); ++number) {
-    const Json source = describe_source(run, number, steps);
-    table.push_back(
-        {source["name"], format_count(source["documents"]), format_count(source["tokens"]),
-         fmt::format("{:.2f}%", 100 * source["share"].get<double>()),
-         steps ? fmt::format("{:.2f}", source["epochs"].get<double>()) : "-", source["place"]});
-    result["sources"].push_back(source);
+void print_phase(const Json& phase, const Json& result) {
+  fmt::print("\nFrom step {}: {} of {} x {} tokens, {} full{}\n", format_count(phase["from_step"]),
+             counted(phase["steps"], "step"), format_count(phase["global_batch"]),
+             format_count(phase["seq_len"]), percent(phase["fill"]),
+             phase["endless"] == true ? ", and so on" : "");
+  Table table = {{"source", "tokens", "share", "epochs", "rows full"}};
+  for (const auto& entry : phase["sources"].items()) {
+    const Json& source = entry.value();
+    table.push_back({entry.key(), format_count(source["tokens"]), percent(source["share"]),
+                     decimal(source["epochs"]), percent(source["fill"])});
   }
-  if (context.json) {
-    print_json(result);
-    return 0;
-  }
-  fmt::print("{} of {} x {} tokens, {} packing, seed {}, {}\n\n",
-             steps ? counted(*steps, "step") : "Endless steps",
-             format_count(recipe.curriculum.global_batch), format_count(recipe.curriculum.seq_len),
-             name_of(recipe.shuffle.packing), recipe.shuffle.seed,
-             counted(recipe.curriculum.phases.size(), "later phase"));
   print_table(table);
+  std::vector<std::string> shapes;
+  for (const Json& shape : phase.value("shapes", Json::array())) {
+    shapes.push_back(fmt::format("{} x {} ({:.0f}%)", shape["rows"].dump(), shape["seq_len"].dump(),
+                                 100 * shape["share"].get<double>()));
+  }
+  if (!shapes.empty()) fmt::print("Shapes: {}\n", fmt::join(shapes, ", "));
+  fmt::print("Bandwidth: {}/s at {:g} s a step, {}/s of it remote\n",
+             format_size(phase["bytes_per_second"]), result["step_seconds"].get<double>(),
+             format_size(phase["remote_bytes_per_second"]));
+  fmt::print("Open windows, for memory or the cache: {} on each of {}\n",
+             format_size(phase["rank_window_bytes"]), counted(result["world_size"], "rank"));
+}
+
+void print_preview(const Json& result) {
+  fmt::print("{}{}, {} packing, seed {}, method {:.16}\n\n",
+             result["steps"].is_null() ? "Endless steps" : counted(result["steps"], "step"),
+             result["skipped_steps"] > 0
+                 ? fmt::format(" ({} skipped)", format_count(result["skipped_steps"]))
+                 : "",
+             result["packing"].get<std::string>(), result["seed"].dump(),
+             result["method"]["digest"].get<std::string>());
+  Table table = {{"source", "documents", "tokens", "epochs", "place"}};
+  for (const Json& source : result["sources"]) {
+    table.push_back({source["name"], format_count(source["documents"]),
+                     format_count(source["tokens"]), decimal(source["epochs"]), source["place"]});
+  }
+  print_table(table);
+  for (const Json& phase : result["phases"]) print_phase(phase, result);
+  if (result["cache_bytes"] > 0) {
+    fmt::print("\nA cache of {} on each host fetches the repeated sources only once.\n",
+               format_size(result["cache_bytes"]));
+  }
+  if (!result["warnings"].empty()) fmt::print("\n");
+  for (const Json& warning : result["warnings"])
+    fmt::print("warning: {}\n", warning["message"].get<std::string>());
+}
+
+int inspect_recipe(const Context& context, const InspectArguments& arguments) {
+  PreviewOptions options;
+  if (arguments.world_size) {
+    const uint64_t size = parse_count("--world-size", *arguments.world_size);
+    if (size == 0 || size > kLargestBatch)
+      throw Error(Code::kUsage, "--world-size must be from 1 to {}", kLargestBatch);
+    options.world_size = static_cast<uint32_t>(size);
+  }
+  if (arguments.step_time) options.step_time = parse_duration("--step-time", *arguments.step_time);
+  if (options.step_time <= Duration::zero())
+    throw Error(Code::kUsage, "--step-time must be more than 0");
+  Explainer run = open_run(context, arguments.place);
+  const Json result = preview(run, options);
+  if (context.json)
+    print_json(result);
+  else
+    print_preview(result);
   return 0;
 }
 
 }  // namespace
 
-int run_inspect(const Context& context, const PlaceArguments& arguments) {
-  if (names_checkpoints(context, arguments)) return inspect_checkpoint(context, arguments);
-  if (names_recipe(context, arguments)) return inspect_recipe(context, arguments);
-  return inspect_dataset(context, arguments);
+int run_inspect(const Context& context, const InspectArguments& arguments) {
+  const bool is_recipe = names_recipe(context, arguments.place);
+  if (!is_recipe && (arguments.world_size || arguments.step_time)) {
+    throw Error(Code::kUsage, "--world-size and --step-time go with a recipe, a .toml file");
+  }
+  if (names_checkpoints(context, arguments.place))
+    return inspect_checkpoint(context, arguments.place);
+  return is_recipe ? inspect_recipe(context, arguments) : inspect_dataset(context, arguments.place);
 }
 
 }  // namespace headrace

@@ -2,7 +2,11 @@
 
 #include <nlohmann/json.hpp>
 
+#include "audit/compare.h"
+#include "audit/gate.h"
+#include "base/settings.h"
 #include "base/text.h"
+#include "cache/cached_store.h"
 #include "cli/places.h"
 #include "cli/terminal.h"
 #include "store/read_ahead.h"
@@ -34,26 +38,102 @@ Json verify_dataset(const Context& context, const std::shared_ptr<const Dataset>
           {"problems", verdict.problems}};
 }
 
+GateOptions gate_options(const VerifyArguments& arguments) {
+  GateOptions options;
+  if (arguments.steps) options.steps = parse_count("--steps", *arguments.steps);
+  if (options.steps == 0 || options.steps > kMostRows)
+    throw Error(Code::kUsage, "--steps must be from 1 to 2^56");
+  if (arguments.timed) options.timed = parse_duration("--time", *arguments.timed);
+  if (arguments.least_throughput)
+    options.least_tokens_per_second = parse_count("--min-throughput", *arguments.least_throughput);
+  return options;
+}
+
+void print_comparison(const Json& comparison) {
+  const std::string other = printable(comparison["recipe"].get<std::string>());
+  if (comparison["same"] == true) {
+    fmt::print("\nIt is the same run as {}.\n", other);
+    return;
+  }
+  const Json& step = comparison["first_step"];
+  fmt::print("\nAgainst {}: {}.\n", other,
+             step.is_null() ? "no step that was sampled differs"
+                            : "the batches differ from step " + step.dump());
+  std::vector<std::vector<std::string>> table = {{"", "this", "other"}};
+  for (const char* part : {"settings", "effects"}) {
+    for (const Json& one : comparison[part]) {
+      const auto text = [](const Json& value) { return value.is_null() ? "-" : dump_json(value); };
+      table.push_back({one["key"], text(one["this"]), text(one["other"])});
+    }
+  }
+  print_table(table);
+}
+
+Json verify_sources(const Context& reading, const PlaceArguments& arguments) {
+  Json verdicts = Json::object();
+  const Explainer run = open_run(reading, arguments);
+  for (const auto& source : run.sources()) {
+    if (run.recipe().paths.contains(source->name()))
+      verdicts[source->name()] = verify_dataset(reading, source->dataset());
+  }
+  return verdicts;
+}
+
+// The checksums are read past the cache, which could hide damage; the loaders read through it.
+Json verify_recipe(const Context& reading, const Context& cached,
+                   const VerifyArguments& arguments) {
+  const GateOptions options = gate_options(arguments);
+  Explainer run = open_run(cached, arguments.place);
+  std::optional<Explainer> other;
+  if (arguments.against) other.emplace(open_run(cached, {.place = *arguments.against}));
+  Json result = {{"sources", arguments.skips_checksums ? Json::object()
+                                                       : verify_sources(reading, arguments.place)},
+                 {"checks", Json::array()}};
+  const Json& sources = result["sources"];
+  result["ok"] = std::all_of(sources.begin(), sources.end(),
+                             [](const Json& verdict) { return verdict["ok"] == true; });
+  if (result["ok"] == false) return result;
+  std::vector<Check> checks = run_checks(run, loaders_of(cached.opener, run.recipe()), options);
+  if (other) result["against"] = compare(run, *other);
+  if (arguments.expects_same) {
+    const bool is_same = result["against"]["same"];
+    checks.push_back(
+        {"same", is_same, is_same ? "as the other recipe" : "the other recipe differs"});
+  }
+  for (const Check& check : checks) {
+    result["checks"].push_back(
+        {{"name", check.name}, {"ok", check.is_ok}, {"detail", check.detail}});
+    if (!check.is_ok) result["ok"] = false;
+    if (!cached.json)
+      fmt::print("{:<12}{:<8}{}\n", check.name, check.is_ok ? "ok" : "FAILED", check.detail);
+  }
+  if (other && !cached.json) print_comparison(result["against"]);
+  return result;
+}
+
 }  // namespace
 
-int run_verify(const Context& context, const PlaceArguments& arguments) {
-  if (names_checkpoints(context, arguments)) return verify_checkpoints(context, arguments);
+int run_verify(const Context& context, const VerifyArguments& arguments,
+               const CacheSettings& cache) {
+  const bool is_recipe = names_recipe(context, arguments.place);
+  if (!is_recipe && (arguments.against || arguments.steps || arguments.timed ||
+                     arguments.least_throughput || arguments.skips_checksums)) {
+    throw Error(Code::kUsage, "the options for checking a recipe go with a .toml file");
+  }
+  if (names_checkpoints(context, arguments.place))
+    return verify_checkpoints(context, arguments.place);
   Context reading = context;
   reading.opener = with_read_ahead(context.opener);
-  Json result = {{"ok", true}};
-  if (names_recipe(reading, arguments)) {
-    const Explainer run = open_run(reading, arguments);
-    for (const auto& source : run.sources()) {
-      if (!run.recipe().paths.contains(source->name())) continue;
-      const Json verdict = verify_dataset(reading, source->dataset());
-      if (verdict["ok"] == false) result["ok"] = false;
-      result["sources"][source->name()] = verdict;
-    }
+  Json result;
+  if (is_recipe) {
+    Context cached = context;
+    cached.opener = with_cache(context.opener, cache);
+    result = verify_recipe(reading, cached, arguments);
   } else {
-    result = verify_dataset(
-        reading, std::make_shared<const Dataset>(reading.opener(arguments.place), reading.opener));
+    result = verify_dataset(reading, std::make_shared<const Dataset>(
+                                         reading.opener(arguments.place.place), reading.opener));
   }
-  if (reading.json) print_json(result);
+  if (context.json) print_json(result);
   return result["ok"] == true ? 0 : 1;
 }
 

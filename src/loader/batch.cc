@@ -23,7 +23,8 @@ struct Outputs {
 // The loader's hot loop, bound by its stores. They go one whole cache line at a time, and the
 // tokens that come next, which lie anywhere in memory, are fetched meanwhile.
 template <typename Stored>
-void expand(const char* stored, size_t length, Outputs out, const char* next) {
+void expand(const char* stored, size_t length, int64_t first_position, Outputs out,
+            const char* next) {
   vectorized([=] {
     using Four = int64_t __attribute__((vector_size(32)));
     constexpr size_t kLine = 8;
@@ -34,7 +35,7 @@ void expand(const char* stored, size_t length, Outputs out, const char* next) {
     const auto singly_until = [&](size_t end) {
       for (; at < end; ++at) {
         out.ids[at] = out.labels[at] = token(at);
-        out.positions[at] = static_cast<int64_t>(at);
+        out.positions[at] = first_position + static_cast<int64_t>(at);
       }
     };
     const auto store_line = [&at](int64_t* values, const Four& low, const Four& high) {
@@ -43,9 +44,9 @@ void expand(const char* stored, size_t length, Outputs out, const char* next) {
     };
 
     out.ids[0] = token(0);  // The first token is nobody's label.
-    out.positions[0] = 0;
+    out.positions[0] = first_position;
     singly_until(std::min(length, kLine - (reinterpret_cast<uintptr_t>(out.ids) / 8 % kLine)));
-    Four positions = Four{0, 1, 2, 3} + static_cast<int64_t>(at);
+    Four positions = Four{0, 1, 2, 3} + (first_position + static_cast<int64_t>(at));
     for (; at + kLine <= length; at += kLine, positions += int64_t{kLine}) {
       __builtin_prefetch(next + (at * sizeof(Stored)));
       const Four low = {token(at), token(at + 1), token(at + 2), token(at + 3)};
@@ -58,67 +59,168 @@ void expand(const char* stored, size_t length, Outputs out, const char* next) {
   });
 }
 
-// Lists the segments and spans, and writes the padding.
-std::vector<Read> lay_out(std::span<const RowToRead> rows, int64_t pad_id, Batch& batch) {
-  std::vector<Read> reads;
-  reads.reserve(rows.size() * 8);
-  batch.segments.reserve(rows.size() * 8);
-  batch.cu_seqlens.reserve((rows.size() * 9) + 1);
-  batch.cu_seqlens.push_back(0);
-  const auto add_span = [&batch](uint32_t length) {
-    batch.cu_seqlens.push_back(batch.cu_seqlens.back() + static_cast<int32_t>(length));
-    batch.max_seqlen = std::max(batch.max_seqlen, length);
-  };
-  for (uint32_t number = 0; number < rows.size(); ++number) {
-    const RowToRead& row = rows[number];
-    uint32_t start = 0;
-    for (const Piece& piece : row.window ? row.window->row(row.row) : std::span<const Piece>()) {
-      reads.push_back({row.window.get(), &piece, row.window->peek(piece)});
-      batch.segments.push_back({.row = number,
-                                .start = start,
-                                .source = row.source,
-                                .offset = piece.offset,
-                                .length = piece.length,
-                                .document = piece.document,
-                                .epoch = row.epoch});
-      add_span(piece.length);
-      start += piece.length;
-    }
-    if (start > 0) {
-      if (batch.counts.empty() || batch.counts.back().source != row.source)
-        batch.counts.push_back({row.source});
-      ++batch.counts.back().rows;
-      batch.counts.back().tokens += start;
-    }
-    if (const uint32_t padding = batch.seq_len - start; padding > 0) {
-      int64_t* const ids = batch.values() + batch.cu_seqlens.back();
-      std::fill_n(ids, padding, pad_id);
-      std::fill_n(ids + batch.size(), padding, kIgnoredLabel);
-      std::iota(ids + (2 * batch.size()), ids + (2 * batch.size()) + padding, 0);
-      add_span(padding);
+class Filler {
+ public:
+  Filler(const BatchStyle& style, Batch& batch)
+      : style_(style), batch_(batch), columns_(style.context.columns(batch.seq_len)) {}
+
+  // Lists the segments and spans, and writes the padding.
+  void lay_out(std::span<const RowToRead> rows) {
+    reads_.reserve(rows.size() * 8);
+    batch_.segments.reserve(rows.size() * 8);
+    batch_.cu_seqlens.reserve((rows.size() * 9) + 1);
+    batch_.cu_seqlens.push_back(0);
+    for (uint32_t number = 0; number < rows.size(); ++number) {
+      const uint32_t filled = rows[number].window ? lay_out(rows[number], number) : 0;
+      if (filled == batch_.seq_len) continue;
+      pad(number, {filled, batch_.seq_len});
+      add_span(batch_.seq_len - filled);
     }
   }
-  return reads;
-}
+
+  void read_tokens() {
+    for (size_t i = 0; i < reads_.size(); ++i) {
+      const Segment& segment = batch_.segments[i];
+      try {
+        read(reads_[i], segment, i + 1 < reads_.size() ? reads_[i + 1].resident : nullptr);
+      } catch (const Error& problem) {
+        note_damage(problem, *reads_[i].window, {segment.row, segment.source, segment.document});
+        pad(segment.row, {segment.start, segment.start + segment.length});
+      }
+    }
+  }
+
+ private:
+  void add_span(uint32_t length) {
+    batch_.cu_seqlens.push_back(batch_.cu_seqlens.back() + static_cast<int32_t>(length));
+    batch_.max_seqlen = std::max(batch_.max_seqlen, length);
+  }
+
+  // Throws again what is being handled, unless it is damage that may be masked.
+  void note_damage(const Error& problem, const OpenWindow& window, Damage damage) {
+    if (problem.code() != Code::kCorrupt) throw;
+    window.source().meter().add(Meter::kFailure);
+    if (!style_.masks_damage) throw;
+    damage.problem = problem.what();
+    batch_.damage.push_back(std::move(damage));
+  }
+
+  // Returns the row's tokens.
+  uint32_t lay_out(const RowToRead& row, uint32_t number) {
+    std::span<const Piece> pieces;
+    try {
+      pieces = row.window->row(row.row);
+    } catch (const Error& problem) {
+      note_damage(problem, *row.window, {number, row.source});
+    }
+    if (pieces.empty()) return 0;
+    uint32_t start = 0;
+    for (const Piece& piece : pieces) {
+      reads_.push_back({row.window.get(), &piece, row.window->peek(piece)});
+      batch_.segments.push_back({.row = number,
+                                 .start = start,
+                                 .source = row.source,
+                                 .offset = piece.offset,
+                                 .length = piece.length,
+                                 .document = piece.document,
+                                 .epoch = row.epoch});
+      add_span(piece.length);
+      batch_.attention_cost += uint64_t{piece.length} * piece.length;
+      start += piece.length;
+    }
+    if (start == batch_.seq_len && row.window->starts_over_long(pieces.back())) ++batch_.over_long;
+    std::vector<SourceRows>& counts = batch_.counts;
+    if (counts.empty() || counts.back().source != row.source || counts.back().epoch != row.epoch) {
+      counts.push_back({.source = row.source, .epoch = row.epoch});
+    }
+    ++counts.back().rows;
+    counts.back().tokens += start;
+    return start;
+  }
+
+  // Calls `use` with each part of `span` that is this rank's, counted from the span's start, and
+  // with the place of its first id.
+  template <typename Use>
+  void for_each_part(uint32_t row, Interval span, const Use& use) const {
+    int64_t* ids = batch_.values() + (uint64_t{row} * batch_.width);
+    for (const Interval& own : columns_) {
+      const Interval part{std::max(own.begin, span.begin), std::min(own.end, span.end)};
+      if (part.begin < part.end) {
+        use(Interval{part.begin - span.begin, part.end - span.begin},
+            ids + (part.begin - own.begin));
+      }
+      ids += own.size();
+    }
+  }
+
+  void pad(uint32_t row, Interval span) const {
+    for_each_part(row, span, [this](Interval part, int64_t* ids) {
+      std::fill_n(ids, part.size(), style_.pad_id);
+      std::fill_n(ids + batch_.size(), part.size(), kIgnoredLabel);
+      int64_t* const positions = ids + (2 * batch_.size());
+      std::iota(positions, positions + part.size(), static_cast<int64_t>(part.begin));
+    });
+  }
+
+  void read(const Read& read, const Segment& segment, const char* next) {
+    const char* stored = nullptr;
+    const Mask* mask = nullptr;
+    for_each_part(
+        segment.row, {segment.start, segment.start + segment.length},
+        [&](Interval part, int64_t* ids) {
+          if (stored == nullptr) {
+            stored =
+                read.resident != nullptr ? read.resident : read.window->read(*read.piece, scratch_);
+            mask = read.window->mask(*read.piece, mask_scratch_);
+          }
+          with_stored_type(read.window->token_type(), [&]<typename Stored>(Stored) {
+            write<Stored>(stored, *read.piece, mask, part, ids, next != nullptr ? next : stored);
+          });
+        });
+  }
+
+  // A slice comes only with shifted labels, so only then can a part be less than its piece.
+  template <typename Stored>
+  void write(const char* stored, const Piece& piece, const Mask* mask, Interval part, int64_t* ids,
+             const char* next) {
+    int64_t* const labels = ids + batch_.size();
+    const Outputs out{ids, labels - (style_.shifted_labels ? 1 : 0), labels + batch_.size()};
+    expand<Stored>(stored + (part.begin * sizeof(Stored)), part.size(),
+                   static_cast<int64_t>(part.begin), out, next);
+    const bool has_more = part.end < piece.length;
+    labels[style_.shifted_labels ? part.size() - 1 : 0] =
+        has_more ? int64_t{load<Stored>(stored + (part.end * sizeof(Stored)))} : kIgnoredLabel;
+    const uint64_t first = piece.position + part.begin;
+    const Interval labelled{first + 1, first + part.size() + (has_more ? 1 : 0)};
+    batch_.loss_tokens += labelled.size();
+    if (mask == nullptr) return;
+    mask->for_each_run(labelled, [&](Interval run) {
+      std::fill_n(out.labels + (run.begin - first), run.size(), kIgnoredLabel);
+      batch_.loss_tokens -= run.size();
+    });
+  }
+
+  const BatchStyle& style_;
+  Batch& batch_;
+  std::array<Interval, 2> columns_;
+  std::vector<Read> reads_;  // By segment.
+  std::string scratch_;
+  Mask mask_scratch_;
+};
 
 }  // namespace
 
+std::array<Interval, 2> ContextSlice::columns(uint32_t seq_len) const {
+  const uint64_t each = seq_len / chunks();
+  const Interval first{rank * each, (rank + 1) * each};
+  return {first,
+          chunks() == size ? Interval{} : Interval{seq_len - first.end, seq_len - first.begin}};
+}
+
 void fill_batch(std::span<const RowToRead> rows, const BatchStyle& style, Batch& batch) {
-  const std::vector<Read> reads = lay_out(rows, style.pad_id, batch);
-  std::string scratch;
-  for (size_t i = 0; i < reads.size(); ++i) {
-    const auto& [window, piece, resident] = reads[i];
-    const char* const stored = resident != nullptr ? resident : window->read(*piece, scratch);
-    const char* const next = i + 1 < reads.size() ? reads[i + 1].resident : nullptr;
-    const Segment& segment = batch.segments[i];
-    int64_t* const ids = batch.values() + (uint64_t{segment.row} * batch.seq_len) + segment.start;
-    int64_t* const labels = ids + batch.size();
-    const Outputs out{ids, labels - (style.shifted_labels ? 1 : 0), labels + batch.size()};
-    with_stored_type(window->token_type(), [&]<typename Stored>(Stored) {
-      expand<Stored>(stored, segment.length, out, next != nullptr ? next : stored);
-    });
-    labels[style.shifted_labels ? segment.length - 1 : 0] = kIgnoredLabel;
-  }
+  Filler filler(style, batch);
+  filler.lay_out(rows);
+  filler.read_tokens();
 }
 
 }  // namespace headrace

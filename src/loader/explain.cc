@@ -76,6 +76,7 @@ std::vector<ExplainedSegment> Explainer::document(const std::string& source, uin
   std::vector<ExplainedSegment> result;
   for (const Slot& slot :
        plan_->slots_with(number, document, epochs, recipe().steps.value_or(kMostRows))) {
+    if (run_.first_unskipped(slot.step) != slot.step) continue;
     const auto found =
         segments(slot.step, {slot.slot, slot.slot + 1},
                  [document](const Piece& piece) { return piece.document == document; });

@@ -23,6 +23,7 @@ class Explainer {
   // With a saved state, the run is the one that a loader would resume into.
   Explainer(OpenRecipe recipe, const std::optional<State>& state);
 
+  const OpenRecipe& open_recipe() const { return recipe_; }
   const Recipe& recipe() const { return recipe_.recipe(); }
   const Run& run() const { return run_; }
   const std::vector<std::shared_ptr<const Source>>& sources() const { return sources_; }
@@ -33,7 +34,7 @@ class Explainer {
 
   std::vector<ExplainedSegment> step(uint64_t step);
 
-  // In its source's first `epochs` epochs, by step.
+  // In its source's first `epochs` epochs, by step. Skipped steps are left out.
   std::vector<ExplainedSegment> document(const std::string& source, uint64_t document,
                                          uint64_t epochs);
 

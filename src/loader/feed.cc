@@ -44,6 +44,13 @@ void check_shape(const Shape& shape, uint64_t step, uint32_t world_size,
   }
 }
 
+void check_context(uint32_t seq_len, const ContextSlice& context, const std::string& origin) {
+  if (seq_len % context.chunks() == 0) return;
+  throw Error(Code::kUsage,
+              "{}: rows of {} tokens cannot be cut into {} equal chunks for context_size={}",
+              origin, seq_len, context.chunks(), context.size);
+}
+
 }  // namespace
 
 void Loans::lend(Buffer buffer, uint64_t bytes) {
@@ -66,12 +73,16 @@ size_t Loans::size() const {
   return loans_.size();
 }
 
-void check_world_size(const std::vector<Stage>& stages, const Recipe& recipe, uint64_t step,
-                      uint32_t world_size) {
+void check_shapes(const Run& run, const std::vector<Stage>& stages, const Recipe& recipe,
+                  uint64_t step, const LoaderOptions& options) {
+  for (const uint32_t length : run.bucket_lengths)
+    check_context(length, options.context, recipe.origin);
   const uint64_t end = recipe.steps.value_or(kNever);
   for (size_t i = 0; i < stages.size() && stages[i].first_step < end; ++i) {
     if (i + 1 < stages.size() && stages[i + 1].first_step <= std::min(step, end - 1)) continue;
-    check_shape(stages[i].shape, stages[i].first_step, world_size, recipe.origin);
+    check_shape(stages[i].shape, stages[i].first_step, options.world_size, recipe.origin);
+    if (run.bucket_lengths.empty())
+      check_context(stages[i].shape.seq_len, options.context, recipe.origin);
   }
 }
 
@@ -79,21 +90,25 @@ Feed::Feed(const OpenRecipe& recipe, const Run& run, uint64_t first_step,
            const LoaderOptions& options, std::shared_ptr<Loans> loans)
     : options_(options),
       style_{.pad_id = recipe.recipe().pad_id.value_or(run.pad_id),
-             .shifted_labels = options.shifted_labels},
-      next_step_(first_step),
-      taken_step_(first_step),
+             .shifted_labels = options.shifted_labels,
+             .masks_damage = recipe.recipe().error_budget.has_value(),
+             .context = options.context},
+      next_step_(run.first_unskipped(first_step)),
+      taken_step_(next_step_),
       end_step_(recipe.recipe().steps.value_or(kNever)),
       sources_(recipe.sources_of(run)),
       names_(std::make_shared<std::vector<std::string>>()),
       plan_(make_plan(run, sources_)),
       windows_(sources_, options.memory_bytes),
       loans_(std::move(loans)) {
-  check_world_size(plan_->stages(), recipe.recipe(), first_step, options.world_size);
+  check_shapes(run, plan_->stages(), recipe.recipe(), next_step_, options);
+  if (options.counts_loss_tokens) loss_counter_.emplace(run, sources_, style_.masks_damage);
   for (const auto& source : sources_) names_->push_back(source->name());
   // The consumer builds batches too when it would otherwise wait, so it counts as one of the cores.
   const unsigned threads =
       options.threads != 0 ? options.threads : std::clamp(available_cores() - 1, 1U, 4U);
-  const uint64_t batch_bytes = largest_batch_bytes(*plan_, options.world_size);
+  const uint64_t batch_bytes =
+      divide_up(largest_batch_bytes(*plan_, options.world_size), options.context.size);
   depth_ =
       options.prefetch != 0
           ? options.prefetch
@@ -105,10 +120,11 @@ Feed::Feed(const OpenRecipe& recipe, const Run& run, uint64_t first_step,
   buffers_ = std::make_unique<BufferPool>(2 * (depth_ + 2) * batch_bytes);
   if (recipe.cache()) {
     prefetcher_ = std::make_unique<Prefetcher>(
-        [this](uint64_t step) { return plan_own(step); }, first_step, sources_, windows_,
+        [this](uint64_t step) { return plan_own(step); }, next_step_, sources_, windows_,
         recipe.cache(),
         std::make_unique<Forecaster>(run, sources_, ranks_of(options),
-                                     Interval{first_step, end_step_}, recipe.cache()));
+                                     Interval{std::min(next_step_, end_step_), end_step_},
+                                     recipe.cache()));
   }
   pipeline_ = std::make_unique<Pipeline<Batch>>([this] { return plan_next(); }, threads, depth_);
 }
@@ -128,25 +144,41 @@ Pipeline<Batch>::Job Feed::plan_next() {
   std::optional<StepToRead> step;
   if (prefetcher_) {
     step = prefetcher_->next();
-  } else if (const auto planned = plan_own(next_step_++)) {
+  } else if (const auto planned = plan_own(next_step_)) {
+    next_step_ = planned->step + 1;
     step = windows_.open(*planned);
   }
   if (!step) return {};
-  return [this, step = std::move(*step)] { return build(step); };
+  const auto labels =
+      loss_counter_ ? std::optional(loss_counter_->count(step->step)) : std::nullopt;
+  return [this, labels, step = std::move(*step)] {
+    Batch batch = build(step);
+    batch.global_loss_tokens = labels;
+    return batch;
+  };
+}
+
+std::optional<Batch> Feed::next() {
+  std::optional<Batch> batch = pipeline_->take([] {});
+  if (batch) taken_step_ = batch->step + 1;
+  return batch;
 }
 
 Batch Feed::build(const StepToRead& step) {
   const Interruptible until_stopped(stop_.get_token());
+  const auto asked = Clock::now();
   if (prefetcher_) prefetcher_->wait_for(step.step);
-  const auto start = std::chrono::steady_clock::now();
+  const auto start = prefetcher_ ? Clock::now() : asked;
   Batch batch{.step = step.step,
               .rows = static_cast<uint32_t>(step.rows.size()),
               .seq_len = step.seq_len,
+              .width = step.seq_len / style_.context.size,
               .source_names = names_};
   batch.buffer = loans_->take(batch.bytes());
   if (!batch.buffer) batch.buffer = buffers_->acquire(batch.bytes());
   fill_batch(step.rows, style_, batch);
-  builds_are_quick_.store(std::chrono::steady_clock::now() - start < kQuickBuild,
+  batch.ready_after = since(asked);
+  builds_are_quick_.store(batch.ready_after - (start - asked) < kQuickBuild,
                           std::memory_order_relaxed);
   return batch;
 }

@@ -7,6 +7,7 @@
 
 #include "base/pipeline.h"
 #include "loader/batch.h"
+#include "loader/loss_counter.h"
 #include "loader/prefetcher.h"
 
 namespace headrace {
@@ -18,6 +19,11 @@ struct LoaderOptions {
   unsigned threads = 0;   // 0: by the cores.
   unsigned prefetch = 0;  // Batches; 0: by their size.
   uint64_t memory_bytes = 512 * kMiB;
+  ContextSlice context;
+  bool counts_loss_tokens = false;
+  // For the Monitor. Empty for none.
+  std::string run_log;
+  std::string metrics_address;
 };
 
 // Memory of the consumer's, such as pinned memory, for batches to be built in. Thread-safe.
@@ -48,10 +54,7 @@ class Feed {
   // Whether the next batch, or the end, came in time.
   bool wait(std::chrono::milliseconds timeout);
   // None at the end of the run.
-  std::optional<Batch> next() {
-    ++taken_step_;
-    return pipeline_->take([] {});
-  }
+  std::optional<Batch> next();
 
  private:
   Pipeline<Batch>::Job plan_next();
@@ -67,6 +70,7 @@ class Feed {
   std::vector<std::shared_ptr<const Source>> sources_;
   std::shared_ptr<std::vector<std::string>> names_;
   std::unique_ptr<Plan> plan_;
+  std::optional<LossCounter> loss_counter_;
   WindowCache windows_;
   std::shared_ptr<Loans> loans_;
   size_t depth_ = 0;
@@ -77,9 +81,9 @@ class Feed {
   std::unique_ptr<Pipeline<Batch>> pipeline_;
 };
 
-// Throws kUsage unless `world_size` divides the batch of every step from `step` on. With kNever,
+// Throws kUsage unless the ranks can share the batch of every step from `step` on. With kNever,
 // that of the recipe's last step.
-void check_world_size(const std::vector<Stage>& stages, const Recipe& recipe, uint64_t step,
-                      uint32_t world_size);
+void check_shapes(const Run& run, const std::vector<Stage>& stages, const Recipe& recipe,
+                  uint64_t step, const LoaderOptions& options);
 
 }  // namespace headrace

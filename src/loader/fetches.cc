@@ -79,9 +79,8 @@ void Fetches::fail(uint64_t step) {
 
 void Fetches::fetch_lengths(const std::shared_ptr<Ticket>& ticket,
                             const std::shared_ptr<const Source>& source, const PlannedRow& row) {
-  const Geometry& geometry = row.layout->geometry();
-  if (geometry.packing() == Packing::kWhole) return;  // All of them were read to count the rows.
-  const std::vector<Interval> stretches = geometry.stretches(row.position.window);
+  if (row.layout->geometry().is_by_documents()) return;  // All were read to count the rows.
+  const std::vector<Interval> stretches = row.window().stretches();
   // Packing starts with the first, and finds the others in the cache or on their way.
   for (size_t i = 1; i < stretches.size(); ++i) {
     post(ticket, {},

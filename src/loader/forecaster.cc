@@ -110,7 +110,8 @@ void Forecaster::look_further(uint64_t horizon_bytes) {
   for (uint64_t rows = 0; rows < kRowsInTick && steps_.size() > 0 && ahead_bytes_ < horizon_bytes &&
                           visits_.size() < kMostVisits &&
                           steps_.begin < taken_step_ + (64 * kIdleSteps);) {
-    const std::optional<PlannedStep> step = plan_step(*plan_, steps_.begin, steps_.end, ranks_);
+    const std::optional<PlannedStep> step =
+        plan_step_roughly(*plan_, steps_.begin, steps_.end, ranks_);
     if (!step) {
       steps_.end = steps_.begin;
       return;
@@ -123,8 +124,7 @@ void Forecaster::look_further(uint64_t horizon_bytes) {
     }
     rows += step->rows.size() + 1;
     // At random, since a fixed stride could keep missing a source.
-    steps_.begin =
-        std::min(steps_.begin + 1 + scale_to(mix(0, steps_.begin), 2 * stride), steps_.end);
+    steps_.begin = std::min(step->step + 1 + scale_to(mix(0, step->step), 2 * stride), steps_.end);
   }
 }
 
@@ -138,7 +138,7 @@ void Forecaster::note(const PlannedRow& row, uint64_t step) {
   const auto dataset = source.dataset();
   if (dataset->remote_pair() == nullptr) return;
   Visit visit{.window = row.window_id(), .first_step = step, .last_seen_step = step};
-  for (const Interval& tokens : source.tokens_of(row.layout->geometry(), row.position.window)) {
+  for (const Interval& tokens : source.tokens_of(row.window())) {
     for (const Dataset::Extent& extent : dataset->extents(tokens)) {
       const Place& pair = dataset->pair_of(extent.shard);
       visit.pages.emplace_back(object_name(pair.store->server(), pair.key + ".bin"),

@@ -1,9 +1,10 @@
 #include "loader/loader.h"
 
 #include <algorithm>
-#include <set>
+#include <nlohmann/json.hpp>
 
 #include "base/process.h"
+#include "loader/method.h"
 
 namespace headrace {
 namespace {
@@ -20,18 +21,21 @@ void check_options(const LoaderOptions& options) {
     throw Error(Code::kUsage, "threads may be at most {}, and prefetch {}", kMostThreads,
                 kMostPrefetch);
   }
+  if (options.context.rank >= options.context.size || options.context.size > kLongestRow) {
+    throw Error(Code::kUsage, "context_rank must be below context_size, and they are {} and {}",
+                options.context.rank, options.context.size);
+  }
+  if (options.context.size > 1 && !options.shifted_labels) {
+    throw Error(Code::kUsage, "context_size needs labels='shifted'")
+        .with_hint("a model that shifted a slice's labels would be wrong at the end of each chunk");
+  }
 }
 
-// The row lengths at which a source could retire before `step`.
-std::set<uint32_t> limited_seq_lens(const Plan& plan, uint32_t source, uint64_t step) {
-  std::set<uint32_t> seq_lens;
-  for (const Stage& stage : plan.stages()) {
-    if (stage.first_step < step && stage.max_epochs[source] > 0 &&
-        (stage.shares[source] > 0 || stage.reserve[source] > 0)) {
-      seq_lens.insert(stage.shape.seq_len);
-    }
-  }
-  return seq_lens;
+std::string log_folder(const Opener& opener, const std::string& typed) {
+  const Place folder = opener(typed);
+  if (!folder.is_remote()) return folder.key;
+  throw Error(Code::kUsage, "run_log must be a folder on a file system, not {}", folder.key)
+      .with_hint("`headrace cp -r` can ship it, and `headrace report` reads it anywhere");
 }
 
 }  // namespace
@@ -39,10 +43,11 @@ std::set<uint32_t> limited_seq_lens(const Plan& plan, uint32_t source, uint64_t 
 Loader::Loader(std::function<Opener()> make_opener, Recipe recipe, const LoaderOptions& options)
     : make_opener_(std::move(make_opener)), recipe_(std::move(recipe)), options_(options) {
   check_options(options_);
+  if (!options_.run_log.empty()) options_.run_log = log_folder(make_opener_(), options_.run_log);
   run_ = live().recipe.fresh_run();
-  counts_.resize(run_.sources.size());
+  options_.metrics_address.clear();  // The port is this process's, and not a forked child's.
   // Earlier phases are checked with the first batch, since a resume may be about to skip them.
-  check_world_size(flatten(run_), recipe_, kNever, options_.world_size);
+  check_shapes(run_, flatten(run_), recipe_, kNever, options_);
 }
 
 Loader::~Loader() { abandon_if_forked(); }
@@ -56,8 +61,11 @@ void Loader::abandon_if_forked() {
 Loader::Live& Loader::live() {
   abandon_if_forked();
   if (!live_) {
-    auto opened = std::make_unique<Live>(Live{OpenRecipe(make_opener_(), recipe_)});
-    if (!run_.edits.empty()) resume_run({run_, step_}, opened->recipe.fresh_run());  // Same data?
+    auto opened = std::make_unique<Live>(make_opener_(), recipe_, options_);
+    if (!run_.edits.empty()) {
+      resume_run({run_, step_}, opened->recipe.fresh_run());  // Is it the same data?
+      opened->monitor.follow(run_, step_);
+    }
     live_ = std::move(opened);
   }
   return *live_;
@@ -76,15 +84,18 @@ bool Loader::ready() {
 
 Feed& Loader::feed() {
   Live& now = live();
-  if (!now.feed) now.feed = std::make_unique<Feed>(now.recipe, run_, step_, options_, now.loans);
+  if (!now.feed) {
+    auto made = std::make_unique<Feed>(now.recipe, run_, step_, options_, now.loans);
+    now.monitor.start();
+    now.feed = std::move(made);
+  }
   return *now.feed;
 }
 
 bool Loader::wait(std::chrono::milliseconds timeout) {
-  const auto start = std::chrono::steady_clock::now();
+  const auto start = Clock::now();
   const bool is_ready = feed().wait(timeout);
-  stats_.wait_seconds +=
-      std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  live_->monitor.add_wait(since(start));
   return is_ready;
 }
 
@@ -93,78 +104,94 @@ std::optional<Batch> Loader::next() {
   std::optional<Batch> batch;
   try {
     batch = feed().next();
-  } catch (...) {
+    if (batch && !batch->damage.empty()) spend_error_budget(*batch);
+  } catch (const std::exception& problem) {
+    live_->monitor.add_error(step(), problem.what());
     pause();
     throw;
   }
   if (batch) {
-    ++step_;
-    count(*batch);
+    step_ = batch->step + 1;
+    live_->monitor.add(*batch);
+  } else {
+    live_->monitor.pause();
   }
   return batch;
 }
 
-void Loader::count(const Batch& batch) {
-  ++stats_.batches;
-  stats_.capacity_tokens += batch.size();
-  for (const SourceRows& some : batch.counts) {
-    counts_[some.source].rows += some.rows;
-    counts_[some.source].tokens += some.tokens;
+void Loader::spend_error_budget(const Batch& batch) {
+  if (damaged_ + batch.damage.size() > recipe_.error_budget.value_or(0)) {
+    throw Error(Code::kCorrupt,
+                "{}; with this, rank {} would pass its error_budget of {} damaged segments",
+                batch.damage.back().problem, options_.rank, recipe_.error_budget.value_or(0))
+        .with_hint("`headrace verify` names all the damaged files");
   }
+  damaged_ += batch.damage.size();
 }
 
-LoaderStats Loader::stats() const {
-  LoaderStats stats = stats_;
-  auto counts = counts_.begin();
-  for (const auto& source : run_.sources) {
-    stats.sources[source.first].rows += counts->rows;
-    stats.sources[source.first].tokens += counts->tokens;
-    ++counts;
-  }
-  if (live_ && generation_ == fork_generation() && live_->recipe.cache()) {
-    stats.hit_bytes = live_->recipe.cache()->counters().hit_bytes;
-    stats.fetched_bytes = live_->recipe.cache()->counters().fetched_bytes;
-  }
-  return stats;
-}
+Json Loader::stats() { return live().monitor.stats(); }
+
+Json Loader::method() { return method_of(live().recipe, run_); }
 
 std::optional<uint64_t> Loader::steps() { return steps_of(plan(), recipe_); }
+
+std::optional<uint64_t> Loader::batches() {
+  const std::optional<uint64_t> all = steps();
+  return all ? std::optional(*all - run_.skipped_before(*all)) : std::nullopt;
+}
+
+void Loader::skip(uint64_t count) {
+  if (count == 0) return;
+  Interval skipped{step_, step_ + std::min(count, kMostRows - step_)};
+  for (const Interval& other : run_.skips) {
+    if (other.end <= step_ || other.begin >= skipped.end) continue;
+    skipped.end = std::min(skipped.end + (other.end - std::max(other.begin, step_)), kMostRows);
+  }
+  expect_step(plan(), recipe_, skipped.end - 1, skipped.end);
+  Run run = run_;
+  run.skips.push_back(skipped);
+  run.skips = joined(std::move(run.skips));
+  replace_run(std::move(run), skipped.end);
+}
 
 void Loader::seek(uint64_t step) {
   if (step == step_) return;
   if (step > 0) expect_step(plan(), recipe_, step - 1, step);
   pause();
   step_ = step;
+  live().monitor.move_to(step);
 }
 
 std::string Loader::state() {
-  if (run_.shuffle.packing != Packing::kWhole) return encode_state(run_, step_);
-  Run run = run_;
-  uint32_t number = 0;
-  for (auto& source : run.sources) {
-    for (const uint32_t seq_len : limited_seq_lens(plan(), number, step_)) {
-      source.second.counted_rows[seq_len] = plan().rows_in_epoch(number, seq_len);
-    }
-    ++number;
-  }
-  return encode_state(run, step_);
+  const bool has_counts =
+      run_.shuffle.packing == Packing::kBucket ||
+      std::ranges::any_of(run_.edits, [](const Edit& edit) {
+        return std::ranges::any_of(edit.curriculum.sources,
+                                   [](const auto& source) { return source.second.max_epochs > 0; });
+      });
+  return encode_state(has_counts ? plan().run_with_counts(step_) : run_, step_);
 }
 
 void Loader::load_state(std::string_view text) {
   const State saved = decode_state(text, "the state");
   Run run = resume_run(saved, live().recipe.fresh_run());
-  check_world_size(flatten(run), recipe_, saved.step, options_.world_size);
+  check_shapes(run, flatten(run), recipe_, saved.step, options_);
+  replace_run(std::move(run), saved.step);
+}
+
+void Loader::replace_run(Run run, uint64_t step) {
   pause();
+  live().monitor.follow(run, step);
   live_->plan.reset();
-  stats_ = stats();
   run_ = std::move(run);
-  counts_.assign(run_.sources.size(), {});
-  step_ = saved.step;
+  step_ = step;
 }
 
 void Loader::pause() {
   abandon_if_forked();
-  if (live_) live_->feed.reset();
+  if (!live_) return;
+  live_->feed.reset();
+  live_->monitor.pause();
 }
 
 void Loader::lend(Buffer buffer, uint64_t bytes) { live().loans->lend(std::move(buffer), bytes); }

@@ -1,31 +1,13 @@
 // One rank's batches of a run. docs/loader.md is the manual.
 #pragma once
 
-#include <map>
 #include <memory>
 #include <optional>
 #include <string>
 
-#include "loader/feed.h"
+#include "loader/monitor.h"
 
 namespace headrace {
-
-struct LoaderStats {
-  struct Counts {
-    uint64_t rows = 0;
-    uint64_t tokens = 0;
-  };
-
-  // Of what this loader has handed out.
-  uint64_t batches = 0;
-  uint64_t capacity_tokens = 0;
-  double wait_seconds = 0;
-  std::map<std::string, Counts> sources;
-
-  // Of the remote sources' bytes, since this process opened them.
-  uint64_t hit_bytes = 0;
-  uint64_t fetched_bytes = 0;
-};
 
 // One thread may call it at a time. Threads start with the first `wait` or `next`. It may be used
 // in the child of a fork, where it goes on from the same step with threads and files of its own.
@@ -48,9 +30,13 @@ class Loader {
   std::optional<Batch> next();
 
   // The step that `next` gives.
-  uint64_t step() const { return step_; }
+  uint64_t step() const { return run_.first_unskipped(step_); }
   // None if the run is endless.
   std::optional<uint64_t> steps();
+  // Those that are not skipped.
+  std::optional<uint64_t> batches();
+  // Leaves out the next `count` batches, and records that in the state.
+  void skip(uint64_t count);
   // Refuses a step past the run's end.
   void seek(uint64_t step);
 
@@ -60,7 +46,10 @@ class Loader {
   // throws.
   void load_state(std::string_view text);
 
-  LoaderStats stats() const;
+  // Of what this process has consumed. See docs/monitoring.md.
+  Json stats();
+  std::string metrics_url() { return live().monitor.metrics_url(); }
+  Json method();
 
   // Stops the threads and frees their memory; `next` starts them again.
   void pause();
@@ -72,7 +61,11 @@ class Loader {
  private:
   // All that has threads, locks or files, and so cannot cross a fork.
   struct Live {
+    Live(Opener opener, const Recipe& wanted, const LoaderOptions& options)
+        : recipe(std::move(opener), wanted), monitor(recipe, options) {}
+
     OpenRecipe recipe;
+    Monitor monitor;
     std::shared_ptr<Loans> loans = std::make_shared<Loans>();
     std::unique_ptr<Plan> plan;  // For the caller's own questions.
     std::unique_ptr<Feed> feed;
@@ -82,20 +75,18 @@ class Loader {
   void abandon_if_forked();
   Plan& plan();
   Feed& feed();
-  void count(const Batch& batch);
+  void replace_run(Run run, uint64_t step);
+  void spend_error_budget(const Batch& batch);
 
   std::function<Opener()> make_opener_;
   Recipe recipe_;
   LoaderOptions options_;
   Run run_;
-  uint64_t step_ = 0;
+  uint64_t step_ = 0;  // After the last batch, and so perhaps skipped.
+  uint64_t damaged_ = 0;
 
   std::unique_ptr<Live> live_;
   uint64_t generation_ = 0;
-
-  LoaderStats stats_;
-  // By source number; added to `stats_` when the numbers change.
-  std::vector<LoaderStats::Counts> counts_;
 };
 
 }  // namespace headrace

@@ -10,6 +10,8 @@ constexpr std::chrono::milliseconds kSlowRead{3};
 constexpr uint32_t kMostRefetches = 4;
 // Longer stretches are divided, so that reading one never holds up a batch for long.
 constexpr uint64_t kLongestBlockBytes = kMiB;
+// What a filter or another copy has left out is read too, if that is cheaper than a second read.
+constexpr uint64_t kBridgedBytes = 32 * kKiB;
 
 }  // namespace
 
@@ -39,20 +41,26 @@ void OpenWindow::pack() {
   const auto dataset = source_->dataset();
   type_ = dataset->manifest().token_type;
   width_ = width_of(type_);
+  has_masks_ = dataset->has_masks();
+  over_long_.clear();
+  const std::vector<uint32_t>& buckets = window_.treatment->shuffle.buckets.lengths;
+  const uint32_t longest_row = buckets.empty() ? window_.treatment->seq_len : buckets.back();
   std::vector<Piece> pieces = window_.pieces(*source_);
   blocks_.clear();
   block_ends_.clear();
   Interval stretch;
   for (const Piece& piece : pieces) {
-    if (piece.position != stretch.end ||
-        (stretch.size() + piece.length) * width_ > kLongestBlockBytes) {
+    if (piece.length > longest_row && piece.offset == 0) over_long_.push_back(piece.position);
+    if (stretch.size() == 0 || (piece.position - stretch.end) * width_ > kBridgedBytes ||
+        (piece.position + piece.length - stretch.begin) * width_ > kLongestBlockBytes) {
       add_blocks(*dataset, std::exchange(stretch, {piece.position, piece.position}));
     }
-    stretch.end += piece.length;
+    stretch.end = piece.position + piece.length;
   }
   add_blocks(*dataset, stretch);
   rows_ = window_.pack(std::move(pieces));
-  counted_bytes_ = sizeof(*this) + rows_.memory_bytes() + (blocks_.size() * sizeof(Block));
+  counted_bytes_ = sizeof(*this) + rows_.memory_bytes() + (blocks_.size() * sizeof(Block)) +
+                   (over_long_.size() * sizeof(uint64_t));
   memory_->packing_bytes += counted_bytes_;
 }
 
@@ -63,6 +71,7 @@ void OpenWindow::add_blocks(const Dataset& dataset, Interval tokens) {
     block.tokens = extent.tokens;
     block.bytes = extent.bytes;
     block.file = &dataset.shard(extent.shard).tokens;
+    if (has_masks_) block.mask_file = &dataset.shard(extent.shard).mask;
     block_ends_.push_back(extent.tokens.end);
   }
 }
@@ -75,8 +84,18 @@ const char* OpenWindow::make_resident(Block& block) {
   }
   range = block.file->widened(range);
   block.file->will_need(range);  // From a cold disk it then comes as one request.
-  block.buffer = memory_->blocks.acquire(range.size());
-  block.file->read_widened(range, block.buffer.get());
+  Buffer buffer = memory_->blocks.acquire(range.size());
+  try {
+    block.file->read_widened(range, buffer.get());
+    if (has_masks_)
+      block.mask = std::make_unique<const Mask>(*block.mask_file, shard_tokens_of(block.bytes),
+                                                block.tokens.begin);
+  } catch (const Error& problem) {
+    // Its pieces are then read by themselves, so that damage is met only by those that have it.
+    if (problem.code() == Code::kCorrupt) return nullptr;
+    throw;
+  }
+  block.buffer = std::move(buffer);
   const char* first = block.buffer.get() + (block.bytes.begin - range.begin);
   block.resident.store(first, std::memory_order_release);
   return first;
@@ -84,6 +103,22 @@ const char* OpenWindow::make_resident(Block& block) {
 
 OpenWindow::Block& OpenWindow::block_of(const Piece& piece) {
   return blocks_[std::ranges::upper_bound(block_ends_, piece.position) - block_ends_.begin()];
+}
+
+bool OpenWindow::starts_over_long(const Piece& piece) const {
+  return piece.offset == 0 && std::ranges::binary_search(over_long_, piece.position);
+}
+
+const Mask* OpenWindow::read_mask(const Piece& piece, Mask& scratch) {
+  const Block& block = block_of(piece);
+  if (block.resident.load(std::memory_order_acquire) != nullptr) return block.mask.get();
+  scratch = Mask(*block.mask_file, shard_tokens_of(bytes_of(block, piece)), piece.position);
+  return &scratch;
+}
+
+void OpenWindow::fetch(const Block& block, Interval bytes) const {
+  block.file->fetch(bytes);
+  if (has_masks_) block.mask_file->fetch(Mask::bytes_of(shard_tokens_of(bytes)));
 }
 
 const char* OpenWindow::peek(const Piece& piece) {
@@ -118,8 +153,7 @@ const char* OpenWindow::read(const Piece& piece, std::string& scratch) {
   // A slow read shows that the block was evicted or never came. The rest of it then comes at once.
   const auto start = Clock::now();
   const char* const stored = block.file->read(bytes, scratch).data();
-  if (since(start) > kSlowRead && ++block.refetches <= kMostRefetches)
-    block.file->fetch(block.bytes);
+  if (since(start) > kSlowRead && ++block.refetches <= kMostRefetches) fetch(block, block.bytes);
   return stored;
 }
 
@@ -162,13 +196,13 @@ void OpenWindow::fetch_block(size_t number, Supply where) {
     redeem(block.bytes.size());
     make_resident(block);
   } else {
-    block.file->fetch(block.bytes);
+    fetch(block, block.bytes);
   }
 }
 
 void OpenWindow::fetch_piece(const Piece& piece) {
   const Block& block = block_of(piece);
-  block.file->fetch(bytes_of(block, piece));
+  fetch(block, bytes_of(block, piece));
 }
 
 }  // namespace headrace

@@ -7,6 +7,7 @@
 #include <mutex>
 
 #include "base/buffer_pool.h"
+#include "loader/mask.h"
 #include "loader/sources.h"
 
 namespace headrace {
@@ -54,8 +55,16 @@ class OpenWindow {
 
   std::span<const Piece> row(uint64_t number);
 
-  // These three are for the pieces that `row` has given.
+  const Source& source() const { return *source_; }
+
+  // These are for the pieces that `row` has given.
   TokenType token_type() const { return type_; }
+  // Whether the piece starts a document that is longer than a row.
+  bool starts_over_long(const Piece& piece) const;
+  // The piece's loss mask, in the window or in `scratch`. Null if all its tokens carry loss.
+  const Mask* mask(const Piece& piece, Mask& scratch) {
+    return has_masks_ ? read_mask(piece, scratch) : nullptr;
+  }
   // The piece's verified tokens as they are stored, in the window or in `scratch`.
   const char* read(const Piece& piece, std::string& scratch);
   // The same if they are in memory, or else null.
@@ -80,10 +89,12 @@ class OpenWindow {
     Interval tokens;
     Interval bytes;
     const CheckedFile* file = nullptr;
+    const CheckedFile* mask_file = nullptr;
     std::atomic<uint32_t> uses{0};
     std::atomic<uint32_t> refetches{0};
     std::atomic<const char*> resident{nullptr};  // Its first token, in `buffer`.
     Buffer buffer;
+    std::unique_ptr<const Mask> mask;  // Once it is resident.
   };
 
   void pack_once();
@@ -91,6 +102,11 @@ class OpenWindow {
   void add_blocks(const Dataset& dataset, Interval tokens);
   Block& block_of(const Piece& piece);
   Interval bytes_of(const Block& block, const Piece& piece) const;
+  Interval shard_tokens_of(Interval bytes) const {
+    return {bytes.begin / width_, bytes.end / width_};
+  }
+  const Mask* read_mask(const Piece& piece, Mask& scratch);
+  void fetch(const Block& block, Interval bytes) const;
   const char* make_resident(Block& block);
   void redeem(uint64_t bytes);
 
@@ -103,6 +119,8 @@ class OpenWindow {
   PackedRows rows_;
   TokenType type_ = TokenType::kUint16;
   size_t width_ = 0;
+  bool has_masks_ = false;
+  std::vector<uint64_t> over_long_;  // Positions, rising.
   std::deque<Block> blocks_;
   std::vector<uint64_t> block_ends_;
   uint64_t counted_bytes_ = 0;

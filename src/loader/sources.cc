@@ -5,6 +5,8 @@
 #include "base/text.h"
 #include "base/workers.h"
 #include "cache/cached_store.h"
+#include "plan/bucket_lengths.h"
+#include "store/metered_store.h"
 
 namespace headrace {
 namespace {
@@ -12,24 +14,6 @@ namespace {
 // Shards checked before the first batch. A job of thousands of ranks cannot look at them all.
 constexpr size_t kShardsCheckedAtStart = 256;
 constexpr unsigned kOpeningThreads = 64;
-
-// A URL has no links, so "../x" beside a remote recipe is resolved as text.
-std::string place_beside(Place folder, std::string_view path) {
-  while (folder.is_remote() && (path.starts_with("./") || path.starts_with("../"))) {
-    if (path.starts_with("../")) folder = folder.parent();
-    path.remove_prefix(path.find('/') + 1);
-  }
-  return folder.is_remote() && path == "." ? folder.typed() : (folder / path).typed();
-}
-
-Recipe with_absolute_paths(Recipe recipe, const Opener& opener, const Place& folder) {
-  for (auto& entry : recipe.paths) {
-    std::string& path = entry.second;
-    const bool stands_alone = has_scheme(path) || path.starts_with('/') || path.starts_with("~/");
-    path = opener(stands_alone ? path : place_beside(folder, path)).typed();
-  }
-  return recipe;
-}
 
 // In a few large requests, where counting would make thousands of small ones, one after another.
 void fetch_indexes(const Dataset& dataset) {
@@ -46,32 +30,36 @@ void fetch_indexes(const Dataset& dataset) {
 
 SourceFacts facts_of(const Dataset& dataset) {
   const auto& tokenizer = dataset.manifest().tokenizer;
+  const auto& chat = dataset.manifest().chat;
   return {.documents = dataset.documents(),
           .tokens = dataset.tokens(),
           .content = dataset.fingerprint(),
           .tokenizer = tokenizer ? tokenizer->hash : "",
-          .place = dataset.place().typed()};
+          .place = dataset.place().typed(),
+          .chat_template = chat ? chat->template_hash : ""};
+}
+
+std::optional<PlannedStep> plan_step_with(decltype(&Plan::rows) rows_of, Plan& plan, uint64_t step,
+                                          uint64_t end_step, const Ranks& ranks) {
+  step = plan.run().first_unskipped(step);
+  if (step >= end_step || !plan.has_step(step)) return std::nullopt;
+  const Shape shape = plan.shape(step);
+  const uint64_t each = shape.batch / ranks.world_size;
+  return PlannedStep{step, shape.seq_len,
+                     (plan.*rows_of)(step, {ranks.ranks.begin * each, ranks.ranks.end * each})};
 }
 
 }  // namespace
 
-Recipe load_recipe(const Opener& opener, const std::string& typed) {
-  const Place place = opener(typed);
-  return with_absolute_paths(parse_toml_recipe(place.read(kLargestRecipeBytes), place.key), opener,
-                             place.parent());
-}
-
-Recipe recipe_from_json(const Opener& opener, std::string_view text) {
-  return with_absolute_paths(parse_json_recipe(text, "the recipe"), opener, opener("."));
-}
-
-Source::Source(Opener opener, std::string name, SourceFacts facts,
-               std::shared_ptr<const Dataset> dataset, Packing packing)
+Source::Source(Opener opener, std::string name, SourceFacts facts, Opened opened, PlanAids aids,
+               bool will_scan_index)
     : opener_(std::move(opener)),
       name_(std::move(name)),
       facts_(std::move(facts)),
-      will_scan_index_(packing == Packing::kWhole),
-      dataset_(std::move(dataset)) {}
+      meter_(std::move(opened.meter)),
+      aids_(std::move(aids)),
+      will_scan_index_(will_scan_index),
+      dataset_(std::move(opened.dataset)) {}
 
 std::shared_ptr<const Dataset> Source::dataset() const {
   if (cancelled_) throw Error(Code::kCancelled, "the loader was stopped");
@@ -103,9 +91,9 @@ DocumentStarts Source::of_documents(Interval documents) const {
 
 DocumentStarts Source::covering(Interval tokens) const { return dataset()->covering(tokens); }
 
-std::vector<Interval> Source::tokens_of(const Geometry& geometry, uint64_t window) const {
-  std::vector<Interval> stretches = geometry.stretches(window);
-  if (geometry.packing() != Packing::kWhole) return stretches;
+std::vector<Interval> Source::tokens_of(const Window& window) const {
+  std::vector<Interval> stretches = window.stretches();
+  if (!window.geometry.is_by_documents()) return stretches;
   for (Interval& stretch : stretches) {
     stretch = {of_documents({stretch.begin, stretch.begin + 1}).starts.front(),
                of_documents({stretch.end - 1, stretch.end}).starts.back()};
@@ -115,18 +103,16 @@ std::vector<Interval> Source::tokens_of(const Geometry& geometry, uint64_t windo
 }
 
 WindowCost Source::cost_of(const PlannedRow& row) const {
-  const Geometry& geometry = row.layout->geometry();
+  const Window window = row.window();
   const uint64_t width = width_of(dataset()->manifest().token_type);
-  const uint64_t rows = row.layout->rows_of_window_at(row.position);
-  const uint64_t tokens = geometry.packing() == Packing::kWhole
-                              ? rows * geometry.first_seq_len()
-                              : geometry.tokens_in(row.position.window);
+  const uint64_t tokens = window.material->most_tokens;
+  const uint64_t row_tokens =
+      std::min<uint64_t>(divide_up(tokens, window.rows), window.treatment->seq_len);
   const uint64_t documents =
-      divide_up(tokens / rows, std::max<uint64_t>(facts_.tokens / facts_.documents, 1));
-  return {
-      .index_bytes = geometry.blocks_in_window() * 2 * kPageBytes,
-      .token_bytes = tokens * width,
-      .row_bytes = std::min((tokens / rows * width) + (documents * kPageBytes), tokens * width)};
+      divide_up(row_tokens, std::max<uint64_t>(facts_.tokens / facts_.documents, 1));
+  return {.index_bytes = window.geometry.blocks_in_window() * 2 * kPageBytes,
+          .token_bytes = tokens * width,
+          .row_bytes = std::min((row_tokens * width) + (documents * kPageBytes), tokens * width)};
 }
 
 OpenRecipe::OpenRecipe(Opener opener, Recipe recipe)
@@ -135,11 +121,12 @@ OpenRecipe::OpenRecipe(Opener opener, Recipe recipe)
                                                                recipe_.paths.end());
   const bool any_remote =
       std::ranges::any_of(paths, [](auto& path) { return has_scheme(path.second); });
-  std::vector<std::shared_ptr<const Dataset>> opened(paths.size());
+  std::vector<Source::Opened> opened(paths.size());
   parallel_for(paths.size(), any_remote ? kOpeningThreads : 1, [&](size_t i) {
     try {
-      opened[i] = std::make_shared<const Dataset>(opener_(paths[i].second), opener_);
-      opened[i]->check_shards(kShardsCheckedAtStart / paths.size());
+      const Opener metered = with_meter(opener_, opened[i].meter);
+      opened[i].dataset = std::make_shared<const Dataset>(metered(paths[i].second), metered);
+      opened[i].dataset->check_shards(kShardsCheckedAtStart / paths.size());
     } catch (const Error& problem) {
       throw Error(problem.code(), "{}: source {}: {}", recipe_.origin, quote(paths[i].first),
                   problem.what())
@@ -149,23 +136,42 @@ OpenRecipe::OpenRecipe(Opener opener, Recipe recipe)
   std::map<std::string, SourceFacts> facts;
   std::optional<uint32_t> pad_id;
   for (size_t i = 0; i < paths.size(); ++i) {
-    const auto& tokenizer = opened[i]->manifest().tokenizer;
+    const Dataset& dataset = *opened[i].dataset;
+    const auto& tokenizer = dataset.manifest().tokenizer;
     if (!pad_id && tokenizer) pad_id = tokenizer->pad_id ? tokenizer->pad_id : tokenizer->eos_id;
-    if (const Place* remote = opened[i]->remote_pair()) cache_ = cache_of(*remote);
-    facts[paths[i].first] = facts_of(*opened[i]);
-    datasets_[paths[i].first] = opened[i];
+    if (const Place* remote = dataset.remote_pair(); remote != nullptr && !cache_) {
+      cache_ = cache_of(opener_(remote->typed()));
+    }
+    facts[paths[i].first] = facts_of(dataset);
+    opened_[paths[i].first] = opened[i];
   }
+  aids_.for_each = [threads = cache_ ? kOpeningThreads : 1](size_t count, const auto& job) {
+    parallel_for(count, threads, job);
+  };
   run_ = start_run(recipe_, std::move(facts));
   run_.pad_id = pad_id.value_or(0);
+  if (run_.shuffle.packing == Packing::kBucket && run_.bucket_lengths.empty()) {
+    std::vector<std::shared_ptr<const Lengths>> lengths;
+    lengths.reserve(opened.size());
+    for (const Source::Opened& source : opened) lengths.push_back(source.dataset);
+    run_.bucket_lengths = choose_bucket_lengths(run_, lengths, aids_.for_each);
+  }
 }
 
 std::vector<std::shared_ptr<const Source>> OpenRecipe::sources_of(const Run& run) const {
+  const Curriculum& now = run.edits.back().curriculum;
+  const bool has_long_documents =
+      now.long_documents || std::ranges::any_of(now.phases, [](const Phase& phase) {
+        return phase.long_documents.has_value();
+      });
   std::vector<std::shared_ptr<const Source>> sources;
   for (const auto& [name, facts] : run.sources) {
-    const auto open = datasets_.find(name);
+    const auto open = opened_.find(name);
+    Treatment treatment{.shuffle = run.shuffle};
+    if (now.sources.contains(name)) treatment.selection.filter = now.sources.at(name).filter;
     sources.push_back(std::make_shared<const Source>(
-        opener_, name, facts, open == datasets_.end() ? nullptr : open->second,
-        run.shuffle.packing));
+        opener_, name, facts, open == opened_.end() ? Source::Opened() : open->second, aids_,
+        has_long_documents || treatment.needs_count(facts.documents)));
   }
   return sources;
 }
@@ -173,16 +179,18 @@ std::vector<std::shared_ptr<const Source>> OpenRecipe::sources_of(const Run& run
 std::unique_ptr<Plan> make_plan(const Run& run,
                                 const std::vector<std::shared_ptr<const Source>>& sources) {
   return std::make_unique<Plan>(
-      run, std::vector<std::shared_ptr<const Lengths>>(sources.begin(), sources.end()));
+      run, std::vector<std::shared_ptr<const Lengths>>(sources.begin(), sources.end()),
+      sources.front()->aids());
 }
 
 std::optional<PlannedStep> plan_step(Plan& plan, uint64_t step, uint64_t end_step,
                                      const Ranks& ranks) {
-  if (step >= end_step || !plan.has_step(step)) return std::nullopt;
-  const Shape shape = plan.shape(step);
-  const uint64_t each = shape.batch / ranks.world_size;
-  return PlannedStep{step, shape.seq_len,
-                     plan.rows(step, {ranks.ranks.begin * each, ranks.ranks.end * each})};
+  return plan_step_with(&Plan::rows, plan, step, end_step, ranks);
+}
+
+std::optional<PlannedStep> plan_step_roughly(Plan& plan, uint64_t step, uint64_t end_step,
+                                             const Ranks& ranks) {
+  return plan_step_with(&Plan::unbalanced_rows, plan, step, end_step, ranks);
 }
 
 std::optional<uint64_t> steps_of(Plan& plan, const Recipe& recipe) {

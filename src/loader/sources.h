@@ -9,15 +9,13 @@
 #include <string>
 #include <vector>
 
+#include "base/meter.h"
 #include "cache/host_cache.h"
 #include "dataset/dataset.h"
+#include "loader/recipe_file.h"
 #include "plan/plan.h"
 
 namespace headrace {
-
-// A recipe whose paths are absolute.
-Recipe load_recipe(const Opener& opener, const std::string& typed);
-Recipe recipe_from_json(const Opener& opener, std::string_view text);
 
 // About what is fetched for a window of a remote source.
 struct WindowCost {
@@ -30,17 +28,25 @@ struct WindowCost {
 // Thread-safe.
 class Source final : public Lengths {
  public:
-  Source(Opener opener, std::string name, SourceFacts facts, std::shared_ptr<const Dataset> dataset,
-         Packing packing);
+  struct Opened {
+    std::shared_ptr<const Dataset> dataset;  // Null for a source that has left the recipe.
+    std::shared_ptr<Meter> meter = std::make_shared<Meter>();
+  };
+
+  Source(Opener opener, std::string name, SourceFacts facts, Opened opened, PlanAids aids,
+         bool will_scan_index);
 
   const std::string& name() const { return name_; }
   std::shared_ptr<const Dataset> dataset() const;
+  Meter& meter() const { return *meter_; }
+  // Those of its recipe.
+  const PlanAids& aids() const { return aids_; }
 
   DocumentStarts of_documents(Interval documents) const override;
   DocumentStarts covering(Interval tokens) const override;
 
-  // The tokens of a window. Only for `whole` packing does it read the index.
-  std::vector<Interval> tokens_of(const Geometry& geometry, uint64_t window) const;
+  // The tokens of a window. Only for a geometry by documents does it read the index.
+  std::vector<Interval> tokens_of(const Window& window) const;
   WindowCost cost_of(const PlannedRow& row) const;
 
   // Makes long scans of lengths throw kCancelled.
@@ -50,6 +56,8 @@ class Source final : public Lengths {
   Opener opener_;
   std::string name_;
   SourceFacts facts_;
+  std::shared_ptr<Meter> meter_;
+  PlanAids aids_;
   mutable std::atomic<bool> cancelled_{false};
   mutable std::atomic<bool> will_scan_index_;
   mutable std::mutex mutex_;
@@ -75,7 +83,8 @@ class OpenRecipe {
  private:
   Opener opener_;
   Recipe recipe_;
-  std::map<std::string, std::shared_ptr<const Dataset>> datasets_;
+  std::map<std::string, Source::Opened> opened_;
+  PlanAids aids_;
   std::shared_ptr<HostCache> cache_;
   Run run_;
 };
@@ -96,9 +105,13 @@ struct Ranks {
   uint32_t world_size = 1;
 };
 
-// None from `end_step` on, and past the end of the run.
+// The first step from `step` on that is not skipped. None from `end_step` on, and past the end of
+// the run.
 std::optional<PlannedStep> plan_step(Plan& plan, uint64_t step, uint64_t end_step,
                                      const Ranks& ranks);
+// The same with all the rows that `balance` could give these ranks, which takes no lengths.
+std::optional<PlannedStep> plan_step_roughly(Plan& plan, uint64_t step, uint64_t end_step,
+                                             const Ranks& ranks);
 
 // By the plan and the recipe's `steps`; none if the run is endless.
 std::optional<uint64_t> steps_of(Plan& plan, const Recipe& recipe);

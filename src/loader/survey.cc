@@ -22,12 +22,13 @@ const PlannedStep* Survey::peek() {
          rows_ < (steps_.size() < kSurveyedSteps ? kMostSurveyedRows : kSurveyedRows)) {
     std::optional<PlannedStep> step;
     try {
-      step = plan_(next_step_++);
+      step = plan_(next_step_);
     } catch (...) {
       failure_ = std::current_exception();
     }
     has_ended_ = !step;
     if (!step) break;
+    next_step_ = step->step + 1;
     for (const PlannedRow& row : step->rows) {
       if (!row.layout) continue;
       ++rows_by_window_[row.window_id()];

@@ -100,6 +100,7 @@ struct Need {
 uint64_t bytes_of(const Dataset& dataset) {
   uint64_t bytes = dataset.tokens() * width_of(dataset.manifest().token_type);
   for (const ShardInfo& shard : dataset.manifest().shards) bytes += shard.index_bytes;
+  if (dataset.has_masks()) bytes += mask_bytes(dataset.tokens());
   return bytes;
 }
 
@@ -142,6 +143,9 @@ struct SourceNeeds {
               .fetch(part);
         });
       }
+      filling.add_parts(
+          dataset->has_masks() ? mask_bytes(shards[shard].tokens) : 0,
+          [dataset, shard](Interval part) { dataset->shard(shard).mask.fetch(part); });
     }
   }
 
@@ -192,7 +196,8 @@ Warmed warm_place(const Opener& opener, const std::string& typed, const Progress
 
 Warmed warm_run(Explainer& run, Interval steps, const Ranks& ranks, const Progress& progress) {
   expect_step(run.plan(), run.recipe(), steps.begin, steps.begin);
-  check_world_size(run.plan().stages(), run.recipe(), steps.begin, ranks.world_size);
+  check_shapes(run.run(), run.plan().stages(), run.recipe(), steps.begin,
+               {.world_size = ranks.world_size});
   if (!run.cache()) return {.steps = {steps.begin, steps.begin}};
   Filling filling(run.cache());
   // The rest is for the errors of the estimates, and what eviction takes a little early.
@@ -214,6 +219,8 @@ Warmed warm_run(Explainer& run, Interval steps, const Ranks& ranks, const Progre
   for (; step < std::min(steps.end, steps.begin + kMostSteps) && survey.peek() != nullptr;
        ++step, survey.pop()) {
     check_interrupt();
+    step = std::min(survey.peek()->step, steps.end);
+    if (step == steps.end) break;
     if (is_covered()) {
       step = std::min(steps.end, end_step);
       break;

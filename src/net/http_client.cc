@@ -4,6 +4,7 @@
 #include <list>
 
 #include "base/error.h"
+#include "base/meter.h"
 #include "base/settings.h"
 #include "net/hedging.h"
 #include "net/retry.h"
@@ -52,6 +53,7 @@ class Race {
       if (request_.hedged && copies_ < kMostCopies && are_slow_but(running_.end()) &&
           !throttle.is_holding_back() && hedging_.take_permit()) {
         ++http_counters().hedges;
+        Meter::note(Meter::kHedge);
         start();
       }
       if (since(checked_at_) >= kInterruptInterval / 2) {
@@ -67,6 +69,7 @@ class Race {
 
   void start() {
     ++http_counters().requests;
+    Meter::note(Meter::kRequest);
     running_.emplace_back(session_, options_, request_, url_, copies_++ > 0);
   }
 
@@ -82,6 +85,8 @@ class Race {
   // Whether this is the request's answer; if so, the other transfers are dropped.
   bool settles(Running::iterator ended, CURLcode result) {
     const Response& response = ended->settle(result);
+    if (response.status == 429) Meter::note(Meter::kThrottled);
+    if (response.status / 100 == 5) Meter::note(Meter::kServerError);
     if (is_transient(response) && !are_slow_but(ended)) {
       running_.erase(ended);
       return false;

@@ -5,6 +5,7 @@
 #include <random>
 
 #include "base/error.h"
+#include "base/meter.h"
 #include "base/settings.h"
 
 namespace headrace {
@@ -61,6 +62,7 @@ void Retry::wait(const Response& response, std::string_view cause) {
     warn(fmt::format("{}: {}; trying for up to {} more", key_, problem, format_duration(left)));
   }
   ++http_counters().retries;
+  Meter::note(Meter::kRetry);
   // Not a seeded generator, which forked ranks would share.
   std::random_device entropy;
   // A short outage should not be made much longer by the last wait in it.

@@ -174,10 +174,7 @@ std::vector<Interval> Lanes::unread_after_leg() && {
   finish_leg();
   Rows all;
   for (const Lane& lane : lanes_) all.insert(all.end(), lane.rows.begin(), lane.rows.end());
-  std::ranges::sort(all, {}, &Interval::begin);
-  Rows joined;
-  for (const Interval& interval : all) append(joined, interval);
-  return joined;
+  return joined(std::move(all));
 }
 
 }  // namespace headrace

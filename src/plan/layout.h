@@ -1,54 +1,51 @@
-// Numbers the rows of one epoch of one source, window after window, at one row length.
-// Layouts and windows are immutable, so any thread may use them.
+// Numbers the rows of one epoch of one source, window after window, under one treatment.
+// Layouts are immutable, so any thread may use them.
 #pragma once
 
-#include <functional>
 #include <memory>
-#include <optional>
 #include <vector>
 
-#include "plan/geometry.h"
+#include "plan/window.h"
 
 namespace headrace {
 
-// All that is needed to pack one window.
-struct Window {
-  // One packing of the window. After a change of row length there is a second, of the rows that the
-  // first had left unread, and so on.
-  struct Pass {
-    uint32_t seq_len = 0;
-    uint64_t rows = 0;
-    std::vector<Interval> unread;  // Empty in the last pass.
+// The windows of an epoch whose rows had to be counted. They are the same in every epoch.
+struct Census {
+  struct Entry {
+    Interval windows;  // The geometry's.
+    uint32_t copy = 0;
+    uint32_t copies = 1;
+    EpochSize size;
   };
 
-  Geometry geometry;
-  uint64_t index = 0;
-  std::vector<Pass> passes;
+  // Reads all of the source's lengths.
+  Census(const Geometry& geometry, const Treatment& treatment, const Lengths& lengths);
 
-  // What the last pass packs, in the source's order.
-  std::vector<Piece> pieces(const Lengths& lengths) const;
-  PackedRows pack(std::vector<Piece> last_pieces) const;
+  // Which entry is an epoch's first window, its second and so on. There must be one.
+  Permutation order_in(const Geometry& geometry) const;
+
+  std::vector<Entry> entries;
+  EpochSize size;
 };
-
-// The rows that `whole` packing needs for an untouched window.
-using CountRows = std::function<uint64_t(const Geometry&, uint64_t window, uint32_t seq_len)>;
 
 class Layout {
  public:
   struct Position {
-    uint64_t window = 0;
-    uint64_t row = 0;  // In the window.
+    uint64_t window = 0;  // As its first row.
+    uint64_t row = 0;     // In the window.
     size_t group = 0;
   };
 
-  // A whole epoch.
-  Layout(const Geometry& geometry, const CountRows& count_rows);
+  // A whole epoch. It has a census if the geometry is by documents.
+  Layout(const Geometry& geometry, std::shared_ptr<const Treatment> treatment,
+         const Census* census);
 
-  // The `unread` rows of `before`, sorted, packed again at `seq_len`.
-  Layout(const Layout& before, const std::vector<Interval>& unread, uint32_t seq_len,
-         const CountRows& count_rows, const Lengths& lengths);
+  // The `unread` rows of `before`, sorted, packed again under another treatment.
+  Layout(const Layout& before, const std::vector<Interval>& unread,
+         std::shared_ptr<const Treatment> treatment, const Lengths& lengths);
 
   const Geometry& geometry() const { return geometry_; }
+  const Treatment& treatment() const { return *treatment_; }
   uint64_t rows() const { return groups_.empty() ? 0 : groups_.back().rows().end; }
 
   Position locate(uint64_t row) const;
@@ -57,26 +54,29 @@ class Layout {
     return groups_[position.group].rows_each;
   }
 
-  // The first row of a window, if any of it is left.
-  std::optional<uint64_t> first_row_of(uint64_t window) const;
+  // The rows that hold some of `document`, rising.
+  std::vector<uint64_t> rows_with(uint64_t document, const Lengths& lengths) const;
 
  private:
   // Consecutive windows with equal numbers of rows.
   struct Group {
-    uint64_t first_row = 0;
-    Interval windows;
+    // Each window takes `span` of the geometry's, unless this is one window, with a material.
+    Interval windows{0, 1};
+    uint64_t span = 1;
+    std::shared_ptr<const Material> material;
+    uint32_t copy = 0;
+    uint32_t copies = 1;
     uint64_t rows_each = 0;
-    std::vector<Window::Pass> earlier_passes;  // Only for a group of one.
+    uint64_t first_row = 0;
 
-    Interval rows() const { return {first_row, first_row + (windows.size() * rows_each)}; }
+    Interval rows() const { return {first_row, first_row + (windows.size() / span * rows_each)}; }
   };
+  class Repacker;
 
-  void add(Interval windows, uint64_t rows_each, std::vector<Window::Pass> earlier_passes = {});
-  void add_untouched(Interval windows, const CountRows& count_rows);
-  void add_leftover(Window window, std::vector<Interval> unread, const Lengths& lengths);
+  void add(Group group);
 
   Geometry geometry_;
-  uint32_t seq_len_;
+  std::shared_ptr<const Treatment> treatment_;
   std::vector<Group> groups_;
 };
 

@@ -65,8 +65,8 @@ uint64_t Span::row_of_draw(uint32_t source, uint64_t draw) const {
          rotation.find(range(source), {0, rotation.period}, draw - drawn_before[source]);
 }
 
-Mixture::Mixture(std::vector<Stage> stages, uint64_t key, DrawLimit draw_limit)
-    : stages_(std::move(stages)),
+Mixture::Mixture(const std::vector<Stage>& stages, uint64_t key, DrawLimit draw_limit)
+    : stages_(stages),
       key_(key),
       draw_limit_(std::move(draw_limit)),
       drawn_(stages_.front().shares.size()),
@@ -74,10 +74,6 @@ Mixture::Mixture(std::vector<Stage> stages, uint64_t key, DrawLimit draw_limit)
 
 const Stage& Mixture::stage_of_row(uint64_t row) const {
   return *std::prev(std::ranges::upper_bound(stages_, row, {}, &Stage::first_row));
-}
-
-const Stage& Mixture::stage_of_step(uint64_t step) const {
-  return *std::prev(std::ranges::upper_bound(stages_, step, {}, &Stage::first_step));
 }
 
 const Span& Mixture::span_of_row(uint64_t row) {

@@ -43,11 +43,10 @@ class Mixture {
   // spans before `row`.
   using DrawLimit = std::function<uint64_t(uint32_t source, uint64_t epochs, uint64_t row)>;
 
-  Mixture(std::vector<Stage> stages, uint64_t key, DrawLimit draw_limit);
+  // Keeps a reference to `stages`.
+  Mixture(const std::vector<Stage>& stages, uint64_t key, DrawLimit draw_limit);
 
-  const std::vector<Stage>& stages() const { return stages_; }
   const Stage& stage_of_row(uint64_t row) const;
-  const Stage& stage_of_step(uint64_t step) const;
 
   // `row` must be below kMostRows. References stay valid.
   const Span& span_of_row(uint64_t row);
@@ -64,7 +63,7 @@ class Mixture {
   uint64_t first_retirement(const Span& span, const Stage& stage,
                             const std::vector<uint64_t>& shares) const;
 
-  std::vector<Stage> stages_;
+  const std::vector<Stage>& stages_;
   uint64_t key_;
   DrawLimit draw_limit_;
   std::deque<Span> spans_;

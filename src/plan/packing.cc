@@ -169,10 +169,34 @@ Placement concatenate(const std::vector<Piece>& pieces, uint32_t seq_len) {
   return placement;
 }
 
-PackedRows gather_shuffled(const Placement& placement, uint64_t rows, uint64_t key) {
-  std::vector<uint32_t> rank_of(rows);
-  std::iota(rank_of.begin(), rank_of.end(), 0);
-  shuffle(std::span(rank_of), key);
+// Returns the rows of each bucket. They are numbered from the longest bucket down.
+std::vector<uint64_t> place_in_buckets(Placement& placement, const Buckets& buckets) {
+  Gaps gaps(buckets.lengths.back());
+  std::vector<uint64_t> counts(buckets.lengths.size());
+  uint32_t rows = 0;
+  for (const uint32_t index :
+       longest_first(placement.pieces, buckets.lengths.back(), std::nullopt)) {
+    const uint32_t length = placement.pieces[index].length;
+    if (const uint32_t gap = gaps.tightest(length)) {
+      placement.row_of[index] = gaps.take(gap);
+      continue;
+    }
+    const auto bucket = std::ranges::lower_bound(buckets.lengths, length);
+    ++counts[bucket - buckets.lengths.begin()];
+    if (!buckets.one_per_row && *bucket - length > *bucket / 8) gaps.add(rows, *bucket - length);
+    placement.row_of[index] = rows++;
+  }
+  return counts;
+}
+
+std::vector<uint32_t> numbers_below(uint64_t count) {
+  std::vector<uint32_t> numbers(count);
+  std::iota(numbers.begin(), numbers.end(), 0);
+  return numbers;
+}
+
+PackedRows gather(const Placement& placement, const std::vector<uint32_t>& rank_of) {
+  const size_t rows = rank_of.size();
   std::vector<uint32_t> starts(rows + 1);
   for (const uint32_t row : placement.row_of) ++starts[rank_of[row] + 1];
   std::partial_sum(starts.begin(), starts.end(), starts.begin());
@@ -210,7 +234,28 @@ PackedRows pack(std::vector<Piece> pieces, Packing packing, uint32_t seq_len, ui
   }
   if (used > rows) throw Error(Code::kChanged, "document lengths changed after they were counted");
   fill_unused_rows(placement, used, rows, may_cut);
-  return gather_shuffled(placement, rows, derive(key, "rows"));
+  std::vector<uint32_t> rank_of = numbers_below(rows);
+  shuffle(std::span(rank_of), derive(key, "rows"));
+  return gather(placement, rank_of);
+}
+
+std::vector<uint64_t> count_bucket_rows(std::span<const Piece> pieces, const Buckets& buckets) {
+  Placement placement = cut_to_rows({pieces.begin(), pieces.end()}, buckets.lengths.back());
+  return place_in_buckets(placement, buckets);
+}
+
+PackedRows pack_buckets(std::vector<Piece> pieces, const Buckets& buckets, uint64_t key) {
+  shuffle(std::span(pieces), derive(key, "pieces"));
+  Placement placement = cut_to_rows(std::move(pieces), buckets.lengths.back());
+  const std::vector<uint64_t> counts = place_in_buckets(placement, buckets);
+  std::vector<uint32_t> rank_of = numbers_below(std::reduce(counts.begin(), counts.end()));
+  uint64_t first = 0;
+  for (const uint64_t count : counts) {
+    shuffle(std::span(rank_of).subspan(first, count), mix(derive(key, "rows"), first));
+    first += count;
+  }
+  std::ranges::reverse(rank_of);
+  return gather(placement, rank_of);
 }
 
 }  // namespace headrace

@@ -48,4 +48,10 @@ uint64_t count_whole_rows(std::span<const Piece> pieces, uint32_t seq_len);
 PackedRows pack(std::vector<Piece> pieces, Packing packing, uint32_t seq_len, uint64_t rows,
                 uint64_t key);
 
+// Each piece has a row in the shortest bucket that holds it; one longer than the longest is cut.
+// Unless `one_per_row`, a row with over an eighth left takes a second, shorter piece. The counts
+// depend on the lengths alone. The rows are in the order of their buckets, and shuffled in each.
+std::vector<uint64_t> count_bucket_rows(std::span<const Piece> pieces, const Buckets& buckets);
+PackedRows pack_buckets(std::vector<Piece> pieces, const Buckets& buckets, uint64_t key);
+
 }  // namespace headrace

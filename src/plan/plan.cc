@@ -2,89 +2,105 @@
 
 #include <algorithm>
 
+#include "plan/balance.h"
+
 namespace headrace {
 
-Plan::Plan(Run run, std::vector<std::shared_ptr<const Lengths>> lengths)
+Plan::Plan(Run run, std::vector<std::shared_ptr<const Lengths>> lengths, PlanAids aids)
     : run_(std::move(run)),
       lengths_(std::move(lengths)),
-      mixture_(flatten(run_), derive(run_.shuffle.seed, "mixture"),
-               [this](uint32_t source, uint64_t epochs, uint64_t row) {
-                 return sources_[source].draw_limit(epochs, row);
-               }) {
-  for (const Stage& stage : stages()) {
-    if (eras_.empty() || eras_.back().seq_len != stage.shape.seq_len) {
-      eras_.push_back({stage.first_row, stage.shape.seq_len});
-    }
+      aids_(std::move(aids)),
+      stages_(flatten(run_)),
+      costs_(
+          [this](uint32_t source, const Window& window) {
+            const PackedRows rows = window.pack(*lengths_[source]);
+            std::vector<uint64_t> costs(rows.size());
+            for (size_t row = 0; row < rows.size(); ++row) costs[row] = attention_cost(rows[row]);
+            return costs;
+          },
+          aids_.for_each) {
+  sources_.reserve(run_.sources.size());
+  for (const auto& source : run_.sources) {
+    const auto number = static_cast<uint32_t>(sources_.size());
+    sources_.emplace_back(run_, source.first, number, *lengths_.at(number), *aids_.censuses);
   }
-  for (const auto& [name, facts] : run_.sources) {
-    const auto source = static_cast<uint32_t>(sources_.size());
-    sources_.emplace_back(run_.shuffle, name, facts, source, *lengths_.at(source), eras_, mixture_);
+  order_ = run_.shuffle.packing == Packing::kBucket ? make_bucket_order(run_, stages_, sources_)
+                                                    : make_mixed_order(run_, stages_, sources_);
+}
+
+Interval Plan::groups_holding(uint64_t step, Interval slots) {
+  const uint64_t group = stage_of_step(stages_, step).balance;
+  if (group == 1) return slots;
+  return {slots.begin / group * group,
+          std::min<uint64_t>(divide_up(slots.end, group) * group, shape(step).batch)};
+}
+
+std::vector<PlannedRow> Plan::unbalanced_rows(uint64_t step, Interval slots) {
+  return order_->rows(step, groups_holding(step, slots));
+}
+
+std::vector<uint32_t> Plan::balance(uint64_t step, std::span<const PlannedRow> rows) {
+  const uint32_t group = stage_of_step(stages_, step).balance;
+  const std::vector<uint64_t> costs = costs_.of(rows);
+  std::vector<uint32_t> order;
+  for (uint32_t first = 0; first < costs.size(); first += group) {
+    const auto own = std::span(costs).subspan(first, std::min<size_t>(group, costs.size() - first));
+    for (const uint32_t index : balanced_order(own)) order.push_back(first + index);
   }
-}
-
-uint64_t Plan::first_row(uint64_t step) const {
-  const Stage& stage = mixture_.stage_of_step(step);
-  const Uint128 row = stage.first_row + (Uint128{step - stage.first_step} * stage.shape.batch);
-  return std::min(saturate(row), kMostRows);
-}
-
-uint64_t Plan::step_of(uint64_t row) const {
-  const Stage& stage = mixture_.stage_of_row(row);
-  return stage.first_step + ((row - stage.first_row) / stage.shape.batch);
-}
-
-bool Plan::has_step(uint64_t step) {
-  const uint64_t row = first_row(step);
-  return row + shape(step).batch <= kMostRows && !mixture_.span_of_row(row).is_idle();
-}
-
-std::optional<uint64_t> Plan::steps() {
-  const Span* span = &mixture_.span_of_row(kMostRows - 1);
-  if (!span->is_idle()) return std::nullopt;
-  while (span->is_idle()) span = &mixture_.span_of_row(span->rows.begin - 1);
-  return step_of(span->rows.end - 1) + 1;
+  return order;
 }
 
 std::vector<PlannedRow> Plan::rows(uint64_t step, Interval slots) {
-  const Shape step_shape = shape(step);
-  const uint64_t first = first_row(step);
-  // In the order of drawing, so that each source's cursor only moves forward.
-  std::vector<std::pair<uint64_t, size_t>> order(slots.size());
-  for (size_t i = 0; i < order.size(); ++i) {
-    order[i] = {step_shape.row_in_slot(first, static_cast<uint32_t>(slots.begin + i)), i};
-  }
-  std::ranges::sort(order);
-  std::vector<PlannedRow> result(order.size());
-  for (const auto& [row, index] : order) {
-    const Span& span = mixture_.span_of_row(row);
-    if (!span.is_idle()) result[index] = sources_[span.source_of(row)].row(span, row);
-  }
+  std::vector<PlannedRow> all = unbalanced_rows(step, slots);
+  if (stage_of_step(stages_, step).balance == 1) return all;
+  const std::vector<uint32_t> order = balance(step, all);
+  const uint64_t before = slots.begin - groups_holding(step, slots).begin;
+  std::vector<PlannedRow> result(slots.size());
+  for (size_t i = 0; i < result.size(); ++i) result[i] = std::move(all[order[before + i]]);
   return result;
 }
 
-uint64_t Plan::draws_before(uint32_t source, uint64_t step) {
-  const uint64_t row = first_row(step);
-  return row == 0 ? 0 : mixture_.span_of_row(row - 1).draws_before(source, row);
-}
-
-double Plan::epochs_before(uint32_t source, uint64_t step) {
-  const uint64_t draws = draws_before(source, step);
-  return draws == 0 ? 0 : sources_[source].epochs_after(draws, first_row(step) - 1);
-}
-
-uint64_t Plan::rows_in_epoch(uint32_t source, uint32_t seq_len) {
-  return sources_[source].rows_in_epoch(seq_len);
+const EpochSize& Plan::epoch_size(uint32_t source, const Stage& stage) {
+  return sources_[source].size(*sources_[source].treatment_in(stage));
 }
 
 std::vector<Slot> Plan::slots_with(uint32_t source, uint64_t document, uint64_t epochs,
                                    uint64_t end_step) {
-  std::vector<Slot> result;
-  for (const uint64_t row : sources_[source].rows_with(document, epochs, first_row(end_step))) {
-    const uint64_t step = step_of(row);
-    if (step < end_step) result.push_back({step, shape(step).slot_of_row(first_row(step), row)});
+  std::vector<Slot> result = order_->slots_with(source, document, epochs, end_step);
+  for (auto& [step, slot] : result) {
+    if (stage_of_step(stages_, step).balance == 1) continue;
+    const Interval group = groups_holding(step, {slot, slot + 1});
+    const std::vector<uint32_t> order = balance(step, order_->rows(step, group));
+    slot = static_cast<uint32_t>(group.begin +
+                                 (std::ranges::find(order, slot - group.begin) - order.begin()));
   }
   std::ranges::sort(result);
   return result;
+}
+
+// A mixture needs a source's count to know when it retires; buckets need it at every step.
+Run Plan::run_with_counts(uint64_t step) {
+  Run run = run_;
+  uint32_t number = 0;
+  for (auto& [name, facts] : run.sources) {
+    const Stage* counted = nullptr;
+    for (const Stage& stage : stages_) {
+      if (stage.first_step >= step) break;
+      const bool is_needed =
+          stage.max_epochs[number] > 0 || run_.shuffle.packing == Packing::kBucket;
+      if (!is_needed || stage.shares[number] + stage.reserve[number] == 0 ||
+          (counted != nullptr && counted->selections == stage.selections &&
+           counted->shape.seq_len == stage.shape.seq_len)) {
+        continue;
+      }
+      counted = &stage;
+      const auto treatment = sources_[number].treatment_in(stage);
+      if (sources_[number].needs_count(*treatment))
+        facts.counts[treatment->key()] = sources_[number].size(*treatment);
+    }
+    ++number;
+  }
+  return run;
 }
 
 }  // namespace headrace

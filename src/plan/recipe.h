@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/json.h"
+#include "plan/selection.h"
 
 namespace headrace {
 
@@ -17,12 +18,22 @@ inline constexpr uint32_t kLargestBatch = 1U << 20U;
 inline constexpr uint32_t kMostLanes = 1U << 14U;
 inline constexpr uint32_t kMostSources = 20'000;
 inline constexpr uint32_t kMostPhases = 1'000;
+inline constexpr uint32_t kMostBuckets = 64;
+inline constexpr uint32_t kLargestBalanceGroup = 1U << 14U;
 // A run ends after this many rows, if nothing ends it sooner.
 inline constexpr uint64_t kMostRows = uint64_t{1} << 56U;
 
-enum class Packing : std::uint8_t { kConcat, kBestFit, kWhole };
+enum class Packing : std::uint8_t { kConcat, kBestFit, kWhole, kBucket };
 
 std::string_view name_of(Packing packing);
+
+struct Buckets {
+  uint32_t most = 8;              // How many lengths may be chosen, if none are given.
+  std::vector<uint32_t> lengths;  // Rising.
+  bool one_per_row = false;
+
+  bool operator==(const Buckets&) const = default;
+};
 
 // What must stay the same for a whole run.
 struct Shuffle {
@@ -30,8 +41,17 @@ struct Shuffle {
   Packing packing = Packing::kBestFit;
   uint64_t block_tokens = 0;   // 0: sized to each source.
   uint64_t window_blocks = 0;  // Likewise.
+  Buckets buckets;
 
   bool operator==(const Shuffle&) const = default;
+};
+
+struct LongDocuments {
+  uint64_t min_length = 0;
+  double weight = 1;
+  std::vector<std::string> sources;  // Sorted. Empty for all.
+
+  bool operator==(const LongDocuments&) const = default;
 };
 
 struct Phase {
@@ -40,6 +60,8 @@ struct Phase {
   std::map<std::string, double> weights;  // Sources not named keep theirs.
   uint32_t seq_len = 0;                   // 0: as before.
   uint32_t global_batch = 0;              // Likewise.
+  uint32_t balance = 0;                   // Likewise.
+  std::optional<LongDocuments> long_documents;
 
   bool operator==(const Phase&) const = default;
 };
@@ -47,6 +69,7 @@ struct Phase {
 struct Share {
   double weight = 1;
   uint64_t max_epochs = 0;  // 0: repeats without end.
+  Filter filter;
 
   bool operator==(const Share&) const = default;
 };
@@ -58,8 +81,17 @@ struct Curriculum {
   uint32_t lanes = 256;
   std::map<std::string, Share> sources;
   std::vector<Phase> phases;  // By step.
+  uint32_t balance = 1;
+  std::optional<LongDocuments> long_documents;
 
   bool operator==(const Curriculum&) const = default;
+};
+
+// A list of documents that the recipe names, and that its reader has still to fill in.
+struct ListFile {
+  std::string source;
+  bool is_included = false;
+  std::string path;
 };
 
 struct Recipe {
@@ -69,7 +101,15 @@ struct Recipe {
   std::map<std::string, std::string> paths;  // By source, as written.
   std::optional<uint64_t> steps;
   std::optional<int64_t> pad_id;
+  std::vector<Interval> skips;  // Steps; sorted, and apart.
+  std::vector<ListFile> list_files;
+  // How many damaged segments a rank may mask. None: the first is an error.
+  std::optional<uint64_t> error_budget;
 };
+
+// Of the source called `name`.
+Selection selection_of(const std::string& name, const Filter& filter,
+                       const std::optional<LongDocuments>& long_documents);
 
 // These throw kInvalid, naming the key and, in TOML, its line.
 Recipe parse_toml_recipe(std::string_view text, const std::string& origin);
@@ -81,5 +121,8 @@ Shuffle read_shuffle(const Field& root);
 // Reads all but the sources, which must be in `curriculum` already.
 void read_schedule(const Field& root, Curriculum& curriculum);
 double read_weight(const Field& field);
+void read_length_limits(const Field& source, Filter& filter);
+std::vector<uint32_t> read_bucket_lengths(const Field& field);
+std::vector<Interval> read_skips(const Field& root);
 
 }  // namespace headrace

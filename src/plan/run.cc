@@ -1,6 +1,9 @@
 #include "plan/run.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
+#include <numeric>
 
 #include "base/text.h"
 
@@ -9,16 +12,35 @@ namespace {
 
 using NamedSource = std::pair<const std::string, SourceFacts>;
 
-void expect_one_tokenizer(const Run& run, Code code, const std::string& origin) {
+void expect_one(const Run& run, std::string SourceFacts::* hash, std::string_view what, Code code,
+                const std::string& origin) {
   const NamedSource* first = nullptr;
   for (const NamedSource& source : run.sources) {
-    if (source.second.tokenizer.empty()) continue;
+    if ((source.second.*hash).empty()) continue;
     if (first == nullptr) first = &source;
-    if (first->second.tokenizer == source.second.tokenizer) continue;
-    throw Error(code, "{}: sources {} ({}) and {} ({}) were prepared with different tokenizers",
-                origin, quote(first->first), first->second.place, quote(source.first),
-                source.second.place)
-        .with_hint("`headrace inspect` shows a dataset's tokenizer; prepare both with the same");
+    if (first->second.*hash == source.second.*hash) continue;
+    throw Error(code, "{}: sources {} ({}) and {} ({}) were prepared with different {}s", origin,
+                quote(first->first), first->second.place, quote(source.first), source.second.place,
+                what)
+        .with_hint(fmt::format("`headrace inspect` shows a dataset's {}; `headrace prepare --like` "
+                               "makes it again with another",
+                               what));
+  }
+}
+
+void expect_one_contract(const Run& run, Code code, const std::string& origin) {
+  expect_one(run, &SourceFacts::tokenizer, "tokenizer", code, origin);
+  expect_one(run, &SourceFacts::chat_template, "chat template", code, origin);
+}
+
+void expect_listed_documents(const Recipe& recipe, const Run& run) {
+  for (const auto& [name, share] : recipe.curriculum.sources) {
+    const uint64_t documents = run.sources.at(name).documents;
+    for (const auto& list : {share.filter.include, share.filter.exclude}) {
+      if (!list || list->size() == 0 || list->runs().back().end <= documents) continue;
+      throw Error(Code::kInvalid, "{}: source {} lists document {}; they are numbered from 0 to {}",
+                  recipe.origin, quote(name), list->runs().back().end - 1, documents - 1);
+    }
   }
 }
 
@@ -34,6 +56,8 @@ void expect_same_data(const std::string& name, const SourceFacts& saved, const S
   std::string change;
   if (!saved.tokenizer.empty() && !now.tokenizer.empty() && saved.tokenizer != now.tokenizer) {
     change = "its tokenizer";
+  } else if (saved.chat_template != now.chat_template) {
+    change = "its chat template";
   } else if (saved.documents != now.documents || saved.tokens != now.tokens) {
     change = fmt::format("its content: {} documents and {} tokens then, {} and {} now",
                          format_count(saved.documents), format_count(saved.tokens),
@@ -58,13 +82,66 @@ void refuse_renamed(const Run& saved, const Run& fresh, const NamedSource& added
   }
 }
 
+std::string spelling_of(const Buckets& buckets) {
+  return buckets.lengths.empty() ? std::to_string(buckets.most)
+                                 : fmt::format("[{}]", fmt::join(buckets.lengths, ", "));
+}
+
+// A source's rows are sorted into the buckets once, for the whole run.
+void expect_same_bucket_rows(const Run& saved, const Curriculum& now) {
+  expect_same("seq_len", saved.edits.front().curriculum.seq_len, now.seq_len);
+  for (const Edit& edit : saved.edits) {
+    for (const auto& [name, share] : now.sources) {
+      const auto before = edit.curriculum.sources.find(name);
+      if (before == edit.curriculum.sources.end() ||
+          selection_of(name, before->second.filter, edit.curriculum.long_documents) ==
+              selection_of(name, share.filter, now.long_documents)) {
+        continue;
+      }
+      throw Error(Code::kState,
+                  "with packing = 'bucket', the filters and long_documents of source {} "
+                  "cannot change within a run",
+                  quote(name))
+          .with_hint("give it weight 0, and add its dataset again under another name");
+    }
+  }
+}
+
+// The past is the state's, and the future the recipe's.
+std::vector<Interval> joined_skips(const State& saved, const Run& fresh) {
+  std::vector<Interval> skips;
+  for (const Interval& skip : saved.run.skips) {
+    if (skip.begin < saved.step) skips.push_back({skip.begin, std::min(skip.end, saved.step)});
+  }
+  for (const Interval& skip : fresh.skips) {
+    if (skip.end > saved.step) skips.push_back({std::max(skip.begin, saved.step), skip.end});
+  }
+  return joined(std::move(skips));
+}
+
 }  // namespace
+
+uint64_t EpochSize::all_rows() const { return std::reduce(rows.begin(), rows.end()); }
+
+uint64_t Run::first_unskipped(uint64_t step) const {
+  const auto skip = std::ranges::upper_bound(skips, step, {}, &Interval::end);
+  return skip != skips.end() && skip->contains(step) ? skip->end : step;
+}
+
+uint64_t Run::skipped_before(uint64_t step) const {
+  uint64_t count = 0;
+  for (const Interval& skip : skips) count += std::min(skip.end, step) - std::min(skip.begin, step);
+  return count;
+}
 
 Run start_run(const Recipe& recipe, std::map<std::string, SourceFacts> sources) {
   Run run{.shuffle = recipe.shuffle,
           .sources = std::move(sources),
-          .edits = {{.from_step = 0, .curriculum = recipe.curriculum}}};
-  expect_one_tokenizer(run, Code::kInvalid, recipe.origin);
+          .edits = {{.from_step = 0, .curriculum = recipe.curriculum}},
+          .bucket_lengths = recipe.shuffle.buckets.lengths,
+          .skips = recipe.skips};
+  expect_one_contract(run, Code::kInvalid, recipe.origin);
+  expect_listed_documents(recipe, run);
   return run;
 }
 
@@ -74,8 +151,11 @@ Run resume_run(const State& saved, const Run& fresh) {
   expect_same("packing", name_of(before.packing), name_of(fresh.shuffle.packing));
   expect_same("block_tokens", before.block_tokens, fresh.shuffle.block_tokens);
   expect_same("window_blocks", before.window_blocks, fresh.shuffle.window_blocks);
+  expect_same("buckets", spelling_of(before.buckets), spelling_of(fresh.shuffle.buckets));
+  expect_same("one_per_row", before.buckets.one_per_row, fresh.shuffle.buckets.one_per_row);
 
   Run run = saved.run;
+  run.skips = joined_skips(saved, fresh);
   for (const NamedSource& source : fresh.sources) {
     const auto [known, added] = run.sources.insert(source);
     if (added) {
@@ -85,11 +165,12 @@ Run resume_run(const State& saved, const Run& fresh) {
       known->second.place = source.second.place;
     }
   }
-  expect_one_tokenizer(run, Code::kState, "the saved run and the recipe");
+  expect_one_contract(run, Code::kState, "the saved run and the recipe");
 
   const Curriculum& now = fresh.edits.front().curriculum;
   if (run.edits.back().curriculum == now) return run;
   if (saved.step == 0) return fresh;
+  if (before.packing == Packing::kBucket) expect_same_bucket_rows(run, now);
   std::erase_if(run.edits, [&](const Edit& edit) { return edit.from_step >= saved.step; });
   if (run.edits.back().curriculum != now) {
     run.edits.push_back({.from_step = saved.step, .curriculum = now});

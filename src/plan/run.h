@@ -16,15 +16,24 @@ inline constexpr uint64_t kOrderVersion = 1;
 
 inline constexpr uint64_t kLargestStateBytes = 256 * kMiB;
 
+// What one epoch of a source holds.
+struct EpochSize {
+  uint64_t tokens = 0;
+  std::vector<uint64_t> rows;  // By bucket; one number with any other packing.
+
+  uint64_t all_rows() const;
+};
+
 struct SourceFacts {
   uint64_t documents = 0;
   uint64_t tokens = 0;
-  std::string content;    // The dataset's fingerprint.
-  std::string tokenizer;  // Its hash; empty if the dataset names none.
-  std::string place;      // Where it was last seen. It decides nothing.
-  // With `whole` packing, rows in an epoch by row length. Saved for sources that can retire, so
-  // that a later recipe can drop them, files and all.
-  std::map<uint32_t, uint64_t> counted_rows;
+  std::string content;        // The dataset's fingerprint.
+  std::string tokenizer;      // Its hash; empty if the dataset names none.
+  std::string place;          // Where it was last seen. It decides nothing.
+  std::string chat_template;  // Its hash; empty if the dataset has none.
+  // Epochs that had to be counted, by Treatment::key. Those that the run's past depends on are
+  // saved, so that a later recipe can drop the source, files and all.
+  std::map<uint64_t, EpochSize> counts;
 };
 
 struct Edit {
@@ -39,6 +48,14 @@ struct Run {
   // Every source that the run has had. A source's number is its place in this order.
   std::map<std::string, SourceFacts> sources;
   std::vector<Edit> edits;  // By step; the first is from step 0.
+  // Given or chosen at the start. Empty unless the packing is kBucket.
+  std::vector<uint32_t> bucket_lengths;
+  // Steps that are left out; sorted, and apart. The others keep their numbers and their rows.
+  std::vector<Interval> skips;
+
+  // `step`, or the first after it that is not skipped.
+  uint64_t first_unskipped(uint64_t step) const;
+  uint64_t skipped_before(uint64_t step) const;
 };
 
 struct State {
@@ -46,7 +63,8 @@ struct State {
   uint64_t step = 0;  // The next one to be consumed.
 };
 
-// `sources` has the facts of the recipe's sources. Refuses ones with different tokenizers.
+// `sources` has the facts of the recipe's sources. Refuses ones with different tokenizers or
+// chat templates.
 Run start_run(const Recipe& recipe, std::map<std::string, SourceFacts> sources);
 
 // The run that equals `saved` before its step and follows `fresh`, a started run, from there on.
@@ -54,6 +72,9 @@ Run start_run(const Recipe& recipe, std::map<std::string, SourceFacts> sources);
 Run resume_run(const State& saved, const Run& fresh);
 
 std::string encode_state(const Run& run, uint64_t step);
+// For people: as a recipe spells it, with lists of documents by their size and a hash, and no
+// places.
+Json describe_run(const Run& run);
 // Throws kState.
 State decode_state(std::string_view text, const std::string& origin);
 

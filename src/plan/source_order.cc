@@ -4,36 +4,20 @@
 
 namespace headrace {
 
-SourceOrder::SourceOrder(const Shuffle& shuffle, const std::string& name, const SourceFacts& facts,
-                         uint32_t source, const Lengths& lengths, const std::vector<Era>& eras,
-                         Mixture& mixture)
-    : shuffle_(shuffle),
-      facts_(facts),
-      source_(source),
-      key_(derive(derive(shuffle.seed, "source"), name)),
-      lengths_(lengths),
-      eras_(eras),
-      mixture_(mixture),
-      rows_in_epoch_(facts.counted_rows) {}
-
-CountRows SourceOrder::counter() {
-  return [this](const Geometry& geometry, uint64_t window, uint32_t seq_len) {
-    std::vector<uint64_t>& counts = window_rows_[{geometry.first_seq_len(), seq_len}];
-    counts.resize(geometry.windows(), kNever);
-    if (counts[window] == kNever) {
-      counts[window] = count_whole_rows(geometry.pieces(window, lengths_), seq_len);
+SourceOrder::SourceOrder(Epochs& epochs, const std::vector<const Stage*>& changes, Mixture& mixture)
+    : epochs_(epochs), source_(epochs.source()), mixture_(mixture) {
+  for (const Stage* stage : changes) {
+    const Stage* const last = eras_.empty() ? nullptr : eras_.back().stage;
+    if (last == nullptr || last->shape.seq_len != stage->shape.seq_len ||
+        (*last->selections)[source_] != (*stage->selections)[source_]) {
+      eras_.push_back({stage->first_row, stage});
     }
-    return counts[window];
-  };
+  }
 }
 
-uint64_t SourceOrder::rows_in_epoch(uint32_t seq_len) {
-  auto found = rows_in_epoch_.find(seq_len);
-  if (found == rows_in_epoch_.end()) {
-    const Layout layout(Geometry(shuffle_, facts_, key_, 0, seq_len), counter());
-    found = rows_in_epoch_.emplace(seq_len, layout.rows()).first;
-  }
-  return found->second;
+const std::shared_ptr<const Treatment>& SourceOrder::treatment_of(uint32_t era) {
+  if (!eras_[era].treatment) eras_[era].treatment = epochs_.treatment_in(*eras_[era].stage);
+  return eras_[era].treatment;
 }
 
 uint32_t SourceOrder::era_of(uint64_t run_row) const {
@@ -63,8 +47,8 @@ void SourceOrder::start_next_era() {
       epoch.lanes->seek(draw - 1);
       unread = std::move(*epoch.lanes).unread_after_leg();
     }
-    start.rest = std::make_shared<const Layout>(*epoch.layout, unread, eras_[era].seq_len,
-                                                counter(), lengths_);
+    start.rest =
+        std::make_shared<const Layout>(*epoch.layout, unread, treatment_of(era), epochs_.lengths());
   }
   era_starts_.push_back(std::move(start));
 }
@@ -77,21 +61,14 @@ SourceOrder::Epoch SourceOrder::find_epoch(uint32_t era, uint64_t draw) {
     if (draws.contains(draw)) return {era, start.epoch, draws, start.rest};
     start = {.draw = draws.end, .epoch = start.epoch + 1};
   }
-  const uint64_t rows = rows_in_epoch(eras_[era].seq_len);
+  const uint64_t rows = rows_in_epoch(era);
   const uint64_t passed = (draw - start.draw) / rows;
   const uint64_t first = start.draw + (passed * rows);
   return {era, start.epoch + passed, {first, first + rows}};
 }
 
 void SourceOrder::open(Epoch& epoch) {
-  if (!epoch.layout) {
-    const Geometry geometry(shuffle_, facts_, key_, epoch.number, eras_[epoch.era].seq_len);
-    epoch.layout = std::make_shared<const Layout>(geometry, counter());
-  }
-  if (epoch.layout->rows() != epoch.draws.size()) {
-    throw Error(Code::kState, "{}: packs into {} rows, and the state says {}", facts_.place,
-                epoch.layout->rows(), epoch.draws.size());
-  }
+  if (!epoch.layout) epoch.layout = epochs_.layout(treatment_of(epoch.era), epoch.number);
   if (epoch.layout->geometry().windows() > 1) epoch.lanes.emplace(mixture_, source_, epoch.draws);
 }
 
@@ -124,7 +101,7 @@ uint64_t SourceOrder::draw_limit(uint64_t epochs, uint64_t run_row) {
   const EraStart& start = era_start(era);
   if (epochs <= start.epoch) return 0;
   const uint64_t whole_epochs = epochs - start.epoch - (start.rest ? 1 : 0);
-  const uint64_t rows = whole_epochs == 0 ? 0 : rows_in_epoch(eras_[era].seq_len);
+  const uint64_t rows = whole_epochs == 0 ? 0 : rows_in_epoch(era);
   return saturate((Uint128{whole_epochs} * rows) + start.draw +
                   (start.rest ? start.rest->rows() : 0));
 }
@@ -133,28 +110,9 @@ double SourceOrder::epochs_after(uint64_t draws, uint64_t run_row) {
   const uint32_t era = era_of(run_row);
   era_start(era);
   const Epoch epoch = find_epoch(era, draws);
-  const auto rows =
-      static_cast<double>(std::max(rows_in_epoch(eras_[era].seq_len), epoch.draws.size()));
+  const auto rows = static_cast<double>(std::max(rows_in_epoch(era), epoch.draws.size()));
   return static_cast<double>(epoch.number + 1) -
          (static_cast<double>(epoch.draws.end - draws) / rows);
-}
-
-std::vector<uint64_t> SourceOrder::layout_rows_with(const Layout& layout, uint64_t document) const {
-  const DocumentStarts extent = lengths_.of_documents({document, document + 1});
-  std::vector<uint64_t> result;
-  for (const uint64_t index :
-       layout.geometry().windows_of(document, {extent.starts[0], extent.starts[1]})) {
-    const std::optional<uint64_t> first = layout.first_row_of(index);
-    if (!first) continue;
-    const Window window = layout.window_at(layout.locate(*first));
-    const PackedRows rows = window.pack(window.pieces(lengths_));
-    for (size_t row = 0; row < rows.size(); ++row) {
-      if (std::ranges::count(rows[row], document, &Piece::document) > 0) {
-        result.push_back(*first + row);
-      }
-    }
-  }
-  return result;
 }
 
 std::vector<uint64_t> SourceOrder::rows_with(uint64_t document, uint64_t epochs, uint64_t end_row) {
@@ -169,7 +127,7 @@ std::vector<uint64_t> SourceOrder::rows_with(uint64_t document, uint64_t epochs,
       const Epoch& epoch = move_to(era_of(row), draw);
       if (epoch.number >= epochs) return result;
       if (std::exchange(searched, epoch.layout) != epoch.layout) {
-        wanted = layout_rows_with(*epoch.layout, document);
+        wanted = epoch.layout->rows_with(document, epochs_.lengths());
       }
       const Interval draws{draw, std::min(end_draw, epoch.draws.end)};
       for (const uint64_t epoch_row : wanted) {

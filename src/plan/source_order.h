@@ -1,55 +1,29 @@
 // The order of one source: from the rows of the run that draw it to the rows of its windows.
 //
 // An epoch is the source's next R draws, R being the rows of its layout. An era is a stretch of the
-// run with one row length; an epoch that is open when an era ends goes on with a new layout.
+// run with one treatment; an epoch that is open when an era ends goes on with a new layout.
 #pragma once
 
-#include <map>
 #include <memory>
 #include <optional>
-#include <tuple>
 
 #include "plan/lanes.h"
-#include "plan/layout.h"
+#include "plan/order.h"
 
 namespace headrace {
-
-// Source, era, epoch and window.
-using WindowId = std::tuple<uint32_t, uint32_t, uint64_t, uint64_t>;
-
-// A row, before its window has been packed.
-struct PlannedRow {
-  std::shared_ptr<const Layout> layout;  // Null for an empty row, after the run's end.
-  Layout::Position position;
-  uint32_t source = 0;
-  uint32_t era = 0;
-  uint32_t lane = 0;
-
-  uint64_t epoch() const { return layout->geometry().epoch(); }
-  Window window() const { return layout->window_at(position); }
-  WindowId window_id() const { return {source, era, epoch(), position.window}; }
-};
 
 // Not thread-safe. Going forward is cheap; going back replays the epoch's spans.
 class SourceOrder {
  public:
-  struct Era {
-    uint64_t first_row = 0;
-    uint32_t seq_len = 0;
-  };
-
-  // Keeps references to all its arguments.
-  SourceOrder(const Shuffle& shuffle, const std::string& name, const SourceFacts& facts,
-              uint32_t source, const Lengths& lengths, const std::vector<Era>& eras,
-              Mixture& mixture);
+  // `changes` are the first stage, and those in which any treatment changes. Keeps references to
+  // the others.
+  SourceOrder(Epochs& epochs, const std::vector<const Stage*>& changes, Mixture& mixture);
 
   // `run_row` is in `span`, and a draw of this source.
   PlannedRow row(const Span& span, uint64_t run_row);
 
   // See Mixture::DrawLimit.
   uint64_t draw_limit(uint64_t epochs, uint64_t run_row);
-
-  uint64_t rows_in_epoch(uint32_t seq_len);
 
   // The epochs that `draws` make, which are all the draws up to `run_row`.
   double epochs_after(uint64_t draws, uint64_t run_row);
@@ -59,6 +33,12 @@ class SourceOrder {
   std::vector<uint64_t> rows_with(uint64_t document, uint64_t epochs, uint64_t end_row);
 
  private:
+  struct Era {
+    uint64_t first_row = 0;
+    const Stage* stage = nullptr;
+    std::shared_ptr<const Treatment> treatment;  // Once it is needed.
+  };
+
   struct EraStart {
     uint64_t draw = 0;
     uint64_t epoch = 0;
@@ -74,26 +54,20 @@ class SourceOrder {
   };
 
   uint32_t era_of(uint64_t run_row) const;
+  const std::shared_ptr<const Treatment>& treatment_of(uint32_t era);
+  uint64_t rows_in_epoch(uint32_t era) { return epochs_.size(*treatment_of(era)).all_rows(); }
   const EraStart& era_start(uint32_t era);
   void start_next_era();
   Epoch find_epoch(uint32_t era, uint64_t draw);
   void open(Epoch& epoch);
   Epoch& move_to(uint32_t era, uint64_t draw);
-  CountRows counter();
-  std::vector<uint64_t> layout_rows_with(const Layout& layout, uint64_t document) const;
 
-  const Shuffle& shuffle_;
-  const SourceFacts& facts_;
+  Epochs& epochs_;
   uint32_t source_;
-  uint64_t key_;
-  const Lengths& lengths_;
-  const std::vector<Era>& eras_;
   Mixture& mixture_;
 
+  std::vector<Era> eras_;
   std::vector<EraStart> era_starts_{1};
-  std::map<uint32_t, uint64_t> rows_in_epoch_;
-  // For `whole` packing: each window's rows, by the geometry's row length and the packing's.
-  std::map<std::pair<uint32_t, uint32_t>, std::vector<uint64_t>> window_rows_;
   std::optional<Epoch> current_;
 };
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "plan/random.h"
+
 namespace headrace {
 namespace {
 
@@ -63,6 +65,8 @@ class EditFlattener {
       next_.max_epochs.push_back(has ? share->second.max_epochs : 0);
     }
     next_.shape = {.seq_len = curriculum_.seq_len, .batch = curriculum_.global_batch};
+    next_.balance = curriculum_.balance;
+    select(curriculum_.long_documents);
     next_.shares = to_shares(run_, weights);
     next_.reserve.assign(next_.shares.size(), 0);
     std::vector<std::vector<uint64_t>> targets;
@@ -79,6 +83,8 @@ class EditFlattener {
       if (phase.from_step >= steps_.end) return;
       if (phase.seq_len != 0) next_.shape.seq_len = phase.seq_len;
       if (phase.global_batch != 0) next_.shape.batch = phase.global_batch;
+      if (phase.balance != 0) next_.balance = phase.balance;
+      if (phase.long_documents) select(phase.long_documents);
       ramp_to(*target, phase);
       std::ranges::transform(next_.reserve, *target++, next_.reserve.begin(), std::minus());
       step = phase.from_step + phase.ramp_steps;
@@ -87,6 +93,27 @@ class EditFlattener {
   }
 
  private:
+  void select(const std::optional<LongDocuments>& long_documents) {
+    std::vector<Selection> selections =
+        stages_.empty() ? std::vector<Selection>(run_.sources.size()) : *stages_.back().selections;
+    next_.shape.selections_key = 0;
+    auto selection = selections.begin();
+    for (const auto& source : run_.sources) {
+      const auto share = curriculum_.sources.find(source.first);
+      if (share != curriculum_.sources.end()) {
+        *selection = selection_of(source.first, share->second.filter, long_documents);
+      }
+      if (const uint64_t key = selection->key())
+        next_.shape.selections_key += derive(key, source.first);
+      ++selection;
+    }
+    if (!stages_.empty() && selections == *stages_.back().selections) {
+      next_.selections = stages_.back().selections;
+    } else {
+      next_.selections = std::make_shared<const std::vector<Selection>>(std::move(selections));
+    }
+  }
+
   void ramp_to(const std::vector<uint64_t>& to, const Phase& phase) {
     const std::vector<uint64_t> from = next_.shares;
     const uint64_t stairs = stairs_for(phase, next_.shape.batch, from, to);
@@ -142,6 +169,10 @@ uint64_t Shape::row_in_slot(uint64_t first_row, uint32_t slot) const {
 uint32_t Shape::slot_of_row(uint64_t first_row, uint64_t row) const {
   return slots_before(*this, first_row, lane_of(row)) +
          static_cast<uint32_t>((row - first_row) / lanes);
+}
+
+const Stage& stage_of_step(const std::vector<Stage>& stages, uint64_t step) {
+  return *std::prev(std::ranges::upper_bound(stages, step, {}, &Stage::first_step));
 }
 
 std::vector<uint64_t> normalize(std::span<const uint64_t> weights) {

@@ -1,6 +1,7 @@
 // Flattens a run's edits, phases and ramps into stages: stretches of steps with constant settings.
 #pragma once
 
+#include <memory>
 #include <span>
 #include <vector>
 
@@ -18,7 +19,8 @@ struct Shape {
   uint32_t seq_len = 0;
   uint32_t batch = 0;
   uint32_t lanes = 0;
-  uint64_t lane_origin = 0;  // A row of lane 0.
+  uint64_t lane_origin = 0;     // A row of lane 0.
+  uint64_t selections_key = 0;  // Changes with any source's selection, as rows then do.
 
   uint32_t lane_of(uint64_t row) const {
     return static_cast<uint32_t>((row - lane_origin) % lanes);
@@ -41,10 +43,15 @@ struct Stage {
   // The weights of the phases still to come, added up. If every source with a share retires, these
   // take over, so that no run ends with data that it was going to read.
   std::vector<uint64_t> reserve;
+  // A source that an edit has removed keeps the selection that it had.
+  std::shared_ptr<const std::vector<Selection>> selections;
+  uint32_t balance = 1;
 };
 
 // By step, from step 0. Stages that would start past kMostRows are left out.
 std::vector<Stage> flatten(const Run& run);
+
+const Stage& stage_of_step(const std::vector<Stage>& stages, uint64_t step);
 
 // `weights` scaled to add up to exactly kWhole; all zero if they are.
 std::vector<uint64_t> normalize(std::span<const uint64_t> weights);

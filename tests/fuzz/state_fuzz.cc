@@ -21,12 +21,11 @@ void fuzz(std::string_view input) {
   const Json wrapped = {
       {"format", "headrace-loader-state"}, {"version", 1}, {"step", 0}, {"run", input}};
   const Run run = decode_state(dump_json(wrapped), "input").run;
-  if (run.shuffle.packing == Packing::kWhole) return;  // It is as large as the sources claim to be.
   Plan plan(run, {run.sources.size(), std::make_shared<Unreadable>()});
   for (const uint64_t step : {uint64_t{0}, run.edits.back().from_step, uint64_t{100'000}}) {
     if (!plan.has_step(step)) continue;
     for (const PlannedRow& row : plan.rows(step, {0, std::min(plan.shape(step).batch, 8U)})) {
-      require(!row.layout || row.position.row < row.window().passes.back().rows);
+      require(!row.layout || row.position.row < row.window().rows);
     }
   }
 }

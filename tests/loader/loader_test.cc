@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <atomic>
+#include <nlohmann/json.hpp>
 #include <set>
 
 #include "open/opener.h"
@@ -81,7 +82,7 @@ TEST_F(Loading, BatchesAreTheirSegmentsWhateverTheThreadsAndMemory) {
       ASSERT_EQ(values_of(*batch), values_of(plain.next().value_or(Batch())));
     }
     EXPECT_EQ(loader.step(), loader.steps());
-    EXPECT_EQ(loader.stats().sources["b"].tokens, 3 * Dataset(folder / "b").tokens());
+    EXPECT_EQ(loader.stats()["sources"]["b"]["tokens"], 3 * Dataset(folder / "b").tokens());
   }
 }
 

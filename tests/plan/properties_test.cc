@@ -13,9 +13,14 @@ using Batches = std::vector<std::vector<ReadRow>>;
 
 class RandomRun {
  public:
-  explicit RandomRun(uint64_t seed) : dice_(seed), changes_seq_len_(dice_.one_in(2)) {
+  enum Kind : std::uint8_t { kPlain, kSelecting, kBuckets };
+
+  explicit RandomRun(uint64_t seed, Kind kind = kPlain)
+      : dice_(seed), kind_(kind), changes_seq_len_(kind != kBuckets && dice_.one_in(2)) {
     for (uint64_t i = dice_.between(1, 6); i > 0; --i) {
       std::vector<uint32_t> lengths(dice_.pick<size_t>({1, 3, 40, 400, 1500}));
+      // Weighting that changes a dozen times in one epoch ties all its tiny windows together.
+      if (kind == kSelecting && lengths.size() > 40) lengths.resize(lengths.size() / 16);
       const auto longest = dice_.pick<uint64_t>({1, 6, 30, 150});
       for (uint32_t& length : lengths) length = static_cast<uint32_t>(dice_.between(0, longest));
       lengths.front() += 1;
@@ -26,19 +31,30 @@ class RandomRun {
                .block_tokens = dice_.pick<uint64_t>({0, 16, 100, 300}),
                .window_blocks = dice_.pick<uint64_t>({1, 2, 5})};
     curriculum = {.seq_len = seq_len(), .global_batch = batch()};
+    if (kind == kBuckets) {
+      shuffle.packing = Packing::kBucket;
+      shuffle.buckets = {.most = dice_.pick({1U, 3U, 8U}), .one_per_row = dice_.one_in(2)};
+      if (curriculum.seq_len >= 16 && dice_.one_in(2)) shuffle.buckets.lengths = {1, 5, 13};
+    }
     edit(0);
   }
+
+  static Kind any_kind(uint64_t seed) { return static_cast<Kind>(seed % 3); }
 
   void edit(uint64_t step) {
     if (dice_.one_in(3)) curriculum.global_batch = batch();
     if (dice_.one_in(3)) curriculum.lanes = dice_.pick<uint32_t>({1, 3, 8, 256});
     if (changes_seq_len_ && dice_.one_in(3)) curriculum.seq_len = seq_len();
+    if (kind_ != kBuckets && dice_.one_in(4)) curriculum.balance = dice_.pick({1U, 4U, 6U, 64U});
+    if (kind_ == kSelecting && dice_.one_in(3)) curriculum.long_documents = long_documents();
     curriculum.sources.clear();
     const bool finite = dice_.one_in(3);
     for (const auto& source : corpus.sources) {
       if (!curriculum.sources.empty() && dice_.one_in(5)) continue;
       const bool limited = finite || dice_.one_in(4);
       curriculum.sources[source.first] = {weight(), limited ? dice_.between(1, 4) : 0};
+      if (kind_ == kSelecting && dice_.one_in(3)) filters_[source.first] = filter(*source.second);
+      curriculum.sources[source.first].filter = filters_[source.first];
     }
     curriculum.sources.begin()->second.weight += 0.5;
     curriculum.phases.clear();
@@ -49,6 +65,7 @@ class RandomRun {
       phase.weights.rbegin()->second += 0.5;
       if (dice_.one_in(3)) phase.global_batch = batch();
       if (changes_seq_len_ && dice_.one_in(3)) phase.seq_len = seq_len();
+      if (kind_ == kSelecting && dice_.one_in(3)) phase.long_documents = long_documents();
       step = phase.from_step + phase.ramp_steps;
       curriculum.phases.push_back(phase);
     }
@@ -80,8 +97,28 @@ class RandomRun {
   uint32_t seq_len() { return dice_.pick<uint32_t>({1, 8, 16, 33, 128}); }
   uint32_t batch() { return dice_.pick<uint32_t>({1, 2, 6, 13, 32, 101, 300}); }
   double weight() { return dice_.pick({0.0, 0.001, 0.3, 1.0, 1.0, 7.0}); }
+  LongDocuments long_documents() {
+    return {dice_.pick<uint64_t>({2, 5, 20}), dice_.pick({1.0, 1.5, 2.0, 5.0})};
+  }
+
+  // It always keeps the first document.
+  Filter filter(const FakeLengths& lengths) {
+    Filter filter;
+    if (dice_.one_in(3)) filter.min_length = dice_.between(0, lengths.length_of(0));
+    if (dice_.one_in(3)) filter.max_length = lengths.length_of(0) + dice_.between(0, 20);
+    if (lengths.documents() > 1 && dice_.one_in(2)) {
+      const uint64_t first = dice_.between(1, lengths.documents() - 1);
+      filter.exclude.emplace(
+          std::vector<Interval>{{first, dice_.one_in(2) ? first + 1 : lengths.documents()}});
+    }
+    if (dice_.one_in(5))
+      filter.include.emplace(std::vector<Interval>{{0, dice_.between(1, lengths.documents())}});
+    return filter;
+  }
 
   Dice dice_;
+  Kind kind_;
+  std::map<std::string, Filter> filters_;
   bool changes_seq_len_;
 };
 
@@ -147,10 +184,124 @@ TEST(PlanProperties, EditsRepeatAndSkipNothing) {
   }
 }
 
-TEST(PlanProperties, AnyRankAtAnyStepSeesTheSameRowsAfterAllEdits) {
-  for (uint64_t seed = 1000; seed < 1000 + seeds(100); ++seed) {
+// How many times each epoch of each source has each of its tokens.
+using Times = std::map<std::pair<std::string, uint64_t>, std::vector<uint32_t>>;
+
+void count_times(const FakeCorpus& corpus, const std::vector<ReadRow>& batch, uint32_t seq_len,
+                 Times& times) {
+  for (const ReadRow& row : batch) {
+    if (row.source.empty()) continue;
+    std::vector<uint32_t>& own = times[{row.source, row.epoch}];
+    own.resize(corpus.sources.at(row.source)->tokens());
+    uint64_t filled = 0;
+    for (const Piece& piece : row.pieces) {
+      for (uint64_t i = 0; i < piece.length; ++i) ++own.at(piece.position + i);
+      filled += piece.length;
+    }
+    ASSERT_LE(filled, seq_len);
+  }
+}
+
+// Under all the selections of a run, the fewest and the most times that an epoch has a document.
+Interval times_allowed(const Plan& plan, uint32_t source, uint64_t document, uint64_t length) {
+  Interval allowed{1, 2};
+  for (const Stage& stage : plan.stages()) {
+    const Selection& selection = (*stage.selections)[source];
+    if (!selection.filter.keeps(document, length)) allowed.begin = 0;
+    if (length >= selection.long_from) allowed.end = kNever;
+  }
+  return allowed;
+}
+
+TEST(PlanProperties, ChangingSelectionsLoseAndRepeatNothingElse) {
+  for (uint64_t seed = 5000; seed < 5000 + seeds(150); ++seed) {
     SCOPED_TRACE(seed);
-    RandomRun random(seed);
+    RandomRun random(seed, RandomRun::kSelecting);
+    random.train();
+    const auto plan = random.corpus.plan(random.run);
+    const auto number_of = [&](const std::string& name) {
+      return static_cast<uint32_t>(
+          std::distance(random.run.sources.begin(), random.run.sources.find(name)));
+    };
+    Times times;
+    for (uint64_t step = 0; step < random.batches.size(); ++step) {
+      count_times(random.corpus, random.batches[step], plan->shape(step).seq_len, times);
+      const std::vector<Selection>& selections = *stage_of_step(plan->stages(), step).selections;
+      for (const ReadRow& row : random.batches[step]) {
+        for (const Piece& piece : row.pieces) {
+          const uint64_t length = random.corpus.sources[row.source]->length_of(piece.document);
+          ASSERT_TRUE(selections[number_of(row.source)].filter.keeps(piece.document, length));
+        }
+      }
+    }
+    for (const auto& [key, own] : times) {
+      const FakeLengths& lengths = *random.corpus.sources[key.first];
+      const bool is_over = times.contains({key.first, key.second + 1});
+      for (uint64_t document = 0; document < lengths.documents(); ++document) {
+        Interval allowed =
+            times_allowed(*plan, number_of(key.first), document, lengths.length_of(document));
+        if (!is_over) allowed.begin = 0;
+        for (uint64_t i = lengths.start_of(document); i < lengths.start_of(document + 1); ++i) {
+          ASSERT_TRUE(allowed.contains(own[i]))
+              << key.first << ":" << document << " came " << own[i] << " times";
+        }
+      }
+    }
+  }
+}
+
+TEST(PlanProperties, EditedBucketRunsEndWithEveryEpochWhole) {
+  for (uint64_t seed = 6000; seed < 6000 + seeds(100); ++seed) {
+    SCOPED_TRACE(seed);
+    RandomRun random(seed, RandomRun::kBuckets);
+    random.train();
+    const auto before = random.corpus.plan(random.run);
+    random.curriculum.phases.clear();
+    random.curriculum.global_batch = 101;
+    uint32_t number = 0;
+    for (const auto& source : random.run.sources) {
+      uint64_t epochs = 0;
+      for (const std::vector<ReadRow>& batch : random.batches) {
+        for (const ReadRow& row : batch)
+          epochs = row.source == source.first ? std::max(epochs, row.epoch) : epochs;
+      }
+      ASSERT_LE(before->epochs_before(number++, random.batches.size()),
+                static_cast<double>(epochs + 1));
+      random.curriculum.sources[source.first] = {1, epochs + 1};
+    }
+    if (random.batches.empty()) continue;
+    const State saved = decode_state(
+        encode_state(before->run_with_counts(random.batches.size()), random.batches.size()), "");
+    PlanReader reader(random.corpus,
+                      resume_run(saved, random.corpus.start(random.shuffle, random.curriculum)));
+    Times times;
+    uint64_t step = 0;
+    for (; reader.plan().has_step(step); ++step) {
+      const std::vector<ReadRow> batch = reader.read(step);
+      ASSERT_TRUE(step >= random.batches.size() || batch == random.batches[step]);
+      const Shape shape = reader.plan().shape(step);
+      const Shape budget = stage_of_step(reader.plan().stages(), step).shape;
+      ASSERT_EQ(shape.batch % budget.batch, 0U);
+      ASSERT_LE(shape.batch * shape.seq_len, budget.batch * budget.seq_len);
+      ASSERT_EQ(std::ranges::count(random.run.bucket_lengths, shape.seq_len), 1);
+      ASSERT_FALSE(batch.front().pieces.empty());
+      count_times(random.corpus, batch, shape.seq_len, times);
+    }
+    ASSERT_EQ(reader.plan().steps(), step);
+    for (const auto& [name, share] : random.curriculum.sources) {
+      for (uint64_t epoch = 0; epoch < share.max_epochs; ++epoch) {
+        ASSERT_EQ((times[{name, epoch}]),
+                  std::vector<uint32_t>(random.corpus.sources[name]->tokens(), 1));
+      }
+      ASSERT_FALSE(times.contains({name, share.max_epochs}));
+    }
+  }
+}
+
+TEST(PlanProperties, AnyRankAtAnyStepSeesTheSameRowsAfterAllEdits) {
+  for (uint64_t seed = 1000; seed < 1000 + seeds(150); ++seed) {
+    SCOPED_TRACE(seed);
+    RandomRun random(seed, RandomRun::any_kind(seed));
     random.train();
     Dice dice(seed);
     PlanReader wanderer(random.corpus, random.run);
@@ -194,9 +345,9 @@ TEST(PlanProperties, AFiniteRunReadsEachSourceExactlyItsEpochs) {
 }
 
 TEST(PlanProperties, ADocumentsSlotsAreWhereItIsRead) {
-  for (uint64_t seed = 3000; seed < 3000 + seeds(60); ++seed) {
+  for (uint64_t seed = 3000; seed < 3000 + seeds(120); ++seed) {
     SCOPED_TRACE(seed);
-    RandomRun random(seed);
+    RandomRun random(seed, RandomRun::any_kind(seed));
     random.train();
     const auto plan = random.corpus.plan(random.run);
     uint32_t source = 0;

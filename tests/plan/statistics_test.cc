@@ -5,6 +5,7 @@
 #include <cmath>
 #include <set>
 
+#include "plan/rotation.h"
 #include "support/plans.h"
 
 namespace headrace {

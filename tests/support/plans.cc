@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "plan/bucket_lengths.h"
+
 namespace headrace {
 
 FakeLengths::FakeLengths(const std::vector<uint32_t>& pattern, uint64_t repeats)
@@ -52,14 +54,22 @@ Run FakeCorpus::start(const Shuffle& shuffle, const Curriculum& curriculum) cons
     facts[entry.first] = {
         .documents = lengths.documents(), .tokens = lengths.tokens(), .content = entry.first};
   }
-  return start_run({.shuffle = shuffle, .curriculum = curriculum}, facts);
+  Run run = start_run({.shuffle = shuffle, .curriculum = curriculum}, facts);
+  if (shuffle.packing == Packing::kBucket && run.bucket_lengths.empty()) {
+    run.bucket_lengths = choose_bucket_lengths(run, lengths_of(run));
+  }
+  return run;
 }
 
 std::unique_ptr<Plan> FakeCorpus::plan(const Run& run) const {
+  return std::make_unique<Plan>(run, lengths_of(run));
+}
+
+std::vector<std::shared_ptr<const Lengths>> FakeCorpus::lengths_of(const Run& run) const {
   std::vector<std::shared_ptr<const Lengths>> lengths;
   lengths.reserve(run.sources.size());
   for (const auto& source : run.sources) lengths.push_back(sources.at(source.first));
-  return std::make_unique<Plan>(run, lengths);
+  return lengths;
 }
 
 PlanReader::PlanReader(const FakeCorpus& corpus, const Run& run)
@@ -77,7 +87,7 @@ std::vector<ReadRow> PlanReader::read(uint64_t step, Interval slots) {
     const std::string& name = names_[row.source];
     const auto [entry, added] =
         windows_.try_emplace({row.source, row.era, row.epoch(), row.position.window});
-    if (added) entry->second = row.window().pack(row.window().pieces(*corpus_.sources.at(name)));
+    if (added) entry->second = row.window().pack(*corpus_.sources.at(name));
     const auto pieces = entry->second[row.position.row];
     result.push_back({name, row.epoch(), {pieces.begin(), pieces.end()}});
   }

@@ -20,6 +20,9 @@ class FakeLengths final : public Lengths {
   uint64_t documents() const { return (starts_.size() - 1) * repeats_; }
   uint64_t tokens() const { return starts_.back() * repeats_; }
   uint64_t start_of(uint64_t document) const;
+  uint64_t length_of(uint64_t document) const {
+    return start_of(document + 1) - start_of(document);
+  }
 
   DocumentStarts of_documents(Interval documents) const override;
   DocumentStarts covering(Interval tokens) const override;
@@ -44,6 +47,7 @@ struct FakeCorpus {
   void add(const std::string& name, const std::vector<uint32_t>& pattern, uint64_t repeats = 1);
   Run start(const Shuffle& shuffle, const Curriculum& curriculum) const;
   std::unique_ptr<Plan> plan(const Run& run) const;
+  std::vector<std::shared_ptr<const Lengths>> lengths_of(const Run& run) const;
 
   std::map<std::string, std::shared_ptr<const FakeLengths>> sources;
 };

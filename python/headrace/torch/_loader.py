@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import torch
+from numpy.typing import NDArray
 
 from headrace import _arguments, _batch, _core
 from headrace._loader import BaseLoader
@@ -13,8 +14,8 @@ from headrace._loader import BaseLoader
 class Batch(_batch.Batch[torch.Tensor]):
     """A `headrace.Batch` of tensors."""
 
-    def _boundaries(self) -> torch.Tensor:
-        return torch.from_numpy(self._native.cu_seqlens())
+    def _as_array(self, values: NDArray[Any]) -> torch.Tensor:
+        return torch.from_numpy(values)
 
     def to(self, device: torch.device | str | int, *, non_blocking: bool = False) -> "Batch":
         """The batch on `device`, `cu_seqlens` included."""

@@ -1,0 +1,75 @@
+// Counts of what one rank has consumed, and of its waits. docs/monitoring.md defines them.
+#pragma once
+
+#include <map>
+
+#include "base/histogram.h"
+#include "loader/batch.h"
+
+namespace headrace {
+
+// Not thread-safe.
+class Counts {
+ public:
+  // The batches that follow are of this run.
+  void follow(const Run& run, std::shared_ptr<const std::vector<Stage>> stages);
+  // The time until the next batch is not a step's, and the wait for it is a start.
+  void pause() { is_running_ = false; }
+
+  void add_wait(Duration wait) { pending_wait_ += wait; }
+  void add(const Batch& batch, Clock::time_point now);
+
+  uint64_t batches() const { return ready_us_.count(); }
+  Json as_json();
+
+ private:
+  struct OfSource {
+    uint64_t rows = 0;
+    uint64_t tokens = 0;
+    uint64_t repeated_tokens = 0;
+    double due_tokens = 0;  // By its weights.
+  };
+
+  struct OfShape {
+    uint64_t batches = 0;
+    uint64_t tokens = 0;
+  };
+
+  void settle_stage();
+  void add_time(const Batch& batch, uint64_t tokens, Clock::time_point now);
+  Json samples_json() const;
+  Json training_json() const;
+
+  std::map<std::string, OfSource> sources_;
+  std::vector<OfSource*> by_number_;
+  std::shared_ptr<const std::vector<Stage>> stages_;
+  const Stage* stage_ = nullptr;
+  Interval stage_steps_;
+  uint64_t stage_tokens_ = 0;  // Not yet in `due_tokens`.
+
+  Histogram lengths_;
+  uint64_t over_long_ = 0;
+  uint64_t continued_ = 0;
+  uint64_t repeats_ = 0;
+  uint64_t damaged_ = 0;
+
+  std::map<std::pair<uint32_t, uint32_t>, OfShape> shapes_;  // By seq_len and rows.
+  uint64_t loss_tokens_ = 0;
+  double attention_cost_ = 0;
+  Histogram ready_us_;
+
+  bool is_running_ = false;
+  Clock::time_point last_batch_at_;
+  Duration pending_wait_{};  // Since the last batch.
+  Duration start_wait_{};
+  Histogram wait_us_;
+  Histogram step_ns_;
+  double step_squares_ = 0;
+  uint64_t timed_tokens_ = 0;
+  uint64_t timed_loss_tokens_ = 0;
+};
+
+// "p50", "p95", "p99" and "max", each times `scale`.
+Json quantiles_of(const Histogram& histogram, double scale);
+
+}  // namespace headrace

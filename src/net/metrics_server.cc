@@ -1,0 +1,111 @@
+#include "net/metrics_server.h"
+
+#include <arpa/inet.h>
+#include <openssl/crypto.h>
+#include <prometheus/collectable.h>
+#include <prometheus/exposer.h>
+#include <prometheus/metric_family.h>
+
+#include <charconv>
+
+#include "base/error.h"
+#include "base/settings.h"
+#include "base/text.h"
+
+namespace headrace {
+namespace {
+
+class Collector final : public prometheus::Collectable {
+ public:
+  explicit Collector(std::function<std::vector<Metric>()> collect) : collect_(std::move(collect)) {}
+
+  std::vector<prometheus::MetricFamily> Collect() const override {
+    std::vector<prometheus::MetricFamily> families;
+    for (const Metric& metric : collect_()) {
+      const bool counts = metric.name.ends_with("_total");
+      auto& family = families.emplace_back(prometheus::MetricFamily{
+          metric.name, metric.help,
+          counts ? prometheus::MetricType::Counter : prometheus::MetricType::Gauge});
+      for (const Metric::Sample& sample : metric.samples) {
+        prometheus::ClientMetric& added = family.metric.emplace_back();
+        for (const auto& [name, value] : sample.labels) added.label.push_back({name, value});
+        (counts ? added.counter.value : added.gauge.value) = sample.value;
+      }
+    }
+    return families;
+  }
+
+ private:
+  std::function<std::vector<Metric>()> collect_;
+};
+
+struct Address {
+  std::string host;
+  uint16_t port = 0;
+  bool is_loopback = false;
+};
+
+// Only numbers reach the library, whose own syntax has lists, redirects and TLS.
+Address parse_address(const std::string& text) {
+  const size_t colon = text.rfind(':');
+  Address address{.host = colon == std::string::npos ? "" : lower_case(text.substr(0, colon))};
+  if (address.host.empty() || address.host == "localhost") address.host = "127.0.0.1";
+  const std::string_view port = std::string_view(text).substr(colon + 1);
+  const auto [end, problem] = std::from_chars(port.begin(), port.end(), address.port);
+  in_addr number{};
+  if (problem != std::errc() || end != port.end() ||
+      ::inet_pton(AF_INET, address.host.c_str(), &number) != 1) {
+    throw Error(
+        Code::kUsage,
+        "metrics must be a port, or an IPv4 address and a port such as 127.0.0.1:9400, not {}",
+        quote(text));
+  }
+  address.is_loopback = address.host.starts_with("127.");
+  return address;
+}
+
+bool is_equal_secret(const std::string& a, const std::string& b) {
+  return a.size() == b.size() && CRYPTO_memcmp(a.data(), b.data(), a.size()) == 0;
+}
+
+}  // namespace
+
+struct MetricsServer::Parts {
+  std::shared_ptr<Collector> collector;
+  std::optional<prometheus::Exposer> exposer;
+};
+
+MetricsServer::MetricsServer(const std::string& address,
+                             std::function<std::vector<Metric>()> collect)
+    : parts_(std::make_unique<Parts>()) {
+  const auto [host, port, is_loopback] = parse_address(address);
+  const std::string user = environment("HEADRACE_ACCESS_KEY").value_or("");
+  const std::string password = environment("HEADRACE_SECRET_KEY").value_or("");
+  if (!is_loopback && (user.empty() || password.empty())) {
+    throw Error(Code::kUsage, "metrics on {} would be open to the network", host)
+        .with_hint(
+            "set HEADRACE_ACCESS_KEY and HEADRACE_SECRET_KEY, and give them to Prometheus as "
+            "basic_auth");
+  }
+  try {
+    parts_->exposer.emplace(
+        std::vector<std::string>{"listening_ports", fmt::format("{}:{}", host, port), "num_threads",
+                                 "4", "request_timeout_ms", "3000"});
+  } catch (const std::runtime_error&) {
+    throw Error(Code::kIo, "cannot serve metrics on {}:{}", host, port)
+        .with_hint("the port may be taken; each loader needs its own, and 0 takes a free one");
+  }
+  if (!is_loopback) {
+    parts_->exposer->RegisterAuth(
+        [user, password](const std::string& name, const std::string& secret) {
+          return is_equal_secret(secret, password) && name == user;
+        });
+  }
+  parts_->collector = std::make_shared<Collector>(std::move(collect));
+  parts_->exposer->RegisterCollectable(parts_->collector);
+  url_ = fmt::format("http://{}:{}/metrics", host, parts_->exposer->GetListeningPorts().at(0));
+}
+
+MetricsServer::~MetricsServer() = default;
+
+}  // namespace headrace

@@ -1,0 +1,54 @@
+#include "plan/balance.h"
+
+#include <algorithm>
+
+namespace headrace {
+namespace {
+
+// Slots that stay together.
+struct Unit {
+  uint64_t cost = 0;
+  std::vector<uint32_t> rows;
+};
+
+bool is_heavier(const Unit& a, const Unit& b) {
+  return a.cost != b.cost ? a.cost > b.cost : a.rows < b.rows;
+}
+
+// In each round the lightest group takes the heaviest unit.
+std::vector<Unit> grouped(std::vector<Unit> units, size_t each) {
+  std::ranges::sort(units, is_heavier);
+  std::vector<Unit> groups(units.size() / each);
+  for (auto unit = units.begin(); unit != units.end();) {
+    std::ranges::sort(groups, [](const Unit& a, const Unit& b) { return is_heavier(b, a); });
+    for (Unit& group : groups) {
+      group.cost += unit->cost;
+      group.rows.insert(group.rows.end(), unit->rows.begin(), unit->rows.end());
+      ++unit;
+    }
+  }
+  return groups;
+}
+
+}  // namespace
+
+uint64_t attention_cost(std::span<const Piece> row) {
+  uint64_t cost = 0;
+  for (const Piece& piece : row) cost += uint64_t{piece.length} * piece.length;
+  return cost;
+}
+
+std::vector<uint32_t> balanced_order(std::span<const uint64_t> costs) {
+  std::vector<Unit> units(costs.size());
+  for (uint32_t i = 0; i < costs.size(); ++i) units[i] = {costs[i], {i}};
+  for (size_t factor = 2; units.size() > 1;) {
+    if (units.size() % factor == 0) {
+      units = grouped(std::move(units), factor);
+    } else {
+      ++factor;
+    }
+  }
+  return units.empty() ? std::vector<uint32_t>() : std::move(units.front().rows);
+}
+
+}  // namespace headrace
