@@ -5,8 +5,6 @@ import statistics
 import subprocess
 import sys
 import time
-from collections import defaultdict
-from contextlib import ExitStack
 from typing import Any
 
 from bench.remote.server import BUCKET, Server, serve
@@ -20,34 +18,31 @@ def _command(environment: dict[str, str], *arguments: object) -> None:
     subprocess.run([HEADRACE, *map(str, arguments), "--quiet"], env=environment, check=True)
 
 
+def _median_seconds(
+    server: Server, environment: dict[str, str], name: str, size: Any
+) -> list[float]:
+    """To save and to restore. Each contender has a process to itself, for lack of memory."""
+    python = sys.executable if name == "headrace" else str(PEERS_PYTHON)
+    with subprocess.Popen(
+        [python, "-m", "bench.checkpoints.saver", *map(str, size)],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        text=True,
+        cwd=ROOT,
+        env=environment,
+    ) as started:
+        saver: Any = started
+        runs = []
+        for _ in range(1 + (server.workspace.asked_repeats or 3)):
+            _command(environment, "rm", "-rf", _PLACE)
+            print(name, _PLACE, file=saver.stdin, flush=True)
+            runs.append(json.loads(saver.stdout.readline()))
+    return [statistics.median(run[i] for run in runs[1:]) for i in (0, 1)]
+
+
 def _save_and_restore(server: Server, environment: dict[str, str], size: Any) -> list[str]:
-    workspace = server.workspace
-    names = ["headrace", *(_PEER_THREADS if workspace.with_peers else ())]
-    seconds = defaultdict(list)
-    with ExitStack() as stack:
-        savers = [
-            stack.enter_context(
-                subprocess.Popen(
-                    [python, "-m", "bench.checkpoints.saver", *map(str, size)],
-                    stdin=subprocess.PIPE,
-                    stdout=subprocess.PIPE,
-                    text=True,
-                    cwd=ROOT,
-                    env=environment,
-                )
-            )
-            for python in (sys.executable, str(PEERS_PYTHON))[: len(names)]
-        ]
-        for _ in range(1 + (workspace.asked_repeats or 3)):
-            for name in reversed(names):
-                _command(environment, "rm", "-rf", _PLACE)
-                saver: Any = savers[name != "headrace"]
-                print(name, _PLACE, file=saver.stdin, flush=True)
-                seconds[name].append(json.loads(saver.stdout.readline()))
-    medians = {
-        name: [statistics.median(r[i] for r in runs[1:]) for i in (0, 1)]
-        for name, runs in seconds.items()
-    }
+    names = [*(_PEER_THREADS if server.workspace.with_peers else ()), "headrace"]
+    medians = {name: _median_seconds(server, environment, name, size) for name in names}
     ours = medians.pop("headrace")
     theirs = [min((peer[i] for peer in medians.values()), default=float("nan")) for i in (0, 1)]
     return [f"{figure:.2f}" for i in (0, 1) for figure in (ours[i], theirs[i], theirs[i] / ours[i])]
@@ -75,7 +70,8 @@ def run(workspace: Workspace) -> None:
     saves, merges = [], []
     with serve(workspace) as server, server.proxy(log=False) as proxy:
         environment = server.environment(proxy) | server.minio.environment()
-        for size in SIZES:
+        # MinIO's pages and a larger state's three copies do not fit in memory together.
+        for size in (size for size in SIZES if size.gibibytes == 1):
             scaled = size._replace(gibibytes=size.gibibytes * workspace.scale)
             saves.append([str(scaled), *_save_and_restore(server, environment, scaled)])
             merges.append([str(scaled), *_merge(server)])

@@ -41,8 +41,10 @@ def main() -> None:
     warnings.simplefilter("ignore")
     state = states.make(states.Size(float(sys.argv[1]), int(sys.argv[2])), seed=0)
     kept: dict[str, Any] = {}
+    target = {name: torch.empty_like(tensor) for name, tensor in state.items()}
     for line in sys.stdin:
-        target = {name: torch.zeros_like(tensor) for name, tensor in state.items()}
+        for tensor in target.values():
+            tensor.zero_()
         name, place = line.split()
         seconds = _round(name, place, {"model": state}, {"model": target}, kept)
         states.check_equal(target, state)
