@@ -22,6 +22,7 @@ Spool::Spool(const Place& spools, Attempt attempt, uint32_t rank)
 
 std::vector<Spool> Spool::claim_orphans(const Place& spools) {
   std::vector<Spool> orphans;
+  std::shared_ptr<void> lead;
   for (const ObjectInfo& entry : spools.store->list(spools.key)) {
     const std::string_view name = std::string_view(entry.key).substr(entry.key.rfind('/') + 1);
     const size_t dot = std::min(name.find('.'), name.size());
@@ -30,6 +31,10 @@ std::vector<Spool> Spool::claim_orphans(const Place& spools) {
     if (!attempt || !rank || *rank >= kMostRanks || !entry.is_folder) continue;
     Spool spool(spools, *attempt, static_cast<uint32_t>(*rank));
     try {
+      if (*rank == 0) {
+        if (!lead) lead = spools.store->claim(spools.key);
+        spool.lead_ = lead;
+      }
       spool.claim();
       spool.receipt_ = (spool.folder_ / receipt_name(spool.rank_)).read(kLargestManifestBytes);
       orphans.push_back(std::move(spool));

@@ -15,6 +15,7 @@ class Spool {
   Spool(const Place& spools, Attempt attempt, uint32_t rank);
 
   // Claims those that no living process has. It removes the ones that never became whole.
+  // Rank 0's all go to one process, which can then commit their saves in order.
   static std::vector<Spool> claim_orphans(const Place& spools);
 
   const Place& folder() const { return folder_; }
@@ -38,6 +39,7 @@ class Spool {
   Attempt attempt_;
   uint32_t rank_;
   std::shared_ptr<void> claim_;
+  std::shared_ptr<void> lead_;  // The claim to all the orphans of rank 0.
   std::string receipt_;
 };
 

@@ -149,6 +149,28 @@ TEST_F(CheckpointCommit, AFileThatVanishesBeforeTheCommitStopsIt) {
   EXPECT_EQ(steps_in(place), Steps({1}));
 }
 
+TEST_F(CheckpointCommit, ARecordIsWithdrawnIfAFileVanishesWhileItIsMade) {
+  const Opener opener = faulty_opener([&](std::string_view operation, const std::string& key) {
+    if (operation != "commit" || !contains(key, "/commits/")) return;
+    for (const auto& entry : std::filesystem::directory_iterator(place.key)) {
+      const auto attempt = Attempt::named(entry.path().filename().string());
+      if (attempt && attempt->step == 2) std::filesystem::remove(entry.path() / own_name(1));
+    }
+  });
+  // The first time no record is left, and the folder must not pass for one that was copied here.
+  for (const Steps& before : {Steps(), Steps({1})}) {
+    for (const std::string& failure : Job(opener(place.key), 2, keeping(1)).save(2, new_state)) {
+      EXPECT_TRUE(contains(failure, "was removed")) << failure;
+    }
+    ASSERT_EQ(steps_in(place), before);
+    EXPECT_EQ(list_checkpoints(place).size(), before.size());
+    EXPECT_TRUE(before.empty() || holds(*open_checkpoint(place, {}), old_state));
+    age(place);
+    ASSERT_TRUE(Job(place, 2, keeping(1)).saves(1, old_state));
+    EXPECT_EQ(count_folders(place), 1U);
+  }
+}
+
 TEST_F(CheckpointCommit, RetentionSparesPinsAndLeasesUntilTheyEnd) {
   Job job(place, 2, keeping(1));
   ASSERT_TRUE(job.saves(1, old_state));
@@ -239,6 +261,26 @@ TEST_F(CheckpointCommit, TwoSpoolsAreBothFinished) {
   age(place);
   recover(place, scratch / "local");
   EXPECT_TRUE(holds(*open_checkpoint(place, {}), new_state));
+}
+
+TEST_F(CheckpointCommit, ProcessesThatRaceForSpoolsNeverCommitAnOlderSaveLast) {
+  const Place local = scratch / "local";
+  const State newer = random_state(2, 1);
+  {
+    Mortal mortal(0);
+    Job job(mortal.view_of(place), 1, {.local = local});
+    job.save(1, random_state(1, 1));
+    job.save(2, newer);
+  }
+  const Place spools = spools_of(local, place);
+  auto older = spools.store->claim(spools.store->list(spools.key).at(0).key);
+  Recovery first(place, local, keeping(1).commit);
+  older.reset();
+  Recovery second(place, local, keeping(1).commit);
+  for (Recovery* recovery : {&first, &second}) recovery->drain();
+  for (Recovery* recovery : {&first, &second}) recovery->commit();
+  EXPECT_EQ(choose(place, {}).commit.step, 2U);
+  EXPECT_TRUE(holds(*open_checkpoint(place, {}), newer));
 }
 
 TEST_F(CheckpointCommit, ASpoolCountsOnlyIfItIsWholeSoundAndNotOutdated) {
