@@ -12,11 +12,11 @@ import torch.distributed as dist
 import torch.distributed.checkpoint as dcp
 from support import command
 from torch.distributed.checkpoint.state_dict import get_state_dict, set_state_dict
-from torch.distributed.fsdp import fully_shard
+from torch.distributed.fsdp import FullyShardedDataParallel, fully_shard
 from torch.distributed.tensor import DTensor, Partial, Shard, distribute_tensor
 from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, parallelize_module
 from torch.distributed.tensor.placement_types import _StridedShard
-from torch_support import bits, flip, on_ranks, small_model, train
+from torch_support import bits, flip, on_ranks, small_model, train, trained
 
 import headrace
 from headrace.torch import Checkpointer, StorageReader, StorageWriter
@@ -158,6 +158,52 @@ def test_stages_of_one_shape_strided_shards_and_buffers_that_differ(tmp_path):
     target = {"fused": None}
     Checkpointer(tmp_path).restore(target)
     assert target["fused"].tolist() == list(range(8))
+
+
+def save_buffers(place):
+    def job():
+        layers = torch.nn.Sequential(*(torch.nn.BatchNorm1d(4) for _ in range(3)))
+        fully_shard(layers, mesh=dist.init_device_mesh("cpu", (2,)))
+        return {"sharded": layers, "bare": torch.nn.BatchNorm1d(4, affine=False)}
+
+    state = job()
+    for module in state.values():
+        for buffer in module.buffers():
+            buffer.fill_(5 + dist.get_rank())
+    checkpoints, target = Checkpointer(place), job()
+    checkpoints.save(1, state)
+    checkpoints.restore(target)
+    return {key: {b.max().item() for b in module.buffers()} for key, module in target.items()}
+
+
+def test_buffers_are_the_first_ranks_beside_sharded_parameters_or_none(tmp_path):
+    assert on_ranks(2, save_buffers, tmp_path) == [{"sharded": {5}, "bare": {5}}] * 2
+
+
+def use_fsdp1(place):
+    checkpoints, plain = Checkpointer(place), trained(1)
+    checkpoints.save(1, plain).wait()
+    for use_orig_params in False, True:
+        model = FullyShardedDataParallel(
+            small_model(2), device_id=torch.device("cpu"), use_orig_params=use_orig_params
+        )
+        state = {"model": model, "optimizer": torch.optim.AdamW(model.parameters())}
+        train(**state)
+        words = "(?s)optimizer of FullyShardedDataParallel.*use fully_shard"
+        with pytest.raises(headrace.UsageError, match=words):
+            checkpoints.save(2, state)
+        with pytest.raises(headrace.UsageError, match=words):
+            checkpoints.restore(state, 1)
+        checkpoints.restore({"model": model}, 1)
+        checkpoints.save(3, {"model": model}).wait()
+        target = small_model(3)
+        checkpoints.restore({"model": target})
+        assert bits(target) == bits(plain["model"])
+    return [row["step"] for row in checkpoints.list()]
+
+
+def test_fsdp1_has_its_optimizer_refused_and_its_weights_saved_whole(tmp_path):
+    assert on_ranks(2, use_fsdp1, tmp_path) == [[1, 3]] * 2
 
 
 def fail_once(place):
@@ -320,6 +366,35 @@ def save_through_dcp(place, stock):
     dcp.async_save(dcp_state(state), storage_writer=StorageWriter(place, 2)).result()
     dcp.save(dcp_state(state), checkpoint_id=stock)
     return gathered(state)
+
+
+def save_with_cached_plans(place):
+    rank = dist.get_rank()
+
+    def save(number, names, **options):
+        state = {name: torch.full((2,), number) for name in names}
+        dcp.save(state, storage_writer=StorageWriter(place, 1), **options)
+        if rank == 0:  # Saved over, each needs a folder of its own.
+            assert Checkpointer(place, distributed=False).restore(state) == 1
+            assert all(tensor.tolist() == [number] * 2 for tensor in state.values())
+            return Checkpointer(place, distributed=False).list()[-1]["path"]
+        return None
+
+    own, planner = [f"own{rank}"], dcp.DefaultSavePlanner(enable_plan_caching=True)
+    grown = own + ["more"] * (rank == 0)  # Only rank 0 is then sent a new plan.
+    return [
+        save(0, own, planner=planner),
+        save(1, own, planner=planner),
+        save(2, own, no_dist=True) if rank == 0 else None,
+        save(3, own, planner=planner),
+        save(4, own),
+        save(5, grown, planner=planner),
+        save(6, grown, planner=planner),
+    ]
+
+
+def test_cached_plans_among_other_saves_never_reuse_or_split_an_attempt(tmp_path):
+    assert len(set(on_ranks(2, save_with_cached_plans, tmp_path)[0])) == 7
 
 
 def load_both_ways(places, expected):

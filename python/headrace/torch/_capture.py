@@ -69,7 +69,7 @@ class Capture:
             for file, text in _objects.configs(module).items():
                 self.snapshot.add_config(name, file, text)
             value = {_objects.plain_name(k): v for k, v in _objects.module_state(module).items()}
-            has_buffers = torch.nn.Parameter in map(type, value.values())
+            has_buffers = _objects.tells_buffers(module, value)
         elif _objects.is_stateful(value):
             value = _objects.stateful_state(value, state)
         if (children := _paths.children(value)) is None:

@@ -23,7 +23,8 @@ from headrace.torch._saved import Saved
 
 _TIMEOUT_SECONDS = _LEASE_SECONDS = 600
 # A planner that caches hands a rank its earlier plan, with that save's run. So each rank counts
-# how often it has used a run.
+# how often it has used a run, and the ranks that get a new plan are given the run of those that
+# do not.
 _uses: collections.Counter[str] = collections.Counter()
 _last_runs: dict[int, str] = {}
 
@@ -117,7 +118,6 @@ class StorageWriter(dcp.StorageWriter):
         run = _core.new_run()
         if not all(getattr(plan, "usable", True) for plan in all_plans):
             run = _last_runs.get(os.getpid(), run)
-        _last_runs[os.getpid()] = run
         return [
             dataclasses.replace(plan, storage_data=(run, _uses[run], rank, len(all_plans)))
             for rank, plan in enumerate(all_plans)
@@ -164,6 +164,8 @@ class StorageWriter(dcp.StorageWriter):
         run, number, rank, world_size = plan.storage_data
         attempt = self.step, run, max(number, _uses[run])
         _uses[run] = attempt[2] + 1
+        if getattr(planner, "_enable_plan_caching", True):
+            _last_runs[os.getpid()] = run
         if self._is_coordinator:
             self._begin(attempt)
         capture = self._capture(plan, planner)

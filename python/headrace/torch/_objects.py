@@ -41,6 +41,14 @@ def module_state(module: torch.nn.Module) -> dict[str, Any]:
     return module.state_dict()
 
 
+def tells_buffers(module: torch.nn.Module, state: Mapping[str, Any]) -> bool:
+    """Whether the plain tensors in its state are its buffers, and not detached parameters."""
+    return (
+        any(isinstance(value, torch.nn.Parameter) for value in state.values())
+        or next(module.parameters(), None) is None
+    )
+
+
 def configs(module: Any) -> dict[str, str]:
     """The files that `save_pretrained` would write beside a Hugging Face model's weights."""
     if not hasattr(getattr(module, "config", None), "to_json_string"):
