@@ -16,11 +16,12 @@ import numpy as np
 import pytest
 import safetensors.torch
 import torch
+import torch.distributed.checkpoint as dcp
 from support import ROOT, command, take, tree_of
 from torch_support import bits, flip, small_model, train, trained
 
 import headrace
-from headrace.torch import Checkpointer, _devices, _tensors
+from headrace.torch import Checkpointer, StorageReader, _devices, _paths, _tensors
 
 
 def round_trip(place, saved, target, **options):
@@ -334,6 +335,50 @@ def test_exit_waits_for_saves_and_fails_if_one_failed(tmp_path):
     assert [row["step"] for row in Checkpointer(tmp_path).list()] == [1]
 
 
+def test_a_forked_child_answers_only_for_its_own_saves(tmp_path):
+    script = """if True:
+        import multiprocessing, os, sys, headrace.torch
+
+        def save(name):
+            if name:
+                return headrace.torch.Checkpointer(f"{sys.argv[1]}/{name}").save(1, {"a": 1})
+
+        def statuses():
+            if os.fork() == 0:
+                sys.exit(0)
+            yield os.waitstatus_to_exitcode(os.wait()[1])
+            for name in None, "good", "file":
+                child = multiprocessing.get_context("fork").Process(target=save, args=(name,))
+                child.start()
+                child.join()
+                yield child.exitcode
+
+        failed = save("file")
+        while not failed.done():
+            pass
+        # This one stays under way until rank 1 saves.
+        core = headrace._core
+        place, run = core.Place(os.fsencode(f"{sys.argv[1]}/pending")), core.new_run()
+        first, second = (
+            core.Saver(place, core.CommitOptions(), rank=rank, world_size=2, memory_bytes=2**20)
+            for rank in range(2)
+        )
+        headrace.torch._saving.Engine(first)
+        pending = first.save((7, run, 0), core.Snapshot(), [], print, 1)
+        print(*statuses(), pending.is_done)
+        second.save((7, run, 0), core.Snapshot(), [], print, 1).wait(None)
+    """
+    (tmp_path / "file").write_text("in the way")
+    done = subprocess.run(
+        [sys.executable, "-c", script, tmp_path], capture_output=True, text=True, timeout=120
+    )
+    assert (done.stdout, done.returncode) == ("0 0 0 1 False\n", 1), done.stderr
+    assert (
+        done.stderr.count("the save of step 1 failed") == 2
+    )  # The parent's, and the last child's.
+    assert Checkpointer(tmp_path / "good").restore({}) == 1
+
+
 class Holder:
     def __init__(self, **items):
         self.items = items
@@ -355,6 +400,42 @@ def test_an_object_gets_its_own_values_though_its_tensors_start_as_anothers(tmp_
     target = round_trip(tmp_path, saved, job(shared, shared))
     assert (shared[0], target["holder"].items["average"][0]) == (1, 7)
     assert target["holder"].items["dice"].initial_seed() == 5
+
+
+def by_tuples(seed):
+    torch.manual_seed(seed)
+    return {(0, "a.b 'é'"): torch.rand(3), ((1,), None): {"c": torch.rand(2)}, (): seed, "d": 4}
+
+
+def test_tensors_under_tuple_keys_are_stored_as_tensors(tmp_path):
+    saved, target = ({"a": by_tuples(n), "b": Holder(c=by_tuples(n))} for n in (1, 2))
+    tensor = target["a"][0, "a.b 'é'"]
+    assert bits(round_trip(tmp_path, saved, target)) == bits(saved)
+    assert target["a"][0, "a.b 'é'"] is tensor
+    (file,) = tmp_path.glob("step-*/a-*.safetensors")
+    assert len(safetensors.torch.load_file(file)) == 2
+    anything = {"a": {}}
+    Checkpointer(tmp_path).restore(anything)
+    assert bits(anything["a"]) == bits(saved["a"])
+    through_dcp = {"a": by_tuples(3)}
+    dcp.load(through_dcp, storage_reader=StorageReader(tmp_path))
+    assert torch.equal(through_dcp["a"][0, "a.b 'é'"], tensor)
+
+
+def test_tensors_under_tuple_keys_come_back_from_a_plain_value(tmp_path, monkeypatch):
+    saved, target = ({"a": by_tuples(n), "b": Holder(c=by_tuples(n))} for n in (1, 2))
+    with monkeypatch.context() as patch:
+        patch.setattr(_paths, "_is_literal", lambda key: False)
+        Checkpointer(tmp_path).save(1, saved).wait()
+    assert not list(tmp_path.glob("step-*/*.safetensors"))
+    Checkpointer(tmp_path).restore(target)
+    assert bits(target) == bits(saved)
+
+
+@pytest.mark.parametrize("key", ["(1", "[1]", "([],)", "(1, )", "7", "(f(),)"])
+def test_a_saved_key_that_is_no_tuple_is_damage(key):
+    with pytest.raises(headrace.CorruptError, match="does not fit its path"):
+        _paths.split(f"a.{key}", f"k1 r{len(key)}")
 
 
 def test_an_optimizer_with_other_groups_or_parameters_is_refused(tmp_path):

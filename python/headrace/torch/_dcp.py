@@ -253,7 +253,7 @@ class StorageReader(dcp.StorageReader):
             )
         keys = {
             name: tuple(
-                str(key) if kind == _paths.NUMBER else key
+                str(key) if kind in (_paths.NUMBER, _paths.LITERAL) else key
                 for kind, key in _paths.split(name, leaf.path)
             )
             for name, leaf in saved.leaves.items()

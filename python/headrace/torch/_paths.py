@@ -3,9 +3,10 @@
 The path has a word for each key: a letter for its kind, and its length in characters.
 """
 
+import ast
 import collections
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from typing import Any
 
 import torch
@@ -14,7 +15,24 @@ from headrace.errors import CorruptError
 from headrace.torch import _objects
 
 TEXT, NUMBER, LIST, TUPLE = "kilt"
-Key = tuple[str, str | int]
+LITERAL = "r"  # A dict's key that is a tuple, as Python writes it.
+Key = tuple[str, Any]
+_KINDS = {str: TEXT, int: NUMBER, tuple: LITERAL}
+
+
+def _is_literal(key: Any) -> bool:
+    if type(key) is tuple:
+        return all(map(_is_literal, key))
+    return key is None or type(key) in (str, int, bool)
+
+
+def _read_key(kind: str, text: str) -> Any:
+    if kind != LITERAL:
+        return text if kind == TEXT else int(text)
+    key = ast.literal_eval(text)
+    if type(key) is not tuple or not _is_literal(key) or str(key) != text:
+        raise ValueError(text)
+    return key
 
 
 def word(kind: str, key: str) -> str:
@@ -33,9 +51,9 @@ def split(name: str, path: str) -> list[Key]:
     try:
         for item in path.split(" "):
             key = name[at : at + int(item[1:])]
-            keys.append((item[0], key if item[0] == TEXT else int(key)))
+            keys.append((item[0], _read_key(item[0], key)))
             at += len(key) + 1
-    except ValueError:
+    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
         at = -1
     if at != len(name) + 1:
         raise CorruptError(f"the saved name {name!r} does not fit its path {path!r}")
@@ -51,13 +69,18 @@ def has_tensors(value: Any) -> bool:
     return isinstance(value, torch.Tensor | torch.Generator) or _objects.is_stateful(value)
 
 
-def leaves(name: str, value: Any) -> Iterator[tuple[str, Any]]:
-    """The tensors and generators in it, by name."""
+def has_odd_keys(value: Any) -> bool:
+    """Whether it is a dict that may be saved as one plain value, even with tensors in it."""
+    return isinstance(value, Mapping) and not set(map(type, value)) <= {str, int}
+
+
+def leaves(name: str, value: Any, saved: Container[str] = ()) -> Iterator[tuple[str, Any]]:
+    """The tensors and generators in it, by name, but for those in a dict that is `saved` whole."""
     if isinstance(value, torch.Tensor | torch.Generator):
         yield name, value
-    else:
+    elif not (name in saved and has_odd_keys(value)):
         for _, key, child in children(value) or ():
-            yield from leaves(f"{name}.{key}", child)
+            yield from leaves(f"{name}.{key}", child, saved)
 
 
 def conform(saved: Any, current: Any) -> Any:
@@ -76,12 +99,16 @@ def conform(saved: Any, current: Any) -> Any:
     return result if result or isinstance(current, collections.Counter) else saved
 
 
+def _divides(value: Mapping[Any, Any]) -> bool:
+    return all(type(key) in _KINDS and _is_literal(key) for key in value) and has_tensors(value)
+
+
 def children(value: Any) -> list[tuple[str, Any, Any]] | None:
     """Each one's kind, key and value; None for a leaf. The names are those that DCP would give."""
     if isinstance(value, Mapping):
-        if not value or not set(map(type, value)) <= {str, int}:
+        if not value or (has_odd_keys(value) and not _divides(value)):
             return None
-        return [(TEXT if type(key) is str else NUMBER, key, v) for key, v in value.items()]
+        return [(_KINDS[type(key)], key, v) for key, v in value.items()]
     if isinstance(value, list | tuple):
         is_list = isinstance(value, list)
         if has_tensors(value) or (is_list and any(isinstance(v, Mapping) and v for v in value)):

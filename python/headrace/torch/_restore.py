@@ -70,7 +70,7 @@ class Restoring:
             else:
                 saved = _paths.conform(matching.build(node, {}), target)
                 return self._fill_plain(name, target, saved)
-        elif _paths.children(target) is None and name in leaves:
+        elif _paths.has_odd_keys(target) and isinstance(self._saved.find(name), Leaf):
             return matching.build(leaves[name], {})
         else:
             return self._fill_container(f"{name}.", target)
@@ -131,7 +131,7 @@ class Restoring:
                 _optimizers.plan(self._matching, name, target, current, numbers, self._state)
             )
             return
-        present = dict(_paths.leaves(name, current))
+        present = dict(_paths.leaves(name, current, self._saved.leaves))
         if isinstance(node, Branch):
             for missing in present.keys() - self._saved.leaves.keys():
                 self._matching.lacks(missing)
