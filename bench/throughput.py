@@ -21,7 +21,7 @@ _PEERS = {
 }
 
 
-def _rate(loader: headrace.Loader | headrace.torch.Loader) -> float:
+def rate_of(loader: headrace.Loader | headrace.torch.Loader) -> float:
     """Padding does not count."""
     with loader:
         next(loader)
@@ -38,7 +38,7 @@ def _rate_on_one_core(dataset: Path) -> float:
     cores = os.sched_getaffinity(0)
     os.sched_setaffinity(0, {min(cores)})
     try:
-        return _rate(headrace.Loader(recipe_of(dataset, 8)))
+        return rate_of(headrace.Loader(recipe_of(dataset, 8)))
     finally:
         os.sched_setaffinity(0, cores)
 
@@ -46,10 +46,10 @@ def _rate_on_one_core(dataset: Path) -> float:
 def run(workspace: Workspace) -> None:
     pair, dataset = workspace.pair(WEB_DOCUMENTS), workspace.checksummed(WEB_DOCUMENTS)
     ours: dict[str, Callable[[], float]] = {
-        "**Headrace**": lambda: _rate(headrace.Loader(recipe_of(dataset, 8))),
+        "**Headrace**": lambda: rate_of(headrace.Loader(recipe_of(dataset, 8))),
         "Bare C++ loop": lambda: float(output_of(NATIVE / "bench_bare_loop", pair, _SECONDS)),
-        "Headrace, PyTorch tensors": lambda: _rate(headrace.torch.Loader(recipe_of(dataset, 8))),
-        "Headrace, one rank of 64 (512 rows)": lambda: _rate(
+        "Headrace, PyTorch tensors": lambda: rate_of(headrace.torch.Loader(recipe_of(dataset, 8))),
+        "Headrace, one rank of 64 (512 rows)": lambda: rate_of(
             headrace.Loader(recipe_of(dataset, 512), rank=17, world_size=64)
         ),
         "Headrace, held to one core": lambda: _rate_on_one_core(dataset),

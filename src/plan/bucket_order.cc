@@ -87,7 +87,9 @@ class BucketOrder final : public Order {
   }
 
   std::vector<PlannedRow> rows(uint64_t step, Interval slots) override {
-    const BucketSchedule::Step& planned = *schedule_.at(step);
+    const BucketSchedule::Step* const found = schedule_.at(step);
+    if (found == nullptr) return std::vector<PlannedRow>(slots.size());
+    const BucketSchedule::Step& planned = *found;
     const std::vector<Draw> draws = by_lane(planned);
     // In the order of drawing, so that a small source's epochs are each laid out once.
     std::vector<std::pair<Draw, size_t>> wanted;

@@ -183,7 +183,7 @@ void BucketSchedule::take(const Stage& stage, uint32_t bucket) {
   Uint128 owed = scale_to(mix(key_, cursor_.step), saturate(waiting));
   for (Member& member : members_) {
     owed += member.waiting[bucket] * rows;
-    if (owed < waiting) continue;
+    if (owed < waiting || waiting == 0) continue;
     const auto given = static_cast<uint64_t>(owed / waiting);
     owed -= given * waiting;
     uint64_t& drawn = cursor_.drawn[(member.source * lengths_.size()) + bucket];

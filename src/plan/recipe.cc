@@ -157,27 +157,6 @@ void read_buckets(const Field& root, Shuffle& shuffle) {
   }
 }
 
-// A source's rows are sorted into the buckets once, for the whole run.
-void check_buckets(const Field& root, const Recipe& recipe) {
-  const std::vector<uint32_t>& lengths = recipe.shuffle.buckets.lengths;
-  if (!lengths.empty() && lengths.back() > recipe.curriculum.seq_len) {
-    throw root["buckets"].complaint(
-        fmt::format("has {}, and seq_len is {}", lengths.back(), recipe.curriculum.seq_len));
-  }
-  if (recipe.curriculum.balance > 1) {
-    throw root["balance"].complaint("has no use with buckets, whose rows cost alike");
-  }
-  if (recipe.curriculum.phases.empty()) return;
-  for (const Field& phase : root["phases"].elements()) {
-    for (const std::string_view key : {"seq_len", "balance", "long_documents"}) {
-      if (!phase.find(key)) continue;
-      throw phase[key]
-          .complaint("cannot change in a run with packing = 'bucket'")
-          .with_hint("global_batch changes the token budget");
-    }
-  }
-}
-
 std::optional<uint64_t> read_error_budget(const Field& root) {
   const auto action = root.find("on_error");
   const std::string name = action ? lower_case(action->text()) : "fail";
@@ -225,6 +204,25 @@ std::vector<uint32_t> read_bucket_lengths(const Field& field) {
     throw field.complaint(fmt::format("must have 1 to {} lengths", kMostBuckets));
   }
   return {lengths.begin(), lengths.end()};
+}
+
+// A source's rows are sorted into the buckets once, for the whole run.
+void check_buckets(const Field& root, const std::vector<uint32_t>& lengths, const Curriculum& curriculum) {
+  if (!lengths.empty() && lengths.back() > curriculum.seq_len) {
+    throw root["seq_len"].complaint(fmt::format("is {}, and the longest bucket is {}", curriculum.seq_len, lengths.back()));
+  }
+  if (curriculum.balance > 1) {
+    throw root["balance"].complaint("has no use with buckets, whose rows cost alike");
+  }
+  if (curriculum.phases.empty()) return;
+  for (const Field& phase : root["phases"].elements()) {
+    for (const std::string_view key : {"seq_len", "balance", "long_documents"}) {
+      if (!phase.find(key)) continue;
+      throw phase[key]
+          .complaint("cannot change in a run with packing = 'bucket'")
+          .with_hint("global_batch changes the token budget");
+    }
+  }
 }
 
 std::vector<Interval> read_skips(const Field& root) {
@@ -283,7 +281,7 @@ Recipe read_recipe(const Field& root, std::string origin) {
   recipe.shuffle = read_shuffle(root);
   read_sources(root, recipe);
   read_schedule(root, recipe.curriculum);
-  if (recipe.shuffle.packing == Packing::kBucket) check_buckets(root, recipe);
+  if (recipe.shuffle.packing == Packing::kBucket) check_buckets(root, recipe.shuffle.buckets.lengths, recipe.curriculum);
   recipe.skips = read_skips(root);
   recipe.error_budget = read_error_budget(root);
   if (const auto steps = root.find("steps")) recipe.steps = steps->integer(1, kMostRows);

@@ -123,6 +123,8 @@ void read_schedule(const Field& root, Curriculum& curriculum);
 double read_weight(const Field& field);
 void read_length_limits(const Field& source, Filter& filter);
 std::vector<uint32_t> read_bucket_lengths(const Field& field);
+// Refuses what a run with buckets of these lengths, if they are known, cannot do.
+void check_buckets(const Field& root, const std::vector<uint32_t>& lengths, const Curriculum& curriculum);
 std::vector<Interval> read_skips(const Field& root);
 
 }  // namespace headrace

@@ -128,6 +128,9 @@ EpochSize decode_count(const Field& field, const Run& run) {
   if (size.rows.size() != std::max<size_t>(run.bucket_lengths.size(), 1) || size.all_rows() == 0) {
     throw field["rows"].complaint("must have a number for each bucket, and not only zeros");
   }
+  if (!run.bucket_lengths.empty() && size.tokens > Uint128{size.all_rows()} * run.bucket_lengths.back()) {
+    throw field["tokens"].complaint("is more than its rows hold");
+  }
   return size;
 }
 
@@ -177,6 +180,7 @@ Edit decode_edit(const Field& field, const Run& run, const std::vector<DocumentL
     }
   }
   read_schedule(field, edit.curriculum);
+  if (!run.bucket_lengths.empty()) check_buckets(field, run.bucket_lengths, edit.curriculum);
   return edit;
 }
 

@@ -8,7 +8,7 @@
 namespace headrace {
 namespace {
 
-std::string digest_of_order(Packing packing) {
+FakeCorpus corpus_of(uint64_t large_repeats) {
   Dice dice(1);
   std::vector<uint32_t> lengths(997);
   for (uint32_t& length : lengths)
@@ -16,7 +16,24 @@ std::string digest_of_order(Packing packing) {
   FakeCorpus corpus;
   corpus.add("tiny", {700, 3, 5000});
   corpus.add("small", lengths, 9);
-  corpus.add("large", lengths, packing == Packing::kWhole ? 40 : 20'000);
+  corpus.add("large", lengths, large_repeats);
+  return corpus;
+}
+
+std::string digest_of_steps(PlanReader& reader, std::initializer_list<uint64_t> steps) {
+  Digest digest;
+  for (const uint64_t step : steps) {
+    for (const ReadRow& row : reader.read(step)) {
+      digest.update(fmt::format("\n{} {}", row.source, row.epoch));
+      for (const Piece& piece : row.pieces)
+        digest.update(fmt::format(" {}+{}", piece.position, piece.length));
+    }
+  }
+  return digest.hex();
+}
+
+std::string digest_of_order(Packing packing) {
+  const FakeCorpus corpus = corpus_of(packing == Packing::kWhole ? 40 : 20'000);
   const Shuffle shuffle{.seed = 1234, .packing = packing};
   Curriculum curriculum{.seq_len = 4096,
                         .global_batch = 8,
@@ -27,21 +44,35 @@ std::string digest_of_order(Packing packing) {
   const auto first = corpus.start(shuffle, curriculum);
   curriculum.sources["tiny"] = {0.05};
   PlanReader reader(corpus, resume_run({first, 60}, corpus.start(shuffle, curriculum)));
-  Digest digest;
-  for (const uint64_t step : {0, 1, 59, 60, 120, 199, 200, 201, 204, 1'000'000'007}) {
-    for (const ReadRow& row : reader.read(step)) {
-      digest.update(fmt::format("\n{} {}", row.source, row.epoch));
-      for (const Piece& piece : row.pieces)
-        digest.update(fmt::format(" {}+{}", piece.position, piece.length));
-    }
+  return digest_of_steps(reader, {0, 1, 59, 60, 120, 199, 200, 201, 204, 1'000'000'007});
+}
+
+std::string digest_of_selections(Packing packing) {
+  const FakeCorpus corpus = corpus_of(60);
+  const Shuffle shuffle{.seed = 1234, .packing = packing};
+  const DocumentList few({{5, 9}});
+  Curriculum curriculum{.seq_len = 4096,
+                        .global_batch = 12,
+                        .sources = {{"large", {0.7, 0, {.exclude = few}}}, {"small", {0.3, 2, {.min_length = 100}}}},
+                        .phases = {{.from_step = 100, .weights = {{"small", 2}}, .global_batch = 6}}};
+  if (packing == Packing::kBucket) {
+    curriculum.long_documents = {3000, 2};
+  } else {
+    curriculum.balance = 6;
+    curriculum.phases.push_back({.from_step = 150, .seq_len = 131'072, .long_documents = {{3000, 2.5}}});
+    curriculum.phases.push_back({.from_step = 160, .seq_len = 32'768});
   }
-  return digest.hex();
+  PlanReader reader(corpus, corpus.start(shuffle, curriculum));
+  return digest_of_steps(reader, {0, 1, 99, 100, 150, 159, 160, 200, 20'011});
 }
 
 TEST(OrderVersion1, IsWhatItWas) {
   EXPECT_EQ(digest_of_order(Packing::kBestFit), "555995f107be7da3e317ea581530974e");
   EXPECT_EQ(digest_of_order(Packing::kConcat), "aa32026a827a3e4954fdf2064dbe225f");
   EXPECT_EQ(digest_of_order(Packing::kWhole), "addf2a1ac4a5948f9387b06b46d05223");
+  EXPECT_EQ(digest_of_selections(Packing::kBestFit), "A");
+  EXPECT_EQ(digest_of_selections(Packing::kWhole), "B");
+  EXPECT_EQ(digest_of_selections(Packing::kBucket), "C");
 }
 
 }  // namespace

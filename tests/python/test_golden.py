@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from support import ROOT, command, take, texts_of
 
 import headrace
@@ -22,10 +23,17 @@ def test_datasets_of_version_1():
     command("verify", GOLDEN / "recipe.toml")
 
 
-def test_a_state_of_version_1_resumes_into_the_same_batches():
-    loader = headrace.Loader(GOLDEN / "recipe.toml")
-    loader.load_state_dict(json.loads((GOLDEN / "state.json").read_text()))
-    expected = json.loads((GOLDEN / "input_ids.json").read_text())
-    assert [batch[0] for batch in take(loader)] == expected[5:]
+@pytest.mark.parametrize(
+    ("recipe", "state", "batches", "taken"),
+    [
+        ("recipe.toml", "state.json", "input_ids.json", 5),
+        ("buckets.toml", "buckets_state.json", "buckets_input_ids.json", 3),
+    ],
+)
+def test_a_state_of_version_1_resumes_into_the_same_batches(recipe, state, batches, taken):
+    loader = headrace.Loader(GOLDEN / recipe)
+    loader.load_state_dict(json.loads((GOLDEN / state).read_text()))
+    expected = json.loads((GOLDEN / batches).read_text())
+    assert [batch[0] for batch in take(loader)] == expected[taken:]
     loader.seek(0)
     assert [batch[0] for batch in take(loader)] == expected
