@@ -14,7 +14,22 @@
 namespace headrace {
 namespace {
 
-using Tokens = nb::ndarray<nb::numpy, int64_t, nb::ndim<1>>;
+template <typename Value>
+using Array = nb::ndarray<nb::numpy, Value, nb::ndim<1>>;
+
+// Calls `read` without the GIL, and hands its result to NumPy.
+template <typename Value, typename Read>
+Array<Value> array_from(const Read& read) {
+  auto values = std::make_unique<std::vector<Value>>();
+  {
+    const Patiently released;
+    *values = read();
+  }
+  const nb::capsule owner(
+      values.get(), [](void* held) noexcept { delete static_cast<std::vector<Value>*>(held); });
+  std::vector<Value>& kept = *values.release();
+  return Array<Value>(kept.data(), {kept.size()}, owner);
+}
 
 // A forked child opens the dataset again, and leaks the old: another thread may have held one of
 // its locks.
@@ -34,17 +49,14 @@ class PythonDataset {
 
   const Dataset& dataset() { return *current().dataset; }
 
-  Tokens read(uint64_t document) {
+  Array<int64_t> read(uint64_t document) {
     const Dataset& from = dataset();
-    auto ids = std::make_unique<std::vector<int64_t>>();
-    {
-      const Patiently released;
-      *ids = from.read_document(document);
-    }
-    const nb::capsule owner(
-        ids.get(), [](void* held) noexcept { delete static_cast<std::vector<int64_t>*>(held); });
-    std::vector<int64_t>& kept = *ids.release();
-    return Tokens(kept.data(), {kept.size()}, owner);
+    return array_from<int64_t>([&] { return from.read_document(document); });
+  }
+
+  Array<uint8_t> read_mask(uint64_t document) {
+    const Dataset& from = dataset();
+    return array_from<uint8_t>([&] { return from.read_mask(document); });
   }
 
   std::string origin(uint64_t document) {
@@ -108,6 +120,7 @@ void bind_dataset(nb::module_& module) {
           "describe", [](PythonDataset& self) { return dump_json(describe(self.dataset())); },
           "JSON.")
       .def("read", &PythonDataset::read, nb::arg("document"))
+      .def("read_mask", &PythonDataset::read_mask, nb::arg("document"))
       .def("origin", &PythonDataset::origin, nb::arg("document"), "JSON. The document must exist.");
 }
 

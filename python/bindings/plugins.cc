@@ -4,6 +4,8 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include <nlohmann/json.hpp>
+
 #include "bindings.h"
 #include "checkpoints.h"
 #include "store/place.h"
@@ -52,28 +54,53 @@ std::vector<uint32_t> copy_of(nb::handle array) {
   return {integers.data(), integers.data() + integers.size()};
 }
 
+nb::list list_of(std::span<const std::string_view> texts) {
+  nb::list list;
+  for (const std::string_view text : texts) list.append(nb::str(text.data(), text.size()));
+  return list;
+}
+
+std::optional<nb::str> eos_of(const TokenizerOptions& options) {
+  return options.eos_token ? std::optional(to_str(*options.eos_token)) : std::nullopt;
+}
+
 Tokenizer load(const TokenizerOptions& options) {
-  const std::optional<nb::str> eos =
-      options.eos_token ? std::optional(to_str(*options.eos_token)) : std::nullopt;
-  const nb::object loaded = plugin("load_tokenizer")(
-      nb::bytes(options.name.data(), options.name.size()), eos, options.engine, options.threads);
+  const nb::object loaded = plugin("load_tokenizer")(to_bytes(options.name), eos_of(options),
+                                                     options.engine, options.threads);
   const Field info = Field::parse(nb::cast<std::string>(loaded[0]), options.name, Code::kInvalid);
   return {.info = read_tokenizer(info),
           .prefix = read_ids(info["prefix_ids"]),
           .suffix = read_ids(info["suffix_ids"]),
           .encode = [encode = share(loaded[1])](std::span<const std::string_view> texts) {
             return in_python([&] {
-              nb::list list;
-              for (const std::string_view text : texts)
-                list.append(nb::str(text.data(), text.size()));
-              const nb::object encoded = (*encode)(list);
+              const nb::object encoded = (*encode)(list_of(texts));
               return Encoded{copy_of(encoded[0]), copy_of(encoded[1])};
             });
           }};
 }
 
-Column open(std::shared_ptr<Reader> file, const std::string& name) {
-  return [batches = share(plugin("read_parquet")(std::move(file), to_str(name)))] {
+ChatTokenizer load_for_chat(const TokenizerOptions& options, const ChatInfo& wanted) {
+  const nb::object loaded =
+      plugin("load_chat")(to_bytes(options.name), eos_of(options), options.engine, options.threads,
+                          dump_json(as_json(wanted)));
+  const Field root = Field::parse(nb::cast<std::string>(loaded[0]), options.name, Code::kInvalid);
+  const Field info = root["tokenizer"];
+  return {.info = info.find("hash") ? read_tokenizer(info) : TokenizerInfo(),
+          .chat = read_chat(root["chat"]),
+          .variables = root["variables"].text(),
+          .encode = [encode = share(loaded[1])](std::span<const std::string_view> conversations) {
+            return in_python([&] {
+              const nb::object done = (*encode)(list_of(conversations));
+              return Rendered{.encoded = {copy_of(done[0]), copy_of(done[1])},
+                              .loss = to_string(nb::cast<nb::bytes>(done[2])),
+                              .problems = nb::cast<std::vector<std::string>>(done[3]),
+                              .spell_special = nb::cast<std::vector<bool>>(done[4])};
+            });
+          }};
+}
+
+Column column_of(nb::object iterator) {
+  return [batches = share(std::move(iterator))] {
     return in_python([&] {
       std::vector<std::optional<std::string>> values;
       for (const nb::handle value : nb::builtins()["next"](*batches, nb::list())) {
@@ -115,7 +142,19 @@ Plugins python_plugins() {
           [](const TokenizerOptions& options) { return in_python([&] { return load(options); }); },
       .open_parquet =
           [](const std::shared_ptr<Reader>& file, const std::string& name) {
-            return in_python([&] { return open(file, name); });
+            return in_python([&] { return column_of(plugin("read_parquet")(file, to_str(name))); });
+          },
+      .load_chat =
+          [](const TokenizerOptions& options, const ChatInfo& wanted) {
+            return in_python([&] { return load_for_chat(options, wanted); });
+          },
+      .open_parquet_rows =
+          [](const std::shared_ptr<Reader>& file, const std::vector<std::string>& names) {
+            return in_python([&] {
+              nb::list list;
+              for (const std::string& name : names) list.append(to_str(name));
+              return column_of(plugin("read_parquet_rows")(file, list));
+            });
           }};
 }
 

@@ -45,13 +45,26 @@ void run(const PrepareOptions& options, const Report& progress) {
 void bind_prepare(nb::module_& module) {
   module.def(
       "parse_size", [](const std::string& text) { return parse_size(text); }, nb::arg("text"));
+  nb::class_<ChatOptions>(module, "ChatOptions")
+      .def(
+          "__init__",
+          [](ChatOptions* self, bool enabled, const nb::bytes& template_file, std::string arguments,
+             std::string date, std::optional<uint64_t> max_length, std::string too_long,
+             bool refuse_special) {
+            std::construct_at(self, ChatOptions{enabled, to_string(template_file),
+                                                std::move(arguments), std::move(date), max_length,
+                                                std::move(too_long), refuse_special});
+          },
+          nb::arg("enabled"), nb::arg("template_file"), nb::arg("arguments"), nb::arg("date"),
+          nb::arg("max_length").none(), nb::arg("too_long"), nb::arg("refuse_special"));
   module.def(
       "prepare",
       [](const std::vector<nb::bytes>& inputs, const nb::bytes& output, const nb::bytes& tokenizer,
          const std::optional<std::string>& eos_token, const std::string& engine,
          const std::string& text_field, bool keep_crlf, const std::string& format,
          const std::string& dtype, const std::string& on_error, bool eos, bool special_tokens,
-         uint64_t shard_bytes, unsigned threads, const Report& progress) {
+         uint64_t shard_bytes, unsigned threads, const ChatOptions& chat, const nb::bytes& like,
+         const Report& progress) {
         PrepareOptions options{{},
                                to_string(output),
                                {to_string(tokenizer), eos_token, engine},
@@ -62,14 +75,17 @@ void bind_prepare(nb::module_& module) {
                                eos,
                                special_tokens,
                                shard_bytes,
-                               threads};
+                               threads,
+                               chat,
+                               to_string(like)};
         for (const nb::bytes& input : inputs) options.inputs.push_back(to_string(input));
         run(options, progress);
       },
       nb::kw_only(), nb::arg("inputs"), nb::arg("output"), nb::arg("tokenizer"),
       nb::arg("eos_token").none(), nb::arg("engine"), nb::arg("text_field"), nb::arg("keep_crlf"),
       nb::arg("format"), nb::arg("dtype"), nb::arg("on_error"), nb::arg("eos"),
-      nb::arg("special_tokens"), nb::arg("shard_bytes"), nb::arg("threads"), nb::arg("progress"));
+      nb::arg("special_tokens"), nb::arg("shard_bytes"), nb::arg("threads"), nb::arg("chat"),
+      nb::arg("like"), nb::arg("progress"));
 }
 
 }  // namespace headrace

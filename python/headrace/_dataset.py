@@ -14,7 +14,7 @@ from headrace.errors import DocumentIndexError
 
 
 class Dataset:
-    """A prepared or indexed dataset, or a Megatron pair by its prefix. Reads are verified."""
+    """A prepared or indexed dataset, a Megatron pair by its prefix, or a folder of MDS shards."""
 
     def __init__(
         self,
@@ -50,6 +50,10 @@ class Dataset:
     def info(self) -> dict[str, Any]:
         """What `headrace inspect --json` prints."""
         return dict(json.loads(self._native.describe()))
+
+    def mask(self, document: int) -> NDArray[np.bool_]:
+        """Which of the document's tokens carry loss: all, unless it is a chat dataset."""
+        return self._native.read_mask(self._number(document)).view(np.bool_)
 
     def origin(self, document: int) -> dict[str, Any] | None:
         """The document's "file", and its "line" (from 1) or Parquet "row" (from 0).

@@ -1,15 +1,17 @@
 """`headrace prepare`, as a function."""
 
 import atexit
+import datetime
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Literal
+from typing import Any, Literal
 
 from headrace import _arguments, _core
 from headrace._dataset import Dataset
 from headrace._plugins import threads_of_our_own
+from headrace.errors import UsageError
 
 
 @contextmanager
@@ -40,13 +42,14 @@ def _stopped_at_exit(
 
 
 def prepare(
-    inputs: _arguments.Place | Iterable[_arguments.Place],
+    inputs: _arguments.Place | Iterable[_arguments.Place] = (),
     *,
-    tokenizer: _arguments.Place,
+    tokenizer: _arguments.Place | None = None,
     output: _arguments.Place,
+    like: _arguments.Place | None = None,
     text_field: str = "text",
     format: Literal["auto", "jsonl", "parquet", "text"] = "auto",
-    on_error: Literal["fail", "skip"] = "fail",
+    on_error: Literal["fail", "skip"] | None = None,
     eos: bool = True,
     eos_token: str | None = None,
     special_tokens: bool = True,
@@ -55,6 +58,13 @@ def prepare(
     shard_size: int | str | None = None,
     threads: int | None = None,
     engine: Literal["auto", "tokenizers", "fast"] = "auto",
+    chat: bool = False,
+    chat_template: _arguments.Place | None = None,
+    template_args: Mapping[str, Any] | None = None,
+    template_date: datetime.date | str | None = None,
+    max_length: int | None = None,
+    too_long: Literal["drop", "truncate"] | None = None,
+    refuse_special: bool = False,
     progress: Callable[[int, int], object] | None = None,
 ) -> Dataset:
     """Tokenize files, folders and patterns into a new dataset. The options are the command's.
@@ -63,22 +73,37 @@ def prepare(
     same call goes on where it stopped.
     """
     places = [inputs] if isinstance(inputs, str | bytes | os.PathLike) else inputs
+    chat_options = _core.ChatOptions(
+        enabled=chat,
+        template_file=_arguments.place("chat_template", chat_template or ""),
+        arguments=(
+            ""
+            if template_args is None
+            else _arguments.as_json("template_args", template_args, UsageError)
+        ),
+        date=str(template_date or ""),
+        max_length=None if max_length is None else _arguments.count("max_length", max_length),
+        too_long=too_long or "",
+        refuse_special=refuse_special,
+    )
     with threads_of_our_own(), _stopped_at_exit(progress) as report:
         _core.prepare(
             inputs=[_arguments.place("an input", place) for place in places],
             output=_arguments.place("output", output),
-            tokenizer=_arguments.place("tokenizer", tokenizer),
+            tokenizer=_arguments.place("tokenizer", tokenizer or ""),
             eos_token=eos_token,
             engine=engine,
             text_field=text_field,
             keep_crlf=keep_crlf,
             format=format,
             dtype=dtype,
-            on_error=on_error,
+            on_error=on_error or "",
             eos=eos,
             special_tokens=special_tokens,
             shard_bytes=_arguments.size("shard_size", shard_size or 0),
             threads=_arguments.count("threads", threads or 0),
+            chat=chat_options,
+            like=_arguments.place("like", like or ""),
             progress=report,
         )
     return Dataset(output)

@@ -21,10 +21,12 @@ int index_and_report(const Context& context, const IndexArguments& arguments) {
 
   ProgressBar bar("Indexing", context.quiet);
   const Manifest manifest = index_pairs(
-      patterns, output, tokenizer, [&](uint64_t done, uint64_t total) { bar.update(done, total); });
+      patterns, output, tokenizer, [&](uint64_t done, uint64_t total) { bar.update(done, total); },
+      {arguments.column, arguments.dtype});
   const Dataset dataset(output, context.opener);
   bar.note(fmt::format("Indexed {} and {} in {}: {}", counted(dataset.documents(), "document"),
-                       counted(dataset.tokens(), "token"), counted(manifest.shards.size(), "pair"),
+                       counted(dataset.tokens(), "token"),
+                       counted(manifest.shards.size(), manifest.mds ? "MDS shard" : "pair"),
                        arguments.output));
   if (context.json) print_json(describe(dataset));
   return 0;

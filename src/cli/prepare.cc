@@ -9,6 +9,28 @@
 namespace headrace {
 namespace {
 
+void report_chat(const ChatInfo& chat, ProgressBar& bar) {
+  const auto some = [](uint64_t count) { return counted(count, "conversation"); };
+  const ChatTally& tally = chat.tally;
+  bar.note(fmt::format("The loss is on {}.", counted(chat.loss_tokens, "token")));
+  if (tally.too_long > 0) {
+    bar.note(fmt::format("Dropped {} of more than {}{}.", some(tally.too_long),
+                         counted(chat.max_length, "token"),
+                         chat.truncate ? ", with none of the assistant's among those" : ""));
+  }
+  if (tally.truncated > 0) {
+    bar.note(fmt::format("Truncated {} to {}.", some(tally.truncated),
+                         counted(chat.max_length, "token")));
+  }
+  if (tally.no_loss > 0) {
+    bar.note(fmt::format("Dropped {} with no assistant token.", some(tally.no_loss)));
+  }
+  if (tally.spell_special > 0) {
+    bar.note(fmt::format("Read text as a special token in {}; --refuse-special finds them.",
+                         some(tally.spell_special)));
+  }
+}
+
 int prepare_and_report(const Context& context, const PrepareOptions& options) {
   ProgressBar bar("Preparing", context.quiet);
   const auto start = std::chrono::steady_clock::now();
@@ -23,6 +45,7 @@ int prepare_and_report(const Context& context, const PrepareOptions& options) {
   bar.note(fmt::format("Prepared {} and {} from {} in {:.1f} s: {}",
                        counted(dataset.documents(), "document"), counted(dataset.tokens(), "token"),
                        counted(provenance.files, "file"), elapsed.count(), options.output));
+  if (manifest.chat) report_chat(*manifest.chat, bar);
   if (provenance.tally.empty > 0)
     bar.note(fmt::format("Skipped {}.", counted(provenance.tally.empty, "empty text")));
   if (provenance.tally.bad > 0) {

@@ -4,6 +4,8 @@
 
 #include "base/text.h"
 #include "base/workers.h"
+#include "dataset/mds.h"
+#include "dataset/mds_pair.h"
 
 namespace headrace {
 namespace {
@@ -11,6 +13,8 @@ namespace {
 constexpr uint64_t kLargestManifestBytes = 256 * kMiB;
 // One listing checks the files of a remote dataset, in a request for each 250 shards.
 constexpr size_t kMostListedShards = 1000;
+// Every rank would fetch this much, each time that it starts.
+constexpr uint64_t kMostScannedBytes = 256 * kMiB;
 
 size_t shard_at(const std::vector<uint64_t>& firsts, uint64_t value) {
   return std::ranges::upper_bound(firsts, value) - firsts.begin() - 1;
@@ -102,6 +106,8 @@ Dataset::Dataset(const Place& place, const Opener& opener)
     open_manifest(*manifest);
   } else if (const auto prefix = find_pair(place_)) {
     open_bare_pair(*prefix);
+  } else if (const auto index = find_mds_index(place_)) {
+    open_bare_mds(*index);
   } else {
     throw no_dataset(place_);
   }
@@ -136,7 +142,7 @@ void Dataset::open_bare_pair(const Place& prefix) {
   has_checksums_ = false;
   const auto bin = prefix.with_suffix(".bin").open();
   const Shard& shard = *shards_.emplace_back(std::make_unique<const Shard>(
-      Shard{{bin, {}}, {{prefix.with_suffix(".idx").open(), {}}, bin->info()}, {}}));
+      Shard{{bin, {}}, {{prefix.with_suffix(".idx").open(), {}}, bin->info()}}));
   manifest_.token_type = shard.index.token_type();
   manifest_.shards.push_back({.pair = prefix.key,
                               .documents = shard.index.documents(),
@@ -145,10 +151,22 @@ void Dataset::open_bare_pair(const Place& prefix) {
                               .digest = digest_samples(shard, threads_for(prefix))});
 }
 
+void Dataset::open_bare_mds(const Place& index) {
+  place_ = index.parent();
+  has_checksums_ = false;
+  MdsFolder folder = open_mds(index, {}, kMostScannedBytes);
+  manifest_.mds = {folder.column};
+  manifest_.token_type = folder.shards.front().shard.index.token_type();
+  for (BareShard& bare : folder.shards) {
+    manifest_.shards.push_back(std::move(bare.info));
+    shards_.push_back(std::make_unique<const Shard>(std::move(bare.shard)));
+  }
+}
+
 void Dataset::find_pairs(const Opener& opener) {
   for (const ShardInfo& shard : manifest_.shards) {
     if (!has_checksums_) {
-      pairs_.push_back(place_);
+      pairs_.push_back(manifest_.mds ? place_ / shard.pair : place_);
     } else if (!has_scheme(shard.pair) && !(place_.is_remote() && shard.pair.starts_with('/'))) {
       pairs_.push_back(place_ / shard.pair);
     } else if (opener) {
@@ -192,6 +210,10 @@ void Dataset::check_shards(size_t count) const {
     checksums_of(number);
     if (has_masks()) open_sized(place_ / (shard_name(number) + ".mask"), mask_bytes(info.tokens));
     if (pairs_[number].parent().key != place_.key) continue;
+    if (manifest_.mds) {
+      open_sized(pairs_[number], info.mds_bytes);
+      continue;
+    }
     open_sized(pairs_[number].with_suffix(".bin"), info.tokens * width_of(manifest_.token_type));
     open_sized(pairs_[number].with_suffix(".idx"), info.index_bytes);
   }
@@ -203,17 +225,55 @@ CheckedFile::Checksums Dataset::checksums_of(size_t shard) const {
           .salt = info.salt};
 }
 
+std::vector<Place> Dataset::files_of(size_t shard) const {
+  if (manifest_.mds) return {pairs_[shard]};
+  return {pairs_[shard].with_suffix(".bin"), pairs_[shard].with_suffix(".idx")};
+}
+
+Interval Dataset::stored_bytes(const Extent& extent) const {
+  if (!manifest_.mds) return extent.bytes;
+  const size_t width = width_of(manifest_.token_type);
+  return headrace::stored_bytes(*shard(extent.shard).map,
+                                {extent.bytes.begin / width, extent.bytes.end / width}, width);
+}
+
+std::shared_ptr<const MdsMap> Dataset::open_map(size_t number) const {
+  const ShardInfo& info = manifest_.shards[number];
+  const Place file = place_ / (shard_name(number) + ".map");
+  const auto reader = file.open();
+  const Interval all{0, std::min(reader->info().size, 8 + (sizeof(MdsMap::Run) * info.documents))};
+  const auto decode = [&] {
+    auto map = std::make_shared<const MdsMap>(MdsMap::decode(
+        read_range(*reader, all), file.key, info.mds_bytes, width_of(manifest_.token_type)));
+    if (map->samples() != info.documents || map->tokens() != info.tokens) {
+      throw Error(Code::kCorrupt, "{}: is not the map that the manifest lists", file.key);
+    }
+    return map;
+  };
+  try {
+    return decode();
+  } catch (const Error& problem) {
+    // It may have been damaged on the way here.
+    if (problem.code() != Code::kCorrupt || !reader->forget(all)) throw;
+    return decode();
+  }
+}
+
 std::unique_ptr<const Shard> Dataset::open_shard(size_t number) const {
   const ShardInfo& info = manifest_.shards[number];
   const Place& pair = pairs_[number];
-  const auto bin =
-      open_sized(pair.with_suffix(".bin"), info.tokens * width_of(manifest_.token_type));
-  const auto idx = open_sized(pair.with_suffix(".idx"), info.index_bytes);
+  const TokenType type = manifest_.token_type;
+  const auto map = manifest_.mds ? open_map(number) : nullptr;
+  const auto [bin, idx] =
+      map ? as_pair(open_sized(pair, info.mds_bytes), map, type, std::nullopt)
+          : MdsPair{open_sized(pair.with_suffix(".bin"), info.tokens * width_of(type)),
+                    open_sized(pair.with_suffix(".idx"), info.index_bytes)};
+  expect_size(idx->info(), info.index_bytes);
   CheckedFile::Checksums checksums = checksums_of(number);
   const CheckedFile tokens(bin, checksums);
   const SumLayout sums(info, manifest_);
   checksums.offset = sums.index;
-  auto shard = std::make_unique<Shard>(Shard{tokens, {{idx, checksums}, bin->info()}, {}});
+  auto shard = std::make_unique<Shard>(Shard{tokens, {{idx, checksums}, bin->info()}, {}, map});
   if (has_masks()) {
     checksums.offset = sums.mask;
     shard->mask = {open_sized(place_ / (shard_name(number) + ".mask"), mask_bytes(info.tokens)),

@@ -1,4 +1,5 @@
-// Reads a dataset in place: a prepared folder, an indexed one, or a bare Megatron pair.
+// Reads a dataset in place: a prepared folder, an indexed one, a bare Megatron pair or a folder of
+// MDS shards.
 #pragma once
 
 #include <map>
@@ -14,10 +15,14 @@
 
 namespace headrace {
 
+class MdsMap;
+
 struct Shard {
   CheckedFile tokens;
   MegatronIndex index;
   CheckedFile mask;  // Only if the dataset has masks. Bit i is for token i of this shard.
+  // Only for MDS, where `tokens` and `index` are views of the shard's file.
+  std::shared_ptr<const MdsMap> map;
 };
 
 // Thread-safe. Shards are opened when first used, and never written to.
@@ -30,26 +35,30 @@ class Dataset final : public Lengths {
     Interval bytes;   // In the shard's .bin.
   };
 
-  // `place` is a folder with a manifest, or a pair's prefix, .bin or .idx. The `opener` is for an
-  // indexed dataset whose pairs lie in another store.
+  // `place` is a folder with a manifest or an MDS index, or a pair's prefix, .bin or .idx. The
+  // `opener` is for an indexed dataset whose pairs lie in another store.
   explicit Dataset(const Place& place, const Opener& opener = {});
 
   const Place& place() const { return place_; }
-  // Made up for a bare pair.
+  // Made up for a bare pair or MDS folder.
   const Manifest& manifest() const { return manifest_; }
   bool has_checksums() const { return has_checksums_; }
   bool has_masks() const { return manifest_.chat.has_value(); }
   uint64_t documents() const { return first_documents_.back(); }
   uint64_t tokens() const { return first_tokens_.back(); }
-  // Names the content, wherever it lies. For a bare pair it covers the sizes and samples only.
+  // Names the content, wherever it lies. With no checksums it covers the sizes and samples only.
   const std::string& fingerprint() const { return fingerprint_; }
 
   // Checks that the shard's files have the sizes and the header that the manifest gives.
   const Shard& shard(size_t number) const;
   // Finds missing or cut files among the first `count` shards, as far as that is quick.
   void check_shards(size_t count) const;
-  // The prefix of the shard's .bin and .idx.
+  // The prefix of the shard's .bin and .idx, or its MDS file.
   const Place& pair_of(size_t shard) const { return pairs_[shard]; }
+  // The shard's files that may lie outside the dataset's folder. The first has its tokens.
+  std::vector<Place> files_of(size_t shard) const;
+  // The bytes of that file which reading `extent` takes.
+  Interval stored_bytes(const Extent& extent) const;
   // One of the pairs that lie in a remote store, if any does.
   const Place* remote_pair() const { return remote_pair_; }
   size_t shard_of_document(uint64_t document) const;
@@ -67,8 +76,10 @@ class Dataset final : public Lengths {
  private:
   void open_manifest(const ObjectInfo& file);
   void open_bare_pair(const Place& prefix);
+  void open_bare_mds(const Place& index);
   void find_pairs(const Opener& opener);
   std::shared_ptr<Reader> open_sized(const Place& file, uint64_t expected_bytes) const;
+  std::shared_ptr<const MdsMap> open_map(size_t number) const;
   std::unique_ptr<const Shard> open_shard(size_t number) const;
   CheckedFile::Checksums checksums_of(size_t shard) const;
   Interval tokens_of(uint64_t document) const;

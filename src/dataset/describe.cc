@@ -9,7 +9,8 @@ Json describe(const Dataset& dataset) {
   Json pairs = Json::array();
   for (const ShardInfo& shard : manifest.shards)
     pairs.push_back((dataset.place() / shard.pair).key);
-  return {{"kind", dataset.has_checksums() ? "dataset" : "megatron"},
+  const char* bare_kind = manifest.mds ? "mds" : "megatron";
+  return {{"kind", dataset.has_checksums() ? "dataset" : bare_kind},
           {"place", dataset.place().typed()},
           {"documents", dataset.documents()},
           {"tokens", dataset.tokens()},
@@ -20,6 +21,7 @@ Json describe(const Dataset& dataset) {
           {"lengths", manifest.lengths ? as_json(*manifest.lengths) : Json()},
           {"provenance", manifest.provenance ? as_json(*manifest.provenance) : Json()},
           {"chat", manifest.chat ? as_json(*manifest.chat) : Json()},
+          {"mds", manifest.mds ? Json{{"column", manifest.mds->column}} : Json()},
           {"shards", std::move(pairs)}};
 }
 

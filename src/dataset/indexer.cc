@@ -5,7 +5,8 @@
 #include <set>
 
 #include "base/workers.h"
-#include "dataset/dataset.h"
+#include "dataset/mds.h"
+#include "dataset/mds_map.h"
 #include "dataset/verify.h"
 #include "store/glob.h"
 
@@ -45,12 +46,78 @@ std::vector<Place> find_pairs(const std::vector<Place>& patterns) {
     const std::optional<Place> named = find_pair(pattern);
     const std::vector<Place> found = named ? std::vector{*named} : pairs_among(pattern);
     if (found.empty()) {
-      throw Error(Code::kNotFound, "{}: names no Megatron .bin/.idx pair", pattern.key);
+      throw Error(Code::kNotFound, "{}: names no Megatron .bin/.idx pair, and no MDS folder",
+                  pattern.key);
     }
     std::ranges::copy_if(found, std::back_inserter(pairs),
                          [&](const Place& pair) { return seen.insert(identity_of(pair)).second; });
   }
   return pairs;
+}
+
+// None unless the patterns stand for MDS folders.
+std::vector<Place> find_mds_indexes(const std::vector<Place>& patterns) {
+  std::vector<Place> indexes;
+  std::set<std::string> seen;
+  const Place* other = nullptr;
+  for (const Place& pattern : patterns) {
+    bool any = false;
+    const auto look_at = [&](const Place& place) {
+      const std::optional<Place> index = find_mds_index(place);
+      any = any || index;
+      if (index && seen.insert(identity_of(*index)).second) indexes.push_back(*index);
+    };
+    const bool names_pairs = pattern.key.ends_with(".idx") || pattern.key.ends_with(".bin");
+    if (!names_pairs && !find_pair(pattern)) look_at(pattern);
+    if (!names_pairs && !any && fixed_folder(pattern)) {
+      for (const ObjectInfo& match : find_matches(pattern, Links::kFollow)) {
+        const Place place{pattern.store, match.key};
+        if (match.is_folder || place.name() == kMdsIndexName) look_at(place);
+      }
+    }
+    if (!any) other = &pattern;
+  }
+  if (other != nullptr && !indexes.empty()) {
+    throw Error(Code::kInvalid, "{}: has no {}, and MDS shards go with no other kind", other->key,
+                kMdsIndexName);
+  }
+  return indexes;
+}
+
+using Bare = std::vector<std::unique_ptr<const BareShard>>;
+
+Bare open_pairs(const std::vector<Place>& prefixes, unsigned threads) {
+  Bare pairs(prefixes.size());
+  parallel_for(pairs.size(), threads, [&](size_t i) {
+    const Dataset pair(prefixes[i].with_suffix(".idx"));
+    pairs[i] = std::make_unique<const BareShard>(
+        BareShard{pair.place(), pair.manifest().shards.front(), pair.shard(0)});
+  });
+  return pairs;
+}
+
+Bare open_folders(const std::vector<Place>& indexes, const MdsChoice& choice, Manifest& manifest) {
+  Bare shards;
+  std::set<std::string> seen;  // A merged index lists its subfolders' shards again.
+  for (const Place& index : indexes) {
+    MdsFolder folder = open_mds(index, choice, kNever);
+    if (!manifest.mds) manifest.mds = {folder.column};
+    for (BareShard& shard : folder.shards) {
+      if (!seen.insert(identity_of(shard.place)).second) continue;
+      shards.push_back(std::make_unique<const BareShard>(std::move(shard)));
+    }
+  }
+  return shards;
+}
+
+// From the output, so that a folder which holds both can be moved.
+std::string name_from(const Place& output, const BareShard& bare) {
+  const std::string inside = identity_of(output / "");
+  const std::string whole = identity_of(bare.place);
+  const bool is_beside = identity_of(bare.place.parent()) == identity_of(output);
+  if (is_beside) return std::string(bare.place.name());
+  return bare.shard.map && whole.starts_with(inside) ? whole.substr(inside.size())
+                                                     : bare.place.typed();
 }
 
 void add_lengths(LengthStatistics& sum, const LengthStatistics& part) {
@@ -65,12 +132,11 @@ class Indexer {
   Indexer(const Manifest& manifest, std::atomic<uint64_t>& done_bytes)
       : manifest_(manifest), done_bytes_(done_bytes) {}
 
-  ShardInfo index(const Dataset& pair, const Place& output, size_t number,
+  ShardInfo index(const BareShard& pair, const Place& output, size_t number,
                   LengthStatistics& lengths) {
-    const Shard& shard = pair.shard(0);
-    ShardInfo info = pair.manifest().shards.front();
-    const bool is_beside = identity_of(pair.place().parent()) == identity_of(output);
-    info.pair = is_beside ? std::string(pair.place().name()) : pair.place().typed();
+    const Shard& shard = pair.shard;
+    ShardInfo info = pair.info;
+    info.pair = name_from(output, pair);
     info.salt = salt_from(info.digest);
     scan_index(shard.index, [&](const std::vector<uint64_t>& starts) {
       for (size_t i = 1; i < starts.size(); ++i) {
@@ -82,6 +148,7 @@ class Indexer {
     const Checksummer tokens = read_all(shard.tokens, info.salt, *checksums, manifest_.tokenizer);
     const Checksummer index = read_all(shard.index.file(), info.salt, *checksums, std::nullopt);
     checksums->commit();
+    if (shard.map) (output / (shard_name(number) + ".map")).write(shard.map->encode());
     info.digest = shard_digest(tokens, index);
     return info;
   }
@@ -124,30 +191,34 @@ class Indexer {
 }  // namespace
 
 Manifest index_pairs(const std::vector<Place>& patterns, const Place& output,
-                     const std::optional<TokenizerInfo>& tokenizer, const Progress& progress) {
+                     const std::optional<TokenizerInfo>& tokenizer, const Progress& progress,
+                     const MdsChoice& choice) {
   Manifest manifest{.tokenizer = tokenizer};
-  const std::vector<Place> prefixes = find_pairs(patterns);
-  const auto local = std::ranges::find_if_not(prefixes, &Place::is_remote);
-  if (output.is_remote() && local != prefixes.end()) {
+  const std::vector<Place> folders = find_mds_indexes(patterns);
+  if (folders.empty() && !(choice.column.empty() && choice.dtype.empty())) {
+    throw Error(Code::kUsage, "--column and --dtype go with MDS shards, and {} has no {}",
+                patterns.front().key, kMdsIndexName);
+  }
+  const std::vector<Place> places = folders.empty() ? find_pairs(patterns) : folders;
+  const auto local = std::ranges::find_if_not(places, &Place::is_remote);
+  if (output.is_remote() && local != places.end()) {
     throw Error(Code::kUsage, "{}: is on this host, where the readers of {} could not find it",
                 local->key, output.key)
-        .with_hint("copy the pair there with `headrace cp`, and index the copy");
+        .with_hint("copy it there with `headrace cp`, and index the copy");
   }
-  const unsigned threads = std::ranges::any_of(prefixes, &Place::is_remote)
+  const unsigned threads = std::ranges::any_of(places, &Place::is_remote)
                                ? kPairsAtOnce
                                : std::min(available_cores(), kPairsAtOnce);
-  std::vector<std::unique_ptr<Dataset>> pairs(prefixes.size());
-  parallel_for(pairs.size(), threads, [&](size_t i) {
-    pairs[i] = std::make_unique<Dataset>(prefixes[i].with_suffix(".idx"));
-  });
-  manifest.token_type = pairs.front()->manifest().token_type;
+  Bare pairs =
+      folders.empty() ? open_pairs(places, threads) : open_folders(places, choice, manifest);
+  manifest.token_type = pairs.front()->shard.index.token_type();
   uint64_t total_bytes = 0;
   for (const auto& pair : pairs) {
-    if (const TokenType type = pair->manifest().token_type; type != manifest.token_type) {
-      throw Error(Code::kInvalid, "{}: holds {} tokens, and {} holds {}", pair->place().key,
-                  name_of(type), pairs.front()->place().key, name_of(manifest.token_type));
+    if (const TokenType type = pair->shard.index.token_type(); type != manifest.token_type) {
+      throw Error(Code::kInvalid, "{}: holds {} tokens, and {} holds {}", pair->place.key,
+                  name_of(type), pairs.front()->place.key, name_of(manifest.token_type));
     }
-    total_bytes += pair->shard(0).tokens.size() + pair->shard(0).index.file().size();
+    total_bytes += pair->shard.tokens.size() + pair->shard.index.file().size();
   }
 
   const auto claim = output.store->claim(output.key);

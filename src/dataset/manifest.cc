@@ -22,6 +22,9 @@ Provenance read_provenance(const Field& field) {
                         .settings_digest = field["settings_digest"].text(),
                         .tally = read_tally(field)};
   for (const Field& given : field["given"].elements()) provenance.given.push_back(given.text());
+  if (const auto options = field.find("options")) {
+    for (const auto& [name, value] : options->members()) provenance.options[name] = value.text();
+  }
   return provenance;
 }
 
@@ -31,21 +34,6 @@ std::string text_or_empty(const Field& object, std::string_view key) {
 }
 
 Json text_or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
-
-ChatInfo read_chat(const Field& field) {
-  const std::optional<Field> max_length = field.find("max_length");
-  return {.template_text = field["template"].text(),
-          .tool_template = text_or_empty(field, "tool_template"),
-          .template_hash = field["template_hash"].text(),
-          .template_file = text_or_empty(field, "template_file"),
-          .arguments = text_or_empty(field, "template_args"),
-          .date = text_or_empty(field, "template_date"),
-          .max_length = max_length ? max_length->integer(1) : 0,
-          .truncate = field["too_long"].text() == "truncate",
-          .refuse_special = field["refuse_special"].boolean(),
-          .loss_tokens = field["loss_tokens"].integer(0, kMostTokens),
-          .tally = read_chat_tally(field)};
-}
 
 }  // namespace
 
@@ -140,6 +128,21 @@ Json as_json(const ChatInfo& chat) {
   return result;
 }
 
+ChatInfo read_chat(const Field& field) {
+  const std::optional<Field> max_length = field.find("max_length");
+  return {.template_text = field["template"].text(),
+          .tool_template = text_or_empty(field, "tool_template"),
+          .template_hash = field["template_hash"].text(),
+          .template_file = text_or_empty(field, "template_file"),
+          .arguments = text_or_empty(field, "template_args"),
+          .date = text_or_empty(field, "template_date"),
+          .max_length = max_length ? max_length->integer(1) : 0,
+          .truncate = field["too_long"].text() == "truncate",
+          .refuse_special = field["refuse_special"].boolean(),
+          .loss_tokens = field["loss_tokens"].integer(0, kMostTokens),
+          .tally = read_chat_tally(field)};
+}
+
 Json as_json(const Provenance& provenance) {
   Json result = {{"given", provenance.given},
                  {"files", provenance.files},
@@ -149,27 +152,32 @@ Json as_json(const Provenance& provenance) {
                  {"suffix_ids", provenance.suffix},
                  {"settings_digest", provenance.settings_digest}};
   result.update(as_json(provenance.tally));
+  if (!provenance.options.empty()) result["options"] = provenance.options;
   return result;
 }
 
 Json as_json(const ShardInfo& shard) {
-  return {{"pair", shard.pair},
-          {"documents", shard.documents},
-          {"tokens", shard.tokens},
-          {"index_bytes", shard.index_bytes},
-          {"origins_bytes", shard.origins_bytes},
-          {"digest", shard.digest},
-          {"salt", shard.salt}};
+  Json result = {{"pair", shard.pair},
+                 {"documents", shard.documents},
+                 {"tokens", shard.tokens},
+                 {"index_bytes", shard.index_bytes},
+                 {"origins_bytes", shard.origins_bytes},
+                 {"digest", shard.digest},
+                 {"salt", shard.salt}};
+  if (shard.mds_bytes != 0) result["mds_bytes"] = shard.mds_bytes;
+  return result;
 }
 
 ShardInfo read_shard(const Field& field) {
+  const std::optional<Field> mds_bytes = field.find("mds_bytes");
   return {.pair = field["pair"].text(),
           .documents = field["documents"].integer(1, kMostTokens),
           .tokens = field["tokens"].integer(1, kMostTokens),
           .index_bytes = field["index_bytes"].integer(0, kMostTokens),
           .origins_bytes = field["origins_bytes"].integer(0, kMostTokens),
           .digest = field["digest"].text(),
-          .salt = read_uint32(field["salt"])};
+          .salt = read_uint32(field["salt"]),
+          .mds_bytes = mds_bytes ? read_uint32(*mds_bytes) : 0};
 }
 
 std::vector<uint32_t> read_ids(const Field& field) {
@@ -186,6 +194,7 @@ std::string encode_manifest(const Manifest& manifest) {
   if (manifest.lengths) root["lengths"] = as_json(*manifest.lengths);
   if (manifest.provenance) root["provenance"] = as_json(*manifest.provenance);
   if (manifest.chat) root["chat"] = as_json(*manifest.chat);
+  if (manifest.mds) root["mds"] = {{"column", manifest.mds->column}};
   uint64_t documents = 0;
   uint64_t tokens = 0;
   for (const ShardInfo& shard : manifest.shards) {
@@ -217,6 +226,7 @@ Manifest decode_manifest(std::string_view text, const std::string& origin) {
   if (const auto field = root.find("lengths")) manifest.lengths = read_lengths(*field);
   if (const auto field = root.find("provenance")) manifest.provenance = read_provenance(*field);
   if (const auto field = root.find("chat")) manifest.chat = read_chat(*field);
+  if (const auto field = root.find("mds")) manifest.mds = {(*field)["column"].text()};
   Uint128 documents = 0;
   Uint128 tokens = 0;
   for (const Field& shard : root["shards"].elements()) {

@@ -79,16 +79,25 @@ struct Provenance {
   std::vector<uint32_t> suffix;
   std::string settings_digest;  // Of all but the inputs that decides the output.
   Tally tally;
+  std::map<std::string, std::string> options;  // The others that were not at their defaults.
 };
 
 struct ShardInfo {
-  std::string pair;  // The prefix of its .bin and .idx: in the dataset's folder, or a place.
+  // The prefix of its .bin and .idx: in the dataset's folder, or a place. For MDS it is the shard's
+  // file, which the other members describe as if it were a pair.
+  std::string pair;
   uint64_t documents = 0;
   uint64_t tokens = 0;
   uint64_t index_bytes = 0;
   uint64_t origins_bytes = 0;
   std::string digest;
   uint32_t salt = 0;  // In each of its checksums, so that another shard's files cannot pass.
+  uint64_t mds_bytes = 0;
+};
+
+// A dataset that has this keeps its tokens in Mosaic MDS shards.
+struct MdsInfo {
+  std::string column;
 };
 
 struct Manifest {
@@ -98,6 +107,7 @@ struct Manifest {
   std::optional<Provenance> provenance;
   std::vector<ShardInfo> shards;
   std::optional<ChatInfo> chat;
+  std::optional<MdsInfo> mds;
 };
 
 // A mask has a bit for each token, the least significant first: 1 if the token carries loss.
@@ -122,6 +132,7 @@ TokenizerInfo read_tokenizer(const Field& field);
 LengthStatistics read_lengths(const Field& field);
 Tally read_tally(const Field& field);
 ChatTally read_chat_tally(const Field& field);
+ChatInfo read_chat(const Field& field);
 ShardInfo read_shard(const Field& field);
 std::vector<uint32_t> read_ids(const Field& field);
 

@@ -23,11 +23,12 @@ std::optional<InputFormat> input_format_named(std::string_view name) {
 }
 
 std::string encode_input(const InputFile& input) {
-  return dump_json({{"path", input.path},
-                    {"format", name_of(input.format)},
-                    {"bytes", input.bytes},
-                    {"digest", input.digest}}) +
-         "\n";
+  Json line = {{"path", input.path},
+               {"format", name_of(input.format)},
+               {"bytes", input.bytes},
+               {"digest", input.digest}};
+  if (!input.query.empty()) line["query"] = input.query;
+  return dump_json(line) + "\n";
 }
 
 std::string Origin::text() const {
@@ -62,7 +63,9 @@ InputFile Origins::input(uint64_t number) const {
                    place.key, Code::kCorrupt);
   const auto format = input_format_named(line["format"].text());
   if (!format) throw line["format"].complaint("is not a format");
-  return {line["path"].text(), *format, line["bytes"].integer(), line["digest"].text()};
+  const std::optional<Field> query = line.find("query");
+  return {line["path"].text(), *format, line["bytes"].integer(), line["digest"].text(),
+          query ? query->text() : ""};
 }
 
 CheckedFile Origins::file_of(size_t shard) const {

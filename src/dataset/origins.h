@@ -24,6 +24,7 @@ struct InputFile {
   InputFormat format = InputFormat::kText;
   uint64_t bytes = 0;
   std::string digest;  // Of the file as it is stored.
+  std::string query;   // What follows the path to choose its store, such as "?profile=a".
 };
 
 std::string encode_input(const InputFile& input);

@@ -59,10 +59,9 @@ ShardInfo ShardWriter::finish() {
   index->commit();
   if (mask_) mask_->commit();
   prefix_.with_suffix(".src").write(origins_.bytes());
-  prefix_.with_suffix(".sum").write(tokens_checksummer_.take(info.salt, true) +
-                                    index_checksummer.take(info.salt, true) +
-                                    origins_checksummer.take(info.salt, true) +
-                                    mask_checksummer_.take(info.salt, true));
+  prefix_.with_suffix(".sum").write(
+      tokens_checksummer_.take(info.salt, true) + index_checksummer.take(info.salt, true) +
+      origins_checksummer.take(info.salt, true) + mask_checksummer_.take(info.salt, true));
   return info;
 }
 

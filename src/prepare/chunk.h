@@ -15,8 +15,12 @@ struct Record {
   enum class Kind : std::uint8_t {
     kJsonLine,
     kTextFile,
-    kText,       // A Parquet value, or the text taken from one of the above.
-    kTokens,     // As they are stored.
+    kText,          // A Parquet value, or the text taken from one of the above.
+    kTokens,        // As they are stored.
+    kConversation,  // As `read_conversation` gives it.
+    kChatTokens,    // As they are stored, and then a byte for each: 1 if it carries loss.
+    kTooLong,
+    kNoLoss,     // A conversation with no token of the assistant's.
     kEmpty,      // A text with no tokens.
     kBad,        // The payload says why.
     kEndOfFile,  // The payload is the file's digest.
@@ -24,6 +28,8 @@ struct Record {
 
   Kind kind = Kind::kEmpty;
   bool had_crlf = false;
+  bool is_truncated = false;
+  bool spells_special = false;
   RecordAt at;
   Interval payload;
 };

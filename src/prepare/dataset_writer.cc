@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/text.h"
+#include "prepare/like.h"
 
 namespace headrace {
 
@@ -16,16 +17,27 @@ DatasetWriter::DatasetWriter(const Place& folder, Manifest manifest,
       journal_(journal),
       work_(std::move(work)),
       options_(options),
-      width_(width_of(manifest_.token_type)) {}
+      width_(width_of(manifest_.token_type)) {
+  for (size_t i = 0; i < work_.input_digests.size(); ++i) {
+    check_digest(inputs_.at(i), work_.input_digests[i]);
+  }
+}
 
 void DatasetWriter::write(const Chunk& chunk) {
   for (const Record& record : chunk.records) {
     const std::string_view payload = chunk.payload_of(record);
     if (record.kind == Record::Kind::kTokens) {
-      add_document(record, payload);
+      add_document(record, payload, {});
+    } else if (record.kind == Record::Kind::kChatTokens) {
+      add_conversation(record, payload);
+    } else if (record.kind == Record::Kind::kTooLong) {
+      ++work_.chat.too_long;
+    } else if (record.kind == Record::Kind::kNoLoss) {
+      ++work_.chat.no_loss;
     } else if (record.kind == Record::Kind::kBad) {
       add_bad(record, payload);
     } else if (record.kind == Record::Kind::kEndOfFile) {
+      check_digest(inputs_[record.at.input], payload);
       work_.input_digests.emplace_back(payload);
     } else {
       ++work_.tally.empty;
@@ -42,16 +54,27 @@ bool DatasetWriter::is_shard_full() const {
 }
 
 // A shard ends when the next one's first document arrives, which is where a rerun starts.
-void DatasetWriter::add_document(const Record& record, std::string_view stored) {
+void DatasetWriter::add_document(const Record& record, std::string_view stored,
+                                 std::string_view loss) {
   if (is_shard_full()) {
     finish_shard();
     work_.next = record.at;
     journal_.record(work_);
   }
-  if (!shard_) shard_.emplace(folder_, work_.shards.size(), manifest_.token_type);
-  shard_->add(stored, record.at);
+  if (!shard_)
+    shard_.emplace(folder_, work_.shards.size(), manifest_.token_type, manifest_.chat.has_value());
+  shard_->add(stored, record.at, loss);
   work_.lengths.add(static_cast<uint32_t>(stored.size() / width_));
   if (record.had_crlf) ++work_.tally.crlf_files;
+}
+
+void DatasetWriter::add_conversation(const Record& record, std::string_view payload) {
+  const size_t stored_bytes = payload.size() / (width_ + 1) * width_;
+  const std::string_view loss = payload.substr(stored_bytes);
+  add_document(record, payload.substr(0, stored_bytes), loss);
+  work_.loss_tokens += std::ranges::count(loss, '\1');
+  if (record.is_truncated) ++work_.chat.truncated;
+  if (record.spells_special) ++work_.chat.spell_special;
 }
 
 void DatasetWriter::add_bad(const Record& record, std::string_view problem) {
@@ -90,20 +113,26 @@ void DatasetWriter::join_logs() const {
 std::string DatasetWriter::write_inputs() const {
   std::string lines;
   for (size_t i = 0; i < inputs_.size(); ++i) {
-    lines += encode_input(
-        {inputs_[i].place.key, inputs_[i].format, inputs_[i].bytes, work_.input_digests.at(i)});
+    lines += encode_input({inputs_[i].place.key, inputs_[i].format, inputs_[i].bytes,
+                           work_.input_digests.at(i), inputs_[i].place.store->query()});
   }
   (folder_ / kInputsName).write(lines);
   return digest_of(lines);
 }
 
+Error DatasetWriter::no_documents() const {
+  const std::string dropped = manifest_.chat ? fmt::format("too long: {}, no assistant token: {}",
+                                                           format_count(work_.chat.too_long),
+                                                           format_count(work_.chat.no_loss))
+                                             : "empty texts: " + format_count(work_.tally.empty);
+  return Error(Code::kInvalid, "{}{}: no documents ({}, bad records: {})",
+               inputs_.front().place.key, inputs_.size() > 1 ? " and the other inputs" : "",
+               dropped, format_count(work_.tally.bad))
+      .with_hint(first_problem_);
+}
+
 Manifest DatasetWriter::finish() {
-  if (!shard_) {
-    throw Error(Code::kInvalid, "{}{}: no documents (empty texts: {}, bad records: {})",
-                inputs_.front().place.key, inputs_.size() > 1 ? " and the other inputs" : "",
-                format_count(work_.tally.empty), format_count(work_.tally.bad))
-        .with_hint(first_problem_);
-  }
+  if (!shard_) throw no_documents();
   finish_shard();
   if (work_.tally.bad > 0) join_logs();
   manifest_.shards = work_.shards;
@@ -111,6 +140,10 @@ Manifest DatasetWriter::finish() {
   if (manifest_.provenance) {
     manifest_.provenance->files_digest = write_inputs();
     manifest_.provenance->tally = work_.tally;
+  }
+  if (manifest_.chat) {
+    manifest_.chat->loss_tokens = work_.loss_tokens;
+    manifest_.chat->tally = work_.chat;
   }
   journal_.publish(manifest_);
   return manifest_;

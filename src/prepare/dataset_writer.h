@@ -27,10 +27,12 @@ class DatasetWriter {
   Manifest finish();
 
  private:
-  void add_document(const Record& record, std::string_view stored);
+  void add_document(const Record& record, std::string_view stored, std::string_view loss);
+  void add_conversation(const Record& record, std::string_view payload);
   void add_bad(const Record& record, std::string_view problem);
   bool is_shard_full() const;
   void finish_shard();
+  Error no_documents() const;
   void join_logs() const;
   std::string write_inputs() const;
 

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "prepare/conversation.h"
 
 namespace headrace {
 namespace {
@@ -14,8 +15,8 @@ constexpr std::string_view kBlank = " \t\r\n";
 
 bool is_utf8(std::string_view text) { return simdjson::validate_utf8(text.data(), text.size()); }
 
-// Python writes NaN, Infinity and integers of any size, and reads them back. Their values do not
-// matter here, so outside strings each such word becomes 0.
+// Python writes NaN, Infinity and integers of any size, and reads them back. Outside strings, each
+// such word is put into an object.
 std::string without_odd_numbers(std::string_view line) {
   std::string result;
   bool in_string = false;
@@ -30,7 +31,8 @@ std::string without_odd_numbers(std::string_view line) {
       const std::string_view bare = word.substr(word.starts_with('-') ? 1 : 0);
       const bool huge =
           bare.size() > 18 && bare.find_first_not_of("0123456789") == std::string::npos;
-      result += bare == "NaN" || bare == "Infinity" || huge ? "0" : word;
+      const bool is_odd = bare == "NaN" || bare == "Infinity" || huge;
+      result += is_odd ? fmt::format("{}{}{}", kOddNumberStart, word, kOddNumberEnd) : word;
     }
     i += word.size();
   }
@@ -62,8 +64,11 @@ std::string why_no_field(simdjson::dom::object object, const std::string& field)
   }
   std::vector<std::string> quoted(keys.size());
   std::ranges::transform(keys, quoted.begin(), quote);
-  return fmt::format("the field {} is missing; the line has [{}] (see --text-field)", quote(field),
-                     fmt::join(quoted, ", "));
+  const bool is_chat = std::ranges::any_of(keys, [](std::string_view key) {
+    return key == "messages" || key == "conversations" || key == "completion";
+  });
+  return fmt::format("the field {} is missing; the line has [{}] (see {}--text-field)",
+                     quote(field), fmt::join(quoted, ", "), is_chat ? "--chat and " : "");
 }
 
 class Extractor {
@@ -74,18 +79,32 @@ class Extractor {
     line = without_bom(line);  // On any line, since files get concatenated.
     const size_t last = line.find_last_not_of(kBlank);
     if (last == std::string::npos) return;
+    line = line.substr(0, last + 1);
+    if (options_.chat) {
+      conversation(at, line);
+      return;
+    }
     std::string problem;
-    const std::optional<std::string_view> text = field_of(line.substr(0, last + 1), problem);
+    const std::optional<std::string_view> text = field_of(line, problem);
     out_.add(text ? Record::Kind::kText : Record::Kind::kBad, at, text ? *text : problem);
   }
 
   void value(RecordAt at, std::string_view text) {
     const bool valid = is_utf8(text);
+    if (valid && options_.chat) {
+      conversation(at, text);
+      return;
+    }
     out_.add(valid ? Record::Kind::kText : Record::Kind::kBad, at,
              valid ? text : "the text is not UTF-8");
   }
 
   void text_file(RecordAt at, std::string_view text, const Input& input) {
+    if (options_.chat) {
+      out_.add(Record::Kind::kBad, at,
+               "conversations are read from JSONL and Parquet; for another name, give --format");
+      return;
+    }
     text = without_bom(text);
     if (const std::string_view problem = why_not_text(text, input); !problem.empty()) {
       out_.add(Record::Kind::kBad, at, problem);
@@ -102,18 +121,51 @@ class Extractor {
   }
 
  private:
+  // Points `text` at what was parsed. Both results are valid until the next call.
+  simdjson::error_code parse(std::string_view& text, simdjson::dom::element& root) {
+    simdjson::error_code failure = parser_.parse(text.data(), text.size()).get(root);
+    if (failure != simdjson::SUCCESS) {
+      mended_ = without_odd_numbers(text);
+      failure = parser_.parse(mended_).get(root);
+      if (failure == simdjson::SUCCESS) text = mended_;
+    }
+    if (failure == simdjson::MEMALLOC) throw std::bad_alloc();
+    return failure;
+  }
+
+  // Why the line is not an object, or nothing.
+  std::string parse_object(std::string_view& line, simdjson::dom::object& object) {
+    simdjson::dom::element root;
+    const simdjson::error_code failure = parse(line, root);
+    if (failure != simdjson::SUCCESS) return why_not_json(line, failure);
+    if (root.get(object) == simdjson::SUCCESS) return {};
+    return "the line is JSON but not an object; JSONL has one object on each line";
+  }
+
+  void conversation(RecordAt at, std::string_view line) {
+    const auto strict = [this](std::string_view text) -> std::optional<std::string> {
+      simdjson::dom::element root;
+      if (parse(text, root) != simdjson::SUCCESS) return std::nullopt;
+      return std::string(text);
+    };
+    simdjson::dom::object object;
+    if (const std::string problem = parse_object(line, object); !problem.empty()) {
+      out_.add(Record::Kind::kBad, at, problem);
+      return;
+    }
+    try {
+      const auto read = read_conversation(line, options_.text_field, strict);
+      out_.add(read ? Record::Kind::kConversation : Record::Kind::kNoLoss, at, read.value_or(""));
+    } catch (const Error& problem) {
+      out_.add(Record::Kind::kBad, at, problem.what());
+    }
+  }
+
   // The text is valid until the next call.
   std::optional<std::string_view> field_of(std::string_view line, std::string& problem) {
-    simdjson::dom::element root;
-    simdjson::error_code failure = parser_.parse(line.data(), line.size()).get(root);
-    if (failure != simdjson::SUCCESS) failure = parser_.parse(without_odd_numbers(line)).get(root);
-    if (failure == simdjson::MEMALLOC) throw std::bad_alloc();
     simdjson::dom::object object;
-    if (failure != simdjson::SUCCESS) {
-      problem = why_not_json(line, failure);
-    } else if (root.get(object) != simdjson::SUCCESS) {
-      problem = "the line is JSON but not an object; JSONL has one object on each line";
-    } else {
+    problem = parse_object(line, object);
+    if (problem.empty()) {
       std::optional<simdjson::dom::element> found;  // The last, as in Python.
       for (const auto member : object) {
         if (member.key == options_.text_field) found = member.value;
@@ -153,6 +205,7 @@ class Extractor {
   const ExtractOptions& options_;
   Chunk& out_;
   simdjson::dom::parser parser_;
+  std::string mended_;
 };
 
 }  // namespace

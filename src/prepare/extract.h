@@ -12,9 +12,11 @@ namespace headrace {
 struct ExtractOptions {
   std::string text_field = "text";
   bool keep_crlf = false;  // In text files. Otherwise CRLF reads as LF.
+  bool chat = false;       // Lines and Parquet values are then conversations, in JSON.
 };
 
 // Leaves records of the kinds kText (valid UTF-8), kBad and kEndOfFile. Blank lines are dropped.
+// For chat, kConversation and kNoLoss take the place of kText.
 Chunk extract_texts(const Chunk& raw, const std::vector<Input>& inputs,
                     const ExtractOptions& options);
 

@@ -14,6 +14,7 @@ struct Input {
   std::string version;
   InputFormat format = InputFormat::kText;
   bool guessed = false;  // The format comes from the name alone.
+  std::string digest;    // That it must have, or empty.
 };
 
 // In the order given. A file named twice is taken once, and nothing inside `output` is taken.

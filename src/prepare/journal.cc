@@ -1,6 +1,5 @@
 #include "prepare/journal.h"
 
-#include <array>
 #include <charconv>
 #include <nlohmann/json.hpp>
 
@@ -12,7 +11,6 @@ namespace {
 constexpr uint64_t kReceiptVersion = 1;
 constexpr std::string_view kReceiptSuffix = ".done";
 constexpr std::string_view kLogSuffix = ".skipped";
-constexpr std::array<std::string_view, 4> kShardSuffixes{".bin", ".idx", ".src", ".sum"};
 constexpr Duration kLongestDiscard = std::chrono::seconds(2);
 
 // The number of the shard that a file belongs to.
@@ -21,7 +19,8 @@ std::optional<size_t> shard_of(std::string_view name) {
   size_t number = 0;
   if (!name.starts_with(kStart)) return std::nullopt;
   std::from_chars(name.begin() + kStart.size(), name.end(), number);
-  for (const std::string_view suffix : {".bin", ".idx", ".src", ".sum", ".done", ".skipped"}) {
+  for (const std::string_view suffix :
+       {".bin", ".idx", ".src", ".sum", ".mask", ".done", ".skipped"}) {
     if (name == shard_name(number).append(suffix)) return number;
   }
   return std::nullopt;
@@ -39,8 +38,11 @@ void clear_uploads(const Place& folder) {
 
 }  // namespace
 
-Journal::Journal(Tenure& tenure, const std::string& settings, const std::vector<Input>& inputs)
-    : tenure_(tenure), folder_(tenure.folder()), inputs_(inputs), stamps_{settings} {}
+Journal::Journal(Tenure& tenure, const std::string& settings, const std::vector<Input>& inputs,
+                 bool has_masks)
+    : tenure_(tenure), folder_(tenure.folder()), inputs_(inputs), stamps_{settings} {
+  if (has_masks) suffixes_.emplace_back(".mask");
+}
 
 Journal::Files Journal::list() const {
   Files files;
@@ -98,17 +100,21 @@ bool Journal::replay(const Files& files, bool allow_bad, Work& work) {
     const RecordAt next{root["input"].integer(0, inputs_.size() - 1), root["line"].integer()};
     const Tally tally = read_tally(root["tally"]);
     if (root["stamp"].text() != stamp(next) || (tally.bad > 0 && !allow_bad)) return false;
-    for (const std::string_view suffix : kShardSuffixes) {
+    for (const std::string_view suffix : suffixes_) {
       if (!files.contains(shard + std::string(suffix))) return false;
     }
     std::vector<std::string> digests;
     for (const Field& digest : root["input_digests"].elements()) digests.push_back(digest.text());
     const LengthStatistics lengths = read_lengths(root["lengths"]);
+    const ChatTally chat = read_chat_tally(root["chat"]);
+    const uint64_t loss_tokens = root["loss_tokens"].integer();
     work.shards.push_back(read_shard(root["shard"]));
     work.input_digests.insert(work.input_digests.end(), digests.begin(), digests.end());
     work.next = next;
     work.lengths = lengths;
     work.tally = tally;
+    work.chat = chat;
+    work.loss_tokens = loss_tokens;
     return true;
   } catch (const Error& problem) {
     if (problem.code() != Code::kCorrupt) throw;
@@ -124,7 +130,9 @@ void Journal::record(const Work& work) {
                         {"shard", as_json(work.shards.back())},
                         {"input_digests", std::span(work.input_digests).subspan(recorded_digests_)},
                         {"lengths", as_json(work.lengths)},
-                        {"tally", as_json(work.tally)}};
+                        {"tally", as_json(work.tally)},
+                        {"chat", as_json(work.chat)},
+                        {"loss_tokens", work.loss_tokens}};
   tenure_.check();
   (folder_ / shard_name(work.shards.size() - 1).append(kReceiptSuffix)).write(seal(receipt));
   recorded_digests_ = work.input_digests.size();
@@ -134,7 +142,7 @@ void Journal::record(const Work& work) {
 void Journal::publish(const Manifest& manifest) const {
   const Files files = list();
   for (const ShardInfo& shard : manifest.shards) {
-    for (const std::string_view suffix : kShardSuffixes) {
+    for (const std::string_view suffix : suffixes_) {
       if (files.contains(shard.pair + std::string(suffix))) continue;
       throw Error(Code::kChanged, "{}{}: was removed while `prepare` ran",
                   (folder_ / shard.pair).key, suffix)

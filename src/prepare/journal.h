@@ -20,12 +20,15 @@ struct Work {
   std::vector<std::string> input_digests;  // Of the inputs before `next.input`.
   LengthStatistics lengths;
   Tally tally;
+  ChatTally chat;
+  uint64_t loss_tokens = 0;
 };
 
 class Journal {
  public:
   // Keeps references to `tenure` and `inputs`.
-  Journal(Tenure& tenure, const std::string& settings, const std::vector<Input>& inputs);
+  Journal(Tenure& tenure, const std::string& settings, const std::vector<Input>& inputs,
+          bool has_masks);
 
   // Marks the folder as unfinished, and returns the work that stands. With `allow_bad` false, none
   // that skipped a bad record. Refuses a folder that holds anything else.
@@ -57,6 +60,7 @@ class Journal {
   Tenure& tenure_;
   Place folder_;
   const std::vector<Input>& inputs_;
+  std::vector<std::string_view> suffixes_{".bin", ".idx", ".src", ".sum"};  // Of a shard's files.
   // Entry i is a digest of the settings and the first i inputs.
   std::vector<std::string> stamps_;
   size_t recorded_digests_ = 0;

@@ -17,13 +17,17 @@ Encoded encode_bytes(std::span<const std::string_view> texts) {
   return encoded;
 }
 
-}  // namespace
-
-Tokenizer load_tokenizer(const TokenizerOptions& options, const Plugins& plugins) {
+void check_engine(const TokenizerOptions& options) {
   if (options.engine != "auto" && options.engine != "tokenizers" && options.engine != "fast") {
     throw Error(Code::kUsage, "the engine must be 'auto', 'tokenizers' or 'fast', not {}",
                 quote(options.engine));
   }
+}
+
+}  // namespace
+
+Tokenizer load_tokenizer(const TokenizerOptions& options, const Plugins& plugins) {
+  check_engine(options);
   if (lower_case(options.name) == "bytes") {
     if (options.eos_token) throw Error(Code::kUsage, "the bytes tokenizer always ends with id 256");
     return {.info = {.name = "bytes",
@@ -38,6 +42,15 @@ Tokenizer load_tokenizer(const TokenizerOptions& options, const Plugins& plugins
                 quote(options.name));
   }
   return plugins.load_tokenizer(options);
+}
+
+ChatTokenizer load_chat(const TokenizerOptions& options, const ChatInfo& wanted,
+                        const Plugins& plugins) {
+  check_engine(options);
+  if (!plugins.load_chat) throw Error(Code::kNeedsPython, "chat templates need the Python package");
+  ChatTokenizer tokenizer = plugins.load_chat(options, wanted);
+  if (lower_case(options.name) == "bytes") tokenizer.info = load_tokenizer(options, plugins).info;
+  return tokenizer;
 }
 
 }  // namespace headrace

@@ -34,16 +34,39 @@ struct Tokenizer {
   std::function<Encoded(std::span<const std::string_view> texts)> encode;
 };
 
+// One that is bad has no ids.
+struct Rendered {
+  Encoded encoded;
+  std::string loss;                   // A byte for each id: 1 if it carries loss.
+  std::vector<std::string> problems;  // For each conversation: why it is bad, or nothing.
+  std::vector<bool> spell_special;
+};
+
+struct ChatTokenizer {
+  TokenizerInfo info;
+  ChatInfo chat;
+  std::string variables;  // Those that the tokenizer gives the template.
+  // Takes what `read_conversation` gives. Thread-safe.
+  std::function<Rendered(std::span<const std::string_view> conversations)> encode;
+};
+
 // Gives the next values of a column, and nothing at its end. Throws kInvalid for a bad file.
 using Column = std::function<std::vector<std::optional<std::string>>()>;
 
-// Either may be empty; what needs it then throws kNeedsPython.
+// Any may be empty; what needs it then throws kNeedsPython.
 struct Plugins {
   std::function<Tokenizer(const TokenizerOptions&)> load_tokenizer;
   std::function<Column(std::shared_ptr<Reader> file, const std::string& name)> open_parquet;
+  // Completes `wanted`: with no template there, it takes the tokenizer's own.
+  std::function<ChatTokenizer(const TokenizerOptions&, const ChatInfo& wanted)> load_chat;
+  // Each value is a row, as a JSON object of those of the columns that the file has.
+  std::function<Column(std::shared_ptr<Reader> file, const std::vector<std::string>& names)>
+      open_parquet_rows;
 };
 
 // "bytes" is built in: ids 0 to 255, and 256 to end a document.
 Tokenizer load_tokenizer(const TokenizerOptions& options, const Plugins& plugins);
+ChatTokenizer load_chat(const TokenizerOptions& options, const ChatInfo& wanted,
+                        const Plugins& plugins);
 
 }  // namespace headrace

@@ -9,7 +9,9 @@
 #include "base/text.h"
 #include "base/workers.h"
 #include "prepare/chunk_reader.h"
+#include "prepare/conversation.h"
 #include "prepare/dataset_writer.h"
+#include "prepare/like.h"
 #include "prepare/tokenize.h"
 
 namespace headrace {
@@ -57,45 +59,51 @@ TokenType token_type_for(const std::string& dtype, const TokenizerInfo& tokenize
   return narrow && dtype != "int32" ? TokenType::kUint16 : TokenType::kInt32;
 }
 
+// With no --like, there is nothing to go by but the options.
+Original from_options(const PrepareOptions& options) {
+  if (options.tokenizer.name.empty()) throw Error(Code::kUsage, "--tokenizer is required");
+  if (options.inputs.empty()) throw Error(Code::kUsage, "there are no inputs");
+  return {.options = options};
+}
+
 class Preparation {
  public:
-  Preparation(const PrepareOptions& options, const Opener& opener, const Plugins& plugins,
-              const Progress& progress, const Notify& notify)
-      : options_(options),
+  Preparation(Original original, const Opener& opener, Plugins plugins, const Progress& progress,
+              const Notify& notify)
+      : options_(std::move(original.options)),
         opener_(opener),
-        plugins_(plugins),
+        plugins_(std::move(plugins)),
         progress_(progress),
         notify_(notify),
-        skip_bad_(choice("on_error", options.on_error, {"fail", "skip"}) == "skip"),
-        folder_(opener(options.output)) {
+        skip_bad_(!options_.on_error.empty() &&
+                  choice("on_error", options_.on_error, {"fail", "skip"}) == "skip"),
+        folder_(opener(options_.output)),
+        inputs_(std::move(original.inputs)) {
     const std::string format =
-        choice("format", options.format, {"auto", "jsonl", "parquet", "text"});
-    const std::string dtype = choice("dtype", options.dtype, {"auto", "uint16", "int32"});
-    if (options.inputs.empty()) throw Error(Code::kUsage, "there are no inputs");
-    if (options.threads > kMostThreads)
+        choice("format", options_.format, {"auto", "jsonl", "parquet", "text"});
+    const std::string dtype = choice("dtype", options_.dtype, {"auto", "uint16", "int32"});
+    if (options_.threads > kMostThreads)
       throw Error(Code::kUsage, "at most {} threads", kMostThreads);
-    std::vector<Place> patterns(options.inputs.size());
-    std::ranges::transform(options.inputs, patterns.begin(), opener);
-    inputs_ = find_inputs(patterns, folder_, input_format_named(format));
-    for (const Input& input : inputs_) {
-      total_bytes_ += input.bytes;
-      if (input.format == InputFormat::kParquet && !plugins.open_parquet) {
-        throw Error(Code::kNeedsPython, "{}: Parquet needs the Python package", input.place.key);
-      }
+    const std::optional<ChatInfo> chat = chat_settings(options_.chat, original.chat, opener);
+    provenance_.given = std::move(original.given);
+    find_files(format);
+    if (chat) {
+      load_for_chat(*chat);
+    } else {
+      tokenizer_ = framed_tokenizer(options_, plugins_);
     }
-    tokenizer_ = framed_tokenizer(options, plugins);
+    if (!original.tokenizer_hash.empty() && original.tokenizer_hash != tokenizer_.info.hash) {
+      throw Error(Code::kChanged, "{}: is no longer the tokenizer that {} was made with",
+                  tokenizer_.info.name, options_.like)
+          .with_hint("to use it as it is now, give it as --tokenizer");
+    }
     type_ = token_type_for(dtype, tokenizer_.info);
-    provenance_ = {.files = inputs_.size(),
-                   .text_field = options.extract.text_field,
-                   .prefix = tokenizer_.prefix,
-                   .suffix = tokenizer_.suffix};
-    for (const Place& pattern : patterns) {
-      if (provenance_.given.size() < kMostGivenPlaces) provenance_.given.push_back(pattern.key);
-    }
-    provenance_.settings_digest =
-        digest_of(dump_json({kDatasetVersion, tokenizer_.info.hash, tokenizer_.prefix,
-                             tokenizer_.suffix, name_of(type_), format, options.extract.text_field,
-                             options.extract.keep_crlf, options.shard_bytes}));
+    provenance_.files = inputs_.size();
+    provenance_.text_field = options_.extract.text_field;
+    provenance_.prefix = tokenizer_.prefix;
+    provenance_.suffix = tokenizer_.suffix;
+    provenance_.options = options_to_record(options_);
+    provenance_.settings_digest = digest_settings(format);
   }
 
   Manifest run() {
@@ -108,7 +116,7 @@ class Preparation {
     // One dataset must not be the work of two releases of a library, or of an engine found wrong.
     Journal journal(
         tenure, provenance_.settings_digest + tokenizer_.info.library + options_.tokenizer.engine,
-        inputs_);
+        inputs_, chat_.has_value());
     if ((folder_ / kManifestName).stat()) {
       Manifest manifest = expect_same_dataset();
       journal.close();
@@ -126,6 +134,54 @@ class Preparation {
   }
 
  private:
+  void find_files(const std::string& format) {
+    std::vector<Place> patterns(options_.inputs.size());
+    std::ranges::transform(options_.inputs, patterns.begin(), opener_);
+    if (inputs_.empty()) inputs_ = find_inputs(patterns, folder_, input_format_named(format));
+    for (const Input& input : inputs_) {
+      total_bytes_ += input.bytes;
+      if (input.format == InputFormat::kParquet && !plugins_.open_parquet) {
+        throw Error(Code::kNeedsPython, "{}: Parquet needs the Python package", input.place.key);
+      }
+    }
+    for (const Place& pattern : patterns) {
+      if (provenance_.given.size() < kMostGivenPlaces) provenance_.given.push_back(pattern.key);
+    }
+  }
+
+  void load_for_chat(const ChatInfo& wanted) {
+    options_.tokenizer.threads = options_.threads;
+    options_.extract.chat = true;
+    tokenizer_.info = chat_.emplace(load_chat(options_.tokenizer, wanted, plugins_)).info;
+    plugins_.open_parquet = [rows = plugins_.open_parquet_rows](std::shared_ptr<Reader> file,
+                                                                const std::string& field) {
+      return rows(std::move(file), conversation_fields(field));
+    };
+  }
+
+  std::string digest_settings(const std::string& format) const {
+    Json settings = {kDatasetVersion,
+                     tokenizer_.info.hash,
+                     tokenizer_.prefix,
+                     tokenizer_.suffix,
+                     name_of(type_),
+                     format,
+                     options_.extract.text_field,
+                     options_.extract.keep_crlf,
+                     options_.shard_bytes};
+    if (chat_) {
+      const ChatInfo& chat = chat_->chat;
+      settings.push_back({chat.template_hash, chat_->variables, chat.arguments, chat.date,
+                          chat.max_length, chat.truncate, chat.refuse_special});
+    }
+    return digest_of(dump_json(settings));
+  }
+
+  Chunk to_tokens(const Chunk& raw) const {
+    const Chunk texts = extract_texts(raw, inputs_, options_.extract);
+    return chat_ ? tokenize_chat(texts, *chat_, type_) : tokenize(texts, tokenizer_, type_);
+  }
+
   Manifest write(const Tenure& tenure, Journal& journal) {
     try {
       return write_shards(tenure.folder(), journal, journal.open(skip_bad_));
@@ -141,9 +197,10 @@ class Preparation {
       notify_(fmt::format("Resuming after {} finished shards.", format_count(work.shards.size())));
     }
     ChunkReader reader(inputs_, work.next, options_.extract.text_field, plugins_);
-    DatasetWriter writer(
-        folder, {.token_type = type_, .tokenizer = tokenizer_.info, .provenance = provenance_},
-        inputs_, journal, std::move(work), {skip_bad_, options_.shard_bytes});
+    Manifest manifest{.token_type = type_, .tokenizer = tokenizer_.info, .provenance = provenance_};
+    if (chat_) manifest.chat = chat_->chat;
+    DatasetWriter writer(folder, std::move(manifest), inputs_, journal, std::move(work),
+                         {skip_bad_, options_.shard_bytes});
     const unsigned threads = options_.threads != 0 ? options_.threads : available_cores();
     const std::stop_source stop;
     Pipeline<Chunk> pipeline(
@@ -151,9 +208,7 @@ class Preparation {
           const Interruptible until_stopped(stop.get_token());
           std::optional<Chunk> raw = reader.next();
           if (!raw) return {};
-          return [this, raw = std::move(*raw)] {
-            return tokenize(extract_texts(raw, inputs_, options_.extract), tokenizer_, type_);
-          };
+          return [this, raw = std::move(*raw)] { return to_tokens(raw); };
         },
         threads, (size_t{4} * threads) + 8);
     uint64_t done_bytes = 0;
@@ -185,6 +240,7 @@ class Preparation {
     for (size_t i = 0; same && i < inputs_.size(); ++i) {
       const InputFile known = origins.input(i);
       same = known.bytes == inputs_[i].bytes && known.digest == ByteStream(files.next()).finish();
+      if (same) check_digest(inputs_[i], known.digest);
       progress_(done_bytes += known.bytes, total_bytes_);
     }
     if (!same) {
@@ -197,16 +253,17 @@ class Preparation {
     return dataset->manifest();
   }
 
-  const PrepareOptions& options_;
+  PrepareOptions options_;
   const Opener& opener_;
-  const Plugins& plugins_;
+  Plugins plugins_;
   const Progress& progress_;
   const Notify& notify_;
   bool skip_bad_;
   Place folder_;
   std::vector<Input> inputs_;
   uint64_t total_bytes_ = 0;
-  Tokenizer tokenizer_;
+  Tokenizer tokenizer_;  // For chat, only its `info`.
+  std::optional<ChatTokenizer> chat_;
   TokenType type_ = TokenType::kUint16;
   Provenance provenance_;
 };
@@ -215,7 +272,8 @@ class Preparation {
 
 Manifest prepare(const PrepareOptions& options, const Opener& opener, const Plugins& plugins,
                  const Progress& progress, const Notify& notify) {
-  return Preparation(options, opener, plugins, progress, notify).run();
+  Original original = options.like.empty() ? from_options(options) : find_original(options, opener);
+  return Preparation(std::move(original), opener, plugins, progress, notify).run();
 }
 
 }  // namespace headrace

@@ -1,4 +1,4 @@
-// Turns text into a dataset. docs/prepare.md is the manual.
+// Turns text or conversations into a dataset. docs/prepare.md is the manual.
 #pragma once
 
 #include <functional>
@@ -7,29 +7,20 @@
 #include <vector>
 
 #include "base/process.h"
+#include "prepare/chat.h"
 #include "prepare/extract.h"
 #include "prepare/plugins.h"
 
 namespace headrace {
-
-struct ChatOptions {
-  bool enabled = false;
-  std::string template_file;           // Empty: the tokenizer's own.
-  std::string arguments;               // The template's variables, as a JSON object.
-  std::string date;                    // "2026-01-31", for a template that prints it. Empty: today.
-  std::optional<uint64_t> max_length;  // In tokens. 0: any.
-  std::string too_long;                // "drop", the default, or "truncate".
-  bool refuse_special = false;
-};
 
 struct PrepareOptions {
   std::vector<std::string> inputs;
   std::string output;
   TokenizerOptions tokenizer;
   ExtractOptions extract;
-  std::string format = "auto";    // Or "jsonl", "parquet", "text".
-  std::string dtype = "auto";     // Or "uint16", "int32".
-  std::string on_error = "fail";  // Or "skip".
+  std::string format = "auto";  // Or "jsonl", "parquet", "text".
+  std::string dtype = "auto";   // Or "uint16", "int32".
+  std::string on_error;         // "fail", the default, or "skip".
   bool eos = true;
   bool special_tokens = true;  // Those that the tokenizer itself adds to a text.
   uint64_t shard_bytes = 0;    // 0: growing.

@@ -28,6 +28,16 @@ uint32_t append_as(std::span<const uint32_t> ids, std::string& bytes) {
 
 }  // namespace
 
+void append_ids(std::span<const uint32_t> ids, const TokenizerInfo& tokenizer, TokenType type,
+                std::string& bytes) {
+  const uint32_t largest = type == TokenType::kUint16 ? append_as<uint16_t>(ids, bytes)
+                                                      : append_as<uint32_t>(ids, bytes);
+  if (largest >= tokenizer.vocab_size) {
+    throw Error(Code::kInvalid, "{}: gave the id {}, and its vocabulary has only {}",
+                tokenizer.name, largest, tokenizer.vocab_size);
+  }
+}
+
 Chunk tokenize(const Chunk& texts, const Tokenizer& tokenizer, TokenType type) {
   std::vector<std::string_view> batch;
   for (const Record& record : texts.records) {
@@ -45,10 +55,8 @@ Chunk tokenize(const Chunk& texts, const Tokenizer& tokenizer, TokenType type) {
   Chunk out{.input_bytes_done = texts.input_bytes_done};
   const size_t around = tokenizer.prefix.size() + tokenizer.suffix.size();
   out.bytes.reserve((encoded.ids.size() + (batch.size() * around)) * width_of(type));
-  const auto append = type == TokenType::kUint16 ? append_as<uint16_t> : append_as<uint32_t>;
   std::span<const uint32_t> ids = encoded.ids;
   auto next_length = encoded.lengths.begin();
-  uint32_t largest = 0;
   for (const Record& record : texts.records) {
     if (record.kind != Record::Kind::kText) {
       out.add(record.kind, record.at, texts.payload_of(record));
@@ -58,16 +66,12 @@ Chunk tokenize(const Chunk& texts, const Tokenizer& tokenizer, TokenType type) {
     if (length > 0) {
       using Ids = std::span<const uint32_t>;
       for (const Ids part : {Ids(tokenizer.prefix), ids.first(length), Ids(tokenizer.suffix)}) {
-        largest = std::max(largest, append(part, out.bytes));
+        append_ids(part, tokenizer.info, type, out.bytes);
       }
       ids = ids.subspan(length);
     }
     out.end_record(length > 0 ? Record::Kind::kTokens : Record::Kind::kEmpty, record.at).had_crlf =
         record.had_crlf;
-  }
-  if (largest >= tokenizer.info.vocab_size) {
-    throw Error(Code::kInvalid, "{}: gave the id {}, and its vocabulary has only {}",
-                tokenizer.info.name, largest, tokenizer.info.vocab_size);
   }
   return out;
 }

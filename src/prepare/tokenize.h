@@ -10,4 +10,8 @@ namespace headrace {
 // kUint16 or kInt32, and must hold the vocabulary; an id outside the vocabulary is an error.
 Chunk tokenize(const Chunk& texts, const Tokenizer& tokenizer, TokenType type);
 
+// Appends `ids` to `bytes` as they are stored, under the same rules.
+void append_ids(std::span<const uint32_t> ids, const TokenizerInfo& tokenizer, TokenType type,
+                std::string& bytes);
+
 }  // namespace headrace

@@ -6,6 +6,7 @@
 #include <filesystem>
 
 #include "dataset/indexer.h"
+#include "dataset/shard_writer.h"
 #include "dataset/verify.h"
 #include "support/faulty_store.h"
 #include "support/files.h"
@@ -93,6 +94,28 @@ TEST(Dataset, AFlippedBitInAnyFileIsFound) {
       flip_bit(place / name, byte);
     }
   }
+}
+
+TEST(Dataset, MasksComeBackAtAnyAlignmentAndAreChecked) {
+  const Scratch folder;
+  Dice dice(1);
+  std::vector<std::vector<uint8_t>> masks(90);
+  Manifest manifest{.token_type = TokenType::kUint8, .chat = ChatInfo()};
+  for (size_t number = 0; number < 3; ++number) {
+    ShardWriter shard(folder.place(), number, TokenType::kUint8, true);
+    for (std::vector<uint8_t>& mask : std::span(masks).subspan(number * 30, 30)) {
+      mask.resize(dice.between(1, dice.one_in(4) ? 200'000 : 20));
+      for (uint8_t& bit : mask) bit = dice.one_in(2) ? 1 : 0;
+      shard.add(std::string(mask.size(), 'a'), {}, std::string(mask.begin(), mask.end()));
+    }
+    manifest.shards.push_back(shard.finish());
+  }
+  (folder / kManifestName).write(encode_manifest(manifest));
+  const Dataset dataset(folder.place());
+  for (size_t i = 0; i < masks.size(); ++i) ASSERT_TRUE(dataset.read_mask(i) == masks[i]) << i;
+  ASSERT_TRUE(is_sound(folder.place()));
+  flip_bit(folder / "shard-00002.mask", mask_bytes(manifest.shards[2].tokens) - 1);
+  EXPECT_FALSE(is_sound(folder.place()));
 }
 
 TEST(Dataset, AnotherDatasetsShardOfTheSameSizeIsRefused) {

@@ -1,4 +1,4 @@
-// Any input file, as JSONL and as text, compressed or not.
+// Any input file, as JSONL, as text and as conversations, compressed or not.
 #include "fuzz.h"
 #include "prepare/chunk_reader.h"
 #include "prepare/extract.h"
@@ -38,6 +38,7 @@ void fuzz(std::string_view input) {
     const std::optional<Chunk> chunk = reader.next();
     if (!chunk) return;
     const Chunk texts = extract_texts(*chunk, inputs, options);
+    require(extract_texts(*chunk, inputs, {.chat = true}).records.size() == texts.records.size());
     for (const Record& record : texts.records) {
       require(std::exchange(last, record.at) <= record.at &&
               record.payload.end <= texts.bytes.size());

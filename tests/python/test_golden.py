@@ -2,7 +2,9 @@
 
 import json
 
-from support import ROOT, command, take, texts_of
+from chat_support import END, losses
+from mds_support import GOLDEN_SAMPLES
+from support import ROOT, command, files_of, take, texts_of
 
 import headrace
 
@@ -29,3 +31,29 @@ def test_a_state_of_version_1_resumes_into_the_same_batches():
     assert [batch[0] for batch in take(loader)] == expected[5:]
     loader.seek(0)
     assert [batch[0] for batch in take(loader)] == expected
+
+
+def test_a_chat_dataset_of_version_1(tmp_path):
+    chat = headrace.Dataset(GOLDEN / "chat")
+    assert [losses(chat, number) for number in range(len(chat))] == [
+        [f"Hello.{END}", f"Très bien.{END}"],
+        [f"4{END}"],
+        [f"Blue.{END}"],
+    ]
+    command("verify", chat.place)
+    again = headrace.prepare(GOLDEN / "chat.jsonl", like=chat.place, output=tmp_path / "again")
+    assert again.info["fingerprint"] == chat.info["fingerprint"]
+
+
+def test_indexed_mds_shards_of_version_1():
+    indexed = headrace.Dataset(GOLDEN / "indexed-mds")
+    assert [ids.tolist() for ids in indexed] == [r.tolist() for r in GOLDEN_SAMPLES["beside"][2]]
+
+
+def test_text_is_prepared_into_the_same_shards(tmp_path):
+    again = headrace.prepare(
+        GOLDEN / "text.jsonl", tokenizer="bytes", shard_size=356, output=tmp_path / "again"
+    )
+    for name, data in files_of(GOLDEN / "prepared").items():
+        assert not name.startswith("shard") or (tmp_path / "again" / name).read_bytes() == data
+    assert again.info["fingerprint"] == headrace.Dataset(GOLDEN / "prepared").info["fingerprint"]

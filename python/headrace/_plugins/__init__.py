@@ -8,13 +8,26 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from headrace._plugins.parquet import read_parquet
+from headrace._plugins.parquet import read_parquet, read_parquet_rows
 from headrace._plugins.tokenizer import load_tokenizer
 from headrace.errors import Error
 
-__all__ = ["load_tokenizer", "open_pickled", "read_parquet", "threads_of_our_own"]
+__all__ = [
+    "load_chat",
+    "load_tokenizer",
+    "open_pickled",
+    "read_parquet",
+    "read_parquet_rows",
+    "threads_of_our_own",
+]
 
 _PARALLELISM = "TOKENIZERS_PARALLELISM"
+
+
+def load_chat(*arguments: Any) -> Any:
+    from headrace._plugins import chat
+
+    return chat.load_chat(*arguments)
 
 
 def open_pickled(*arguments: Any) -> Any:

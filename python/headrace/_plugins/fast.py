@@ -61,7 +61,8 @@ class Fast:
         # The two disagree where an ordinary added token overlaps a special one's spelling.
         added = reference.definition["added_tokens"]
         special = [re.escape(token["content"]) for token in added if token["special"]]
-        self._risky = re.compile("|".join(special)) if 0 < len(special) < len(added) else None
+        may_overlap = 0 < len(special) < len(added) and not reference.reads_special
+        self._risky = re.compile("|".join(special)) if may_overlap else None
 
         probes = [*_PROBES, *(f"a {t['content']}{t['content']} b" for t in added[:500])]
         if not all(map(np.array_equal, self._encode(probes), reference.encode(probes))):
@@ -75,7 +76,7 @@ class Fast:
             ids, lengths = map(np.concatenate, zip(*halves, strict=True))
             return ids, lengths
         flat, offsets = self._tokenizer.encode_batch_flat(
-            texts, add_special_tokens=False, split_special_tokens=True
+            texts, add_special_tokens=False, split_special_tokens=not self._reference.reads_special
         )
         return np.frombuffer(flat, np.uint32), np.diff(np.frombuffer(offsets, np.int64)).astype(
             np.uint32

@@ -16,12 +16,18 @@ Encode = Callable[[list[str]], Encoded]
 
 
 class Reference:
-    """Never truncates, pads or drops merges, and reads a special token's spelling as text."""
+    """Never truncates, pads or drops merges.
 
-    def __init__(self, name: str, definition: str, threads: int) -> None:
+    A special token's spelling is text, unless it `reads_special`.
+    """
+
+    def __init__(
+        self, name: str, definition: str, threads: int, *, reads_special: bool = False
+    ) -> None:
         import tokenizers
 
         self._name = name
+        self.reads_special = reads_special
         self.library = f"tokenizers {tokenizers.__version__}"
         try:
             parsed = json.loads(definition) | {"truncation": None, "padding": None}
@@ -38,7 +44,7 @@ class Reference:
                 tokenizers.set_max_threads(threads)
             self._tokenizer = loaded.compile()
         else:
-            loaded.encode_special_tokens = True
+            loaded.encode_special_tokens = not reads_special
             self._tokenizer = loaded
         self.vocabulary: dict[str, int] = self._tokenizer.get_vocab()
 
@@ -47,7 +53,7 @@ class Reference:
         try:
             if self.is_compiled:
                 rows = self._tokenizer.encode_batch(
-                    texts, add_special_tokens=framed, encode_special_tokens=True
+                    texts, add_special_tokens=framed, encode_special_tokens=not self.reads_special
                 )
             else:
                 rows = self._tokenizer.encode_batch_fast(texts, add_special_tokens=framed)

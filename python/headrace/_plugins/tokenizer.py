@@ -33,7 +33,7 @@ def _hash(definition: dict[str, Any]) -> str:
     return hashlib.sha256(json.dumps([parts, merges], sort_keys=True).encode()).hexdigest()
 
 
-def _setting(settings: dict[str, Any], role: str, vocabulary: dict[str, int]) -> int | None:
+def token_in_role(settings: dict[str, Any], role: str, vocabulary: dict[str, int]) -> int | None:
     token = settings.get(f"{role}_token")
     spelling = token.get("content") if isinstance(token, dict) else token
     if isinstance(spelling, str) and spelling in vocabulary:
@@ -47,7 +47,7 @@ def _end_token(
     settings: dict[str, Any], vocabulary: dict[str, int], special: dict[str, int]
 ) -> int | None:
     for role in ("eos", "sep"):
-        if (number := _setting(settings, role, vocabulary)) is not None:
+        if (number := token_in_role(settings, role, vocabulary)) is not None:
             return number
     usual = [special[spelling] for spelling in _USUAL_END_TOKENS if spelling in special]
     return usual[0] if len(usual) == 1 else None
@@ -67,7 +67,7 @@ def _frame(name: str, reference: Reference) -> tuple[list[int], list[int]]:
     raise InputError(f"{name}: its post-processor does more than add tokens around a text")
 
 
-def _choose_engine(name: str, reference: Reference, engine: str, threads: int) -> Encode:
+def choose_engine(name: str, reference: Reference, engine: str, threads: int) -> Encode:
     # From 1.0 on, the reference is about as fast.
     if engine == "fast" or (engine == "auto" and not reference.is_compiled):
         try:
@@ -78,6 +78,33 @@ def _choose_engine(name: str, reference: Reference, engine: str, threads: int) -
     return reference.encode
 
 
+def describe(
+    typed: bytes, settings: dict[str, Any], reference: Reference, eos_token: str | None
+) -> dict[str, Any]:
+    name = os.fsdecode(typed)
+    vocabulary = reference.vocabulary
+    if eos_token is not None and eos_token not in vocabulary:
+        raise UsageError(f"{name}: has no token {eos_token!r} to end documents with")
+    added = reference.definition["added_tokens"]
+    special = {token["content"]: token["id"] for token in added if token["special"]}
+    prefix, suffix = _frame(name, reference)
+    return {
+        "name": typed.decode(errors="replace"),
+        "hash": _hash(reference.definition),
+        "library": reference.library,
+        "vocab_size": max([*vocabulary.values(), *prefix, *suffix], default=0) + 1,
+        "eos_id": (
+            _end_token(settings, vocabulary, special)
+            if eos_token is None
+            else vocabulary[eos_token]
+        ),
+        "pad_id": token_in_role(settings, "pad", vocabulary),
+        "special_tokens": special,
+        "prefix_ids": prefix,
+        "suffix_ids": suffix,
+    }
+
+
 def load_tokenizer(
     typed: bytes, eos_token: str | None, engine: str, threads: int
 ) -> tuple[str, Encode]:
@@ -85,25 +112,5 @@ def load_tokenizer(
     name = os.fsdecode(typed)
     files = find_files(name)
     reference = Reference(name, files.definition, threads)
-    vocabulary = reference.vocabulary
-    if eos_token is not None and eos_token not in vocabulary:
-        raise UsageError(f"{name}: has no token {eos_token!r} to end documents with")
-    added = reference.definition["added_tokens"]
-    special = {token["content"]: token["id"] for token in added if token["special"]}
-    prefix, suffix = _frame(name, reference)
-    description = {
-        "name": typed.decode(errors="replace"),
-        "hash": _hash(reference.definition),
-        "library": reference.library,
-        "vocab_size": max([*vocabulary.values(), *prefix, *suffix], default=0) + 1,
-        "eos_id": (
-            _end_token(files.settings, vocabulary, special)
-            if eos_token is None
-            else vocabulary[eos_token]
-        ),
-        "pad_id": _setting(files.settings, "pad", vocabulary),
-        "special_tokens": special,
-        "prefix_ids": prefix,
-        "suffix_ids": suffix,
-    }
-    return json.dumps(description), _choose_engine(name, reference, engine, threads)
+    description = describe(typed, files.settings, reference, eos_token)
+    return json.dumps(description), choose_engine(name, reference, engine, threads)
