@@ -3,6 +3,12 @@
 #include "plan/stages.h"
 
 void headrace::fuzz(std::string_view input) {
+  if (input.starts_with('0')) {  // A list of documents, which a recipe may name.
+    const DocumentList list = DocumentList::parse(input, "input");
+    for (const Interval& run : list.runs())
+      require(list.contains(run.begin) && !list.contains(run.end));
+    return;
+  }
   const Recipe recipe = input.starts_with('{') ? parse_json_recipe(input, "input")
                                                : parse_toml_recipe(input, "input");
   std::map<std::string, SourceFacts> facts;

@@ -78,6 +78,7 @@ def test_the_snippets_in_the_docs(tmp_path, hub_file, minio, bucket):
         "docs/prepare.md",
         "docs/recipes.md",
         "docs/loader.md",
+        "docs/long-context.md",
         "docs/commands.md",
         "docs/streaming.md",
         "docs/checkpoints.md",
