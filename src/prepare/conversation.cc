@@ -18,12 +18,13 @@ using Value = nlohmann::ordered_json;
 constexpr std::string_view kDefaultField = "text";
 constexpr std::array<std::string_view, 3> kMessageFields = {"messages", "conversations",
                                                             "conversation"};
-constexpr std::array<std::pair<std::string_view, std::string_view>, 9> kRoles = {{
+constexpr std::array<std::pair<std::string_view, std::string_view>, 10> kRoles = {{
     {"human", "user"},
     {"gpt", "assistant"},
     {"chatgpt", "assistant"},
     {"bard", "assistant"},
     {"bing", "assistant"},
+    {"ai", "assistant"},
     {"bot", "assistant"},
     {"model", "assistant"},
     {"observation", "tool"},
@@ -209,6 +210,7 @@ class Builder {
   Value checked(Value message, const std::string& where) const {
     if (!message.value("role", Value()).is_string()) throw bad("{} has no role", where);
     std::string role = lower_case(message["role"].get_ref<const std::string&>());
+    role.erase(role.find_last_not_of(" \t\r\n") + 1).erase(0, role.find_first_not_of(" \t\r\n"));
     for (const auto& [spelling, usual] : kRoles) {
       if (role == spelling) role = usual;
     }

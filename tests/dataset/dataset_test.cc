@@ -118,6 +118,26 @@ TEST(Dataset, MasksComeBackAtAnyAlignmentAndAreChecked) {
   EXPECT_FALSE(is_sound(folder.place()));
 }
 
+TEST(Dataset, KnowsWhichBytesOfAnMdsShardHoldSomeTokens) {
+  const Scratch folder;
+  std::string shard;
+  for (const uint32_t value : {2, 16, 23, 29}) append_value(shard, value);
+  for (const std::string_view tokens : {"abc", "de"}) {
+    append_value(shard, static_cast<uint32_t>(tokens.size()));
+    shard += tokens;
+  }
+  (folder / "mds/a.mds").write(shard);
+  (folder / "mds/index.json").write(R"({"version": 2, "shards": [{"format": "mds", "samples": 2,
+      "raw_data": {"basename": "a.mds", "bytes": 29}, "column_names": ["tokens"],
+      "column_encodings": ["bytes"], "column_sizes": [null]}]})");
+  index_pairs({folder / "mds"}, folder / "out", std::nullopt, [](uint64_t, uint64_t) {},
+              {.dtype = "uint8"});
+  const Dataset dataset(folder / "out");
+  EXPECT_EQ(dataset.files_of(0).at(0).key, (folder / "mds/a.mds").key);
+  const Interval stored = dataset.stored_bytes(dataset.extents({1, 4}).front());
+  EXPECT_EQ(shard.substr(stored.begin, stored.size()), std::string("bc\2\0\0\0d", 7));
+}
+
 TEST(Dataset, AnotherDatasetsShardOfTheSameSizeIsRefused) {
   const Scratch folder;
   prepare_texts({"abc"}, folder / "ours");

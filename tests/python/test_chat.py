@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 from chat_support import (
     CALL,
+    CHATML,
     END,
     REWRITING,
     SYSTEM,
@@ -41,7 +42,7 @@ def test_every_spelling_of_a_conversation_reads_the_same(tmp_path):
         {"messages": PAIR, "prompt": "other", "system": "other", "id": 10**30},
         {"conversations": SHAREGPT, "system": "", "tools": ""},
         {"conversation": PAIR},
-        {"Messages": [{"Role": "USER", "Content": "Q"}, {"From": "Model", "Value": "A"}]},
+        {"Messages": [{"Role": "USER ", "Content": "Q"}, {"From": "Model", "Value": "A"}]},
         {"messages": json.dumps(PAIR), "tools": nan},
         {"messages": [json.dumps(message) for message in PAIR]},
         {"messages": [user("Q"), assistant("A", tool_calls=None, weight=nan)]},
@@ -76,6 +77,11 @@ def test_numbers_and_the_order_of_keys_reach_the_template(tmp_path):
     tools = [{"z": 1.0, "a": [10**25, -(10**19), 1e-7, float("inf"), None], "m": '{"$number":"1"}'}]
     dataset = prepare_chat(tmp_path, [{"messages": PAIR, "tools": tools}], REWRITING)
     assert json.dumps(tools) in shown(dataset)
+
+
+def test_a_role_that_the_template_names_is_taken(tmp_path):
+    messages = [{"role": "narrator", "content": "N"}, *PAIR]
+    assert "narrator\nN" in shown(prepare_chat(tmp_path, [messages], "{# 'narrator' #}" + CHATML))
 
 
 def test_weight_0_takes_the_loss_off_a_turn(tmp_path):
@@ -121,6 +127,7 @@ BAD = [
     ({"messages": PAIR, "chat_template_kwargs": []}, "is not an object"),
     ({"conversations": [{"from": "function_call", "value": "f()"}]}, "text is not JSON"),
     ({"messages": [user("\ud800"), assistant("A")]}, "half of a surrogate pair"),
+    ({"messages": [{"role": "asistant", "content": "A"}, *PAIR]}, "has the role 'asistant'"),
     ({"messages": WITH_TOOLS}, "leaves out the call of 'weather' in message 1"),
 ]
 

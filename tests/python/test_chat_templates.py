@@ -28,7 +28,16 @@ SMOL2, SMOL3 = "HuggingFaceTB/SmolLM2-135M-Instruct", "HuggingFaceTB/SmolLM3-3B"
 TWO = [user("Q1"), assistant(" A1\n"), user("Q2"), assistant("A2")]
 TEXTS = [
     *(text[:700].strip() for text in list(pydoc_data.topics.topics.values())[:24]),
-    *("naïve 日本語 🙂", "assistant", "same", "same", "1", "user\nassistant\nx", "a", "e\u0301 ﬁ"),
+    *(
+        "naïve 日本語 🙂",
+        "assistant",
+        "same",
+        "same",
+        "1\n\n2",
+        "user\nassistant\nx",
+        "a",
+        "e\u0301 ﬁ",
+    ),
 ]
 MANY = [
     [SYSTEM] * (n % 8 == 0) + [[user, assistant][i % 2](t) for i, t in enumerate(TEXTS[n : n + 4])]
@@ -38,12 +47,13 @@ MANY = [
 
 @pytest.fixture
 def theirs(hub_file):
-    from transformers import AutoTokenizer
+    from transformers import AutoTokenizer, PreTrainedTokenizerFast
 
     def load(name):
         if isinstance(name, str):
             hub_file(name)
-        return AutoTokenizer.from_pretrained(name)
+        # The class that transformers 5 picks for this one drops a step of its tokenizer.json.
+        return (PreTrainedTokenizerFast if name == SMOL2 else AutoTokenizer).from_pretrained(name)
 
     return load
 
@@ -69,6 +79,16 @@ def test_a_models_own_template_without_marks(theirs, tmp_path, engine):
     assert chat["template"] == tokenizer.chat_template
     assert chat["template_hash"] == hashlib.sha256(chat["template"].encode()).hexdigest()
     assert chat["loss_tokens"] == sum(dataset.mask(n).sum() for n in range(len(MANY)))
+
+
+def test_a_folder_that_transformers_saved_gives_the_ids_of_its_own_class(hub_file, tmp_path):
+    from transformers import AutoTokenizer
+
+    hub_file(SMOL2)
+    tokenizer = AutoTokenizer.from_pretrained(SMOL2)
+    tokenizer.save_pretrained(tmp_path / "saved")
+    dataset = prepare_chat(tmp_path, MANY, tokenizer=tmp_path / "saved")
+    assert [ids.tolist() for ids in dataset] == [ids_of(tokenizer, messages) for messages in MANY]
 
 
 def test_a_models_own_template_with_marks(theirs, tmp_path, monkeypatch):

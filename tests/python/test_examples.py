@@ -64,6 +64,8 @@ def test_the_snippets_in_the_docs(tmp_path, hub_file, minio, bucket):
         gzip.compress(jsonl(random_texts(1300, 3000, seed=1)))
     )
     pq.write_table(pa.table({"content": random_texts(99, 3000, seed=2)}), tmp_path / "code.parquet")
+    shutil.copy(ROOT / "tests/golden/v1/chat.jsonl", tmp_path / "chats.jsonl")
+    shutil.copytree(ROOT / "tests/golden/v1/mds/int32", tmp_path / "mosaic")
     (tmp_path / "megatron").mkdir()
     for suffix in ".bin", ".idx":
         shutil.copy(
@@ -76,6 +78,7 @@ def test_the_snippets_in_the_docs(tmp_path, hub_file, minio, bucket):
     for page in (
         "README.md",
         "docs/prepare.md",
+        "docs/chat.md",
         "docs/recipes.md",
         "docs/loader.md",
         "docs/commands.md",

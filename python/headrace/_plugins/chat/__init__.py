@@ -81,7 +81,7 @@ def _templates(wanted: dict[str, Any], vocabulary: ChatVocabulary, origin: str) 
     if not texts.get("default"):
         raise InputError(f"{origin}: has no chat template", "give one with --chat-template FILE")
     return {
-        name: text.replace("\r\n", "\n")
+        name: re.sub("\r\n?", "\n", text)
         for name in ("default", "tool_use")
         if (text := texts.get(name))
     }

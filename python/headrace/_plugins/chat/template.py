@@ -180,6 +180,7 @@ class Template:
 
     def __init__(self, origin: str, text: str, variables: dict[str, Any], day: date) -> None:
         self.origin = origin
+        self.text = text
         self.variables = variables
         sandbox = ImmutableSandboxedEnvironment(
             trim_blocks=True, lstrip_blocks=True, extensions=[_Generation, loopcontrols]

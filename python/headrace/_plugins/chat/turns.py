@@ -32,6 +32,7 @@ _PROBE_TOOL = {
 _UNIT = re.compile(r"<[^<>]*>|\[[^\[\]]*\]|\w+|.", re.S)
 # Templates are free to leave these out.
 _INSTRUCTING = ("system", "developer")
+_USUAL_ROLES = (*_INSTRUCTING, "user", "assistant", "tool", "function", "ipython")
 
 
 def _shared(one: str, other: str) -> str:
@@ -137,12 +138,25 @@ class Turns:
 
     def find(self, conversation: Conversation) -> tuple[str, list[Span]]:
         """The conversation's text, and the sorted stretches of it that carry loss."""
+        self._check_roles(conversation)
         conversation = self._fitted(conversation)
         trace = self._trace(conversation)
         spans = self._spans(conversation, trace)
         self._check_calls(conversation, trace)
         self._check_others(conversation, trace, spans)
         return trace.text, spans
+
+    def _check_roles(self, conversation: Conversation) -> None:
+        """Most templates print any role, and a misspelled assistant would carry no loss."""
+        for number, message in enumerate(conversation.messages):
+            role = message["role"]
+            if role not in _USUAL_ROLES and not any(
+                quote + role + quote in self._template.text for quote in "'\""
+            ):
+                raise BadConversationError(
+                    f"message {number} has the role {role!r:.40}, which is none of "
+                    f"{', '.join(_USUAL_ROLES)}, and which the chat template does not name"
+                )
 
     def _fitted(self, conversation: Conversation) -> Conversation:
         """With contents as the template takes them. In another form, they might vanish."""
