@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "base/vectorized.h"
+#include "plan/balance.h"
 
 namespace headrace {
 namespace {
@@ -125,9 +126,9 @@ class Filler {
                                  .document = piece.document,
                                  .epoch = row.epoch});
       add_span(piece.length);
-      batch_.attention_cost += uint64_t{piece.length} * piece.length;
       start += piece.length;
     }
+    batch_.attention_cost += attention_cost(pieces);
     if (start == batch_.seq_len && row.window->starts_over_long(pieces.back())) ++batch_.over_long;
     std::vector<SourceRows>& counts = batch_.counts;
     if (counts.empty() || counts.back().source != row.source || counts.back().epoch != row.epoch) {
@@ -215,6 +216,17 @@ std::array<Interval, 2> ContextSlice::columns(uint32_t seq_len) const {
   const Interval first{rank * each, (rank + 1) * each};
   return {first,
           chunks() == size ? Interval{} : Interval{seq_len - first.end, seq_len - first.begin}};
+}
+
+std::vector<RowToRead> balanced_rows(const StepToRead& step) {
+  std::vector<uint64_t> costs(step.rows.size());
+  std::ranges::transform(step.rows, costs.begin(), [](const RowToRead& row) {
+    return row.window ? attention_cost(row.window->row(row.row)) : 0;
+  });
+  const std::vector<uint32_t> order = balanced_order(costs, step.balancing.group);
+  std::vector<RowToRead> own(step.balancing.wanted.size());
+  for (size_t i = 0; i < own.size(); ++i) own[i] = step.rows[order[step.balancing.wanted.begin + i]];
+  return own;
 }
 
 void fill_batch(std::span<const RowToRead> rows, const BatchStyle& style, Batch& batch) {

@@ -97,7 +97,11 @@ struct StepToRead {
   uint64_t step = 0;
   uint32_t seq_len = 0;
   std::vector<RowToRead> rows;
+  Balancing balancing;
 };
+
+// The rank's own, under `balance`. It packs the windows of all the step's rows.
+std::vector<RowToRead> balanced_rows(const StepToRead& step);
 
 // Writes all of a batch whose shape and buffer are set.
 void fill_batch(std::span<const RowToRead> rows, const BatchStyle& style, Batch& batch);

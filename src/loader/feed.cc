@@ -102,7 +102,7 @@ Feed::Feed(const OpenRecipe& recipe, const Run& run, uint64_t first_step,
       windows_(sources_, options.memory_bytes),
       loans_(std::move(loans)) {
   check_shapes(run, plan_->stages(), recipe.recipe(), next_step_, options);
-  if (options.counts_loss_tokens) loss_counter_.emplace(run, sources_, style_.masks_damage);
+  if (options.counts_loss_tokens) loss_counter_.emplace(run, sources_, style_.masks_damage, recipe.cache() != nullptr);
   for (const auto& source : sources_) names_->push_back(source->name());
   // The consumer builds batches too when it would otherwise wait, so it counts as one of the cores.
   const unsigned threads =
@@ -169,14 +169,17 @@ Batch Feed::build(const StepToRead& step) {
   const auto asked = Clock::now();
   if (prefetcher_) prefetcher_->wait_for(step.step);
   const auto start = prefetcher_ ? Clock::now() : asked;
+  std::vector<RowToRead> balanced;
+  if (step.balancing.group > 1) balanced = balanced_rows(step);
+  const std::vector<RowToRead>& rows = step.balancing.group > 1 ? balanced : step.rows;
   Batch batch{.step = step.step,
-              .rows = static_cast<uint32_t>(step.rows.size()),
+              .rows = static_cast<uint32_t>(rows.size()),
               .seq_len = step.seq_len,
               .width = step.seq_len / style_.context.size,
               .source_names = names_};
   batch.buffer = loans_->take(batch.bytes());
   if (!batch.buffer) batch.buffer = buffers_->acquire(batch.bytes());
-  fill_batch(step.rows, style_, batch);
+  fill_batch(rows, style_, batch);
   batch.ready_after = since(asked);
   builds_are_quick_.store(batch.ready_after - (start - asked) < kQuickBuild,
                           std::memory_order_relaxed);

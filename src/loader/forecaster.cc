@@ -111,7 +111,7 @@ void Forecaster::look_further(uint64_t horizon_bytes) {
                           visits_.size() < kMostVisits &&
                           steps_.begin < taken_step_ + (64 * kIdleSteps);) {
     const std::optional<PlannedStep> step =
-        plan_step_roughly(*plan_, steps_.begin, steps_.end, ranks_);
+        plan_step(*plan_, steps_.begin, steps_.end, ranks_);
     if (!step) {
       steps_.end = steps_.begin;
       return;

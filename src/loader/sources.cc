@@ -39,16 +39,6 @@ SourceFacts facts_of(const Dataset& dataset) {
           .chat_template = chat ? chat->template_hash : ""};
 }
 
-std::optional<PlannedStep> plan_step_with(decltype(&Plan::rows) rows_of, Plan& plan, uint64_t step,
-                                          uint64_t end_step, const Ranks& ranks) {
-  step = plan.run().first_unskipped(step);
-  if (step >= end_step || !plan.has_step(step)) return std::nullopt;
-  const Shape shape = plan.shape(step);
-  const uint64_t each = shape.batch / ranks.world_size;
-  return PlannedStep{step, shape.seq_len,
-                     (plan.*rows_of)(step, {ranks.ranks.begin * each, ranks.ranks.end * each})};
-}
-
 }  // namespace
 
 Source::Source(Opener opener, std::string name, SourceFacts facts, Opened opened, PlanAids aids,
@@ -185,12 +175,14 @@ std::unique_ptr<Plan> make_plan(const Run& run,
 
 std::optional<PlannedStep> plan_step(Plan& plan, uint64_t step, uint64_t end_step,
                                      const Ranks& ranks) {
-  return plan_step_with(&Plan::rows, plan, step, end_step, ranks);
-}
-
-std::optional<PlannedStep> plan_step_roughly(Plan& plan, uint64_t step, uint64_t end_step,
-                                             const Ranks& ranks) {
-  return plan_step_with(&Plan::unbalanced_rows, plan, step, end_step, ranks);
+  step = plan.run().first_unskipped(step);
+  if (step >= end_step || !plan.has_step(step)) return std::nullopt;
+  const Shape shape = plan.shape(step);
+  const uint64_t each = shape.batch / ranks.world_size;
+  const Interval slots{ranks.ranks.begin * each, ranks.ranks.end * each};
+  const uint64_t first = plan.groups_holding(step, slots).begin;
+  return PlannedStep{step, shape.seq_len, plan.unbalanced_rows(step, slots),
+                     {stage_of_step(plan.stages(), step).balance, {slots.begin - first, slots.end - first}}};
 }
 
 std::optional<uint64_t> steps_of(Plan& plan, const Recipe& recipe) {

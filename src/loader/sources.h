@@ -92,11 +92,18 @@ class OpenRecipe {
 std::unique_ptr<Plan> make_plan(const Run& run,
                                 const std::vector<std::shared_ptr<const Source>>& sources);
 
-// One rank's rows of one step.
+// Under `balance`: the size of its groups, and which slots of some whole groups are wanted.
+struct Balancing {
+  uint32_t group = 1;
+  Interval wanted;
+};
+
+// One rank's rows of one step. Under `balance` they are all that it could get, which takes no lengths.
 struct PlannedStep {
   uint64_t step = 0;
   uint32_t seq_len = 0;
   std::vector<PlannedRow> rows;
+  Balancing balancing;
 };
 
 // The ranks whose rows are wanted.
@@ -109,9 +116,6 @@ struct Ranks {
 // the run.
 std::optional<PlannedStep> plan_step(Plan& plan, uint64_t step, uint64_t end_step,
                                      const Ranks& ranks);
-// The same with all the rows that `balance` could give these ranks, which takes no lengths.
-std::optional<PlannedStep> plan_step_roughly(Plan& plan, uint64_t step, uint64_t end_step,
-                                             const Ranks& ranks);
 
 // By the plan and the recipe's `steps`; none if the run is endless.
 std::optional<uint64_t> steps_of(Plan& plan, const Recipe& recipe);

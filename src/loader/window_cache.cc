@@ -43,7 +43,7 @@ std::shared_ptr<OpenWindow> WindowCache::window_of(const PlannedRow& row) {
 }
 
 StepToRead WindowCache::open(const PlannedStep& step) {
-  StepToRead result{.step = step.step, .seq_len = step.seq_len};
+  StepToRead result{.step = step.step, .seq_len = step.seq_len, .balancing = step.balancing};
   result.rows.reserve(step.rows.size());
   for (const PlannedRow& row : step.rows) {
     result.rows.push_back(row.layout

@@ -30,6 +30,17 @@ std::vector<Unit> grouped(std::vector<Unit> units, size_t each) {
   return groups;
 }
 
+Unit balanced(std::vector<Unit> units) {
+  for (size_t factor = 2; units.size() > 1;) {
+    if (units.size() % factor == 0) {
+      units = grouped(std::move(units), factor);
+    } else {
+      ++factor;
+    }
+  }
+  return std::move(units.front());
+}
+
 }  // namespace
 
 uint64_t attention_cost(std::span<const Piece> row) {
@@ -38,17 +49,14 @@ uint64_t attention_cost(std::span<const Piece> row) {
   return cost;
 }
 
-std::vector<uint32_t> balanced_order(std::span<const uint64_t> costs) {
-  std::vector<Unit> units(costs.size());
-  for (uint32_t i = 0; i < costs.size(); ++i) units[i] = {costs[i], {i}};
-  for (size_t factor = 2; units.size() > 1;) {
-    if (units.size() % factor == 0) {
-      units = grouped(std::move(units), factor);
-    } else {
-      ++factor;
-    }
+std::vector<uint32_t> balanced_order(std::span<const uint64_t> costs, uint32_t group) {
+  std::vector<uint32_t> order;
+  for (uint32_t first = 0; first < costs.size(); first += group) {
+    std::vector<Unit> units(std::min<size_t>(group, costs.size() - first));
+    for (uint32_t i = 0; i < units.size(); ++i) units[i] = {costs[first + i], {first + i}};
+    std::ranges::copy(balanced(std::move(units)).rows, std::back_inserter(order));
   }
-  return units.empty() ? std::vector<uint32_t>() : std::move(units.front().rows);
+  return order;
 }
 
 }  // namespace headrace

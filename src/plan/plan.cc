@@ -40,14 +40,7 @@ std::vector<PlannedRow> Plan::unbalanced_rows(uint64_t step, Interval slots) {
 }
 
 std::vector<uint32_t> Plan::balance(uint64_t step, std::span<const PlannedRow> rows) {
-  const uint32_t group = stage_of_step(stages_, step).balance;
-  const std::vector<uint64_t> costs = costs_.of(rows);
-  std::vector<uint32_t> order;
-  for (uint32_t first = 0; first < costs.size(); first += group) {
-    const auto own = std::span(costs).subspan(first, std::min<size_t>(group, costs.size() - first));
-    for (const uint32_t index : balanced_order(own)) order.push_back(first + index);
-  }
-  return order;
+  return balanced_order(costs_.of(rows), stage_of_step(stages_, step).balance);
 }
 
 std::vector<PlannedRow> Plan::rows(uint64_t step, Interval slots) {

@@ -38,7 +38,8 @@ class Plan {
 
   // Some slots of a step that the run has.
   std::vector<PlannedRow> rows(uint64_t step, Interval slots);
-  // The rows of the groups that hold `slots`, before `balance` has reordered them.
+  // The slots of the groups that hold `slots`, and their rows before `balance` has reordered them.
+  Interval groups_holding(uint64_t step, Interval slots);
   std::vector<PlannedRow> unbalanced_rows(uint64_t step, Interval slots);
 
   // The rows drawn from `source` in the steps before `step`.
@@ -60,7 +61,6 @@ class Plan {
   Run run_with_counts(uint64_t step);
 
  private:
-  Interval groups_holding(uint64_t step, Interval slots);
   // For each slot of some whole groups, which of `rows` it has.
   std::vector<uint32_t> balance(uint64_t step, std::span<const PlannedRow> rows);
 

@@ -108,7 +108,7 @@ TEST(Balance, IsAPermutationOfAnyNumberOfRows) {
     for (uint32_t i = 0; i < count; ++i) costs[i] = mix(count, i) % 5;
     std::vector<uint32_t> all(count);
     std::iota(all.begin(), all.end(), 0);
-    EXPECT_TRUE(std::ranges::is_permutation(balanced_order(costs), all));
+    EXPECT_TRUE(std::ranges::is_permutation(balanced_order(costs, 15), all));
   }
 }
 
