@@ -36,8 +36,8 @@ std::optional<MdsColumn> parse_encoding(std::string_view encoding) {
   if (!encoding.starts_with(kArray)) return std::nullopt;
   encoding.remove_prefix(kArray.size());
   const size_t colon = encoding.find(':');
-  const MdsColumn column{.dtype = mds_dtype_named(encoding.substr(0, colon)),
-                         .has_shape = colon == std::string::npos};
+  MdsColumn column{.dtype = mds_dtype_named(encoding.substr(0, colon)),
+                   .has_shape = colon == std::string::npos};
   if (column.dtype == nullptr) return std::nullopt;
   if (column.has_shape) return column;
   std::string_view shape = encoding.substr(colon + 1);

@@ -20,7 +20,7 @@ class TokenReader final : public Reader {
       : file_(std::move(file)),
         map_(std::move(map)),
         width_(width),
-        column_(column.value_or(MdsColumn())),
+        column_(std::move(column).value_or(MdsColumn())),
         info_(file_->info()) {
     info_.size = map_->tokens() * width;
   }

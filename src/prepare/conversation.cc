@@ -42,6 +42,10 @@ bool is_absent(const Value& value) {
          (value.is_object() && value.size() == 1 && value.value("$number", Value()) == "NaN");
 }
 
+bool is_empty_text(const Value& value) {
+  return value.is_string() && value.get_ref<const std::string&>().empty();
+}
+
 // In any letter case.
 Value* member_of(Value& object, std::string_view name) {
   Value* found = nullptr;
@@ -128,7 +132,7 @@ class Builder {
     Value result = {{"messages", nullptr}, {"trained", trained_}};
     for (const char* name : {"tools", "documents"}) {
       Value* list = member_of(record, name);
-      if (list != nullptr && *list != "") result[name] = objects_in(*list, quote(name));
+      if (list != nullptr && !is_empty_text(*list)) result[name] = objects_in(*list, quote(name));
     }
     if (Value* variables = member_of(record, "chat_template_kwargs")) {
       if (!decoded(*variables).is_object()) throw bad("'chat_template_kwargs' is not an object");
@@ -248,7 +252,7 @@ class Builder {
 
   void add_system(Value& record) {
     const Value* system = member_of(record, "system");
-    if (system == nullptr || *system == "" || messages_.empty()) return;
+    if (system == nullptr || is_empty_text(*system) || messages_.empty()) return;
     if (messages_[0]["role"] == "system") return;
     if (!system->is_string()) throw bad("'system' is not a string");
     messages_.insert(messages_.begin(), Value{{"role", "system"}, {"content", *system}});

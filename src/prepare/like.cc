@@ -16,7 +16,7 @@ constexpr std::string_view kHint =
     "restore them, or give their new place as the input; without --like, any inputs will do";
 
 void take_recorded(const Manifest& manifest, const Provenance& made, PrepareOptions& options) {
-  const auto recorded = [&made](const char* name, std::string otherwise = "") {
+  const auto recorded = [&made](const char* name, const std::string& otherwise = "") {
     const auto found = made.options.find(name);
     return found == made.options.end() ? otherwise : found->second;
   };
