@@ -38,12 +38,12 @@ __all__ = [
 
 __version__: str
 
-# Both are slow to import, and PyTorch is optional. To a type checker this would hide misspellings.
+# These are slow to import, and PyTorch is optional. To a type checker this would hide misspellings.
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
-        if name == "torch":
-            return import_module("headrace.torch")
+        if name in ("hf", "jax", "megatron", "torch"):
+            return import_module(f"headrace.{name}")
         if name == "__version__":
             return import_module("importlib.metadata").version("headrace")
         raise AttributeError(f"module 'headrace' has no attribute {name!r}")

@@ -110,5 +110,5 @@ def refuse_accelerate() -> None:
             raise UsageError(
                 "a Headrace loader cannot run under Accelerate's DataLoader, which would read"
                 " ahead of the saved state and divide the batches among the ranks again",
-                "leave it out of accelerator.prepare(), and iterate over it directly",
+                "use headrace.hf.Trainer, or headrace.hf.Feed in place of accelerator.prepare()",
             )

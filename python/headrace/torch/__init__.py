@@ -1,4 +1,4 @@
-"""The loader and the checkpoints for PyTorch."""
+"""The loader, block masks and checkpoints for PyTorch."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -9,10 +9,11 @@ except ModuleNotFoundError as missing:
     raise ModuleNotFoundError("headrace.torch needs PyTorch: pip install torch") from missing
 
 from headrace.torch._checkpointer import Checkpointer
+from headrace.torch._flex import block_mask
 from headrace.torch._loader import Batch, Loader
 from headrace.torch._saving import Saving
 
-__all__ = ["Batch", "Checkpointer", "Loader", "Saving", "StorageReader", "StorageWriter"]
+__all__ = ["Batch", "Checkpointer", "Loader", "Saving", "StorageReader", "StorageWriter", "block_mask"]
 
 # torch.distributed.checkpoint is slow to import.
 if TYPE_CHECKING:
