@@ -4,6 +4,7 @@
 #include <array>
 #include <charconv>
 #include <cmath>
+#include <ctime>
 #include <numeric>
 #include <vector>
 
@@ -98,6 +99,18 @@ std::string format_size(uint64_t bytes) {
   const size_t power = (static_cast<size_t>(std::bit_width(bytes)) - 1) / 10;
   const double value = std::ldexp(static_cast<double>(bytes), -10 * static_cast<int>(power));
   return fmt::format("{:.1f} {}", value, kUnits.at(power - 1));
+}
+
+std::string format_time(int64_t ms_since_1970) {
+  const std::time_t seconds = ms_since_1970 / 1000;
+  std::tm parts{};
+  std::array<char, 64> text{};
+  if (::gmtime_r(&seconds, &parts) == nullptr) return "";
+  return {text.data(), std::strftime(text.data(), text.size(), "%FT%TZ", &parts)};
+}
+
+std::string counted(uint64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", format_count(count), noun, count == 1 ? "" : "s");
 }
 
 uint64_t parse_count(std::string_view what, std::string text) {

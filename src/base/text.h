@@ -33,6 +33,12 @@ std::string format_count(uint64_t count);
 // "1.5 GiB"
 std::string format_size(uint64_t bytes);
 
+// In UTC, as "2026-01-31T12:00:00Z". Empty if it is out of range.
+std::string format_time(int64_t ms_since_1970);
+
+// "1 shard", "2 shards"
+std::string counted(uint64_t count, std::string_view noun);
+
 // Reads a decimal number, with any '_' or ',' in it. `what` names it in the complaint.
 uint64_t parse_count(std::string_view what, std::string text);
 

@@ -8,6 +8,7 @@
 
 #include "base/interrupt.h"
 #include "base/json.h"
+#include "base/text.h"
 
 namespace headrace {
 
@@ -17,12 +18,6 @@ void print_json(const Json& value);
 
 // Aligned columns on stdout. A column whose cells below the first row are all numbers is set right.
 void print_table(const std::vector<std::vector<std::string>>& rows);
-
-// In UTC, as "2026-01-31T12:00:00Z". Empty if it is out of range.
-std::string format_time(int64_t ms_since_1970);
-
-// "1 shard", "2 shards"
-std::string counted(uint64_t count, std::string_view noun);
 
 // A bar on stderr that counts bytes, and clears itself.
 class ProgressBar {

@@ -102,7 +102,7 @@ Feed::Feed(const OpenRecipe& recipe, const Run& run, uint64_t first_step,
       windows_(sources_, options.memory_bytes),
       loans_(std::move(loans)) {
   check_shapes(run, plan_->stages(), recipe.recipe(), next_step_, options);
-  if (options.counts_loss_tokens) loss_counter_.emplace(run, sources_, style_.masks_damage, recipe.cache() != nullptr);
+  if (options.counts_loss_tokens) loss_counter_.emplace(run, sources_, style_.masks_damage);
   for (const auto& source : sources_) names_->push_back(source->name());
   // The consumer builds batches too when it would otherwise wait, so it counts as one of the cores.
   const unsigned threads =
