@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from bench import copy, prepare, quality, shaping, startup, throughput
+from bench import chat_packing, copy, prepare, quality, shaping, startup, throughput
 from bench.checkpoints import local, many_ranks, remote
 from bench.remote import amplification, bad_network, cold, eviction, resume, soak
 from bench.workspace import Workspace
@@ -12,6 +12,7 @@ _BENCHMARKS = {
     "throughput": throughput.run,
     "startup": startup.run,
     "quality": quality.run,
+    "chat-packing": chat_packing.run,
     "shaping": shaping.run,
     "monitoring": shaping.monitoring,
     "prepare": prepare.run,

@@ -20,10 +20,11 @@ headrace_layer(prepare headrace_dataset PRIVATE simdjson::simdjson ZLIB::ZLIB ${
 headrace_layer(plan headrace_dataset)
 headrace_layer(loader headrace_cache headrace_plan)
 headrace_layer(audit headrace_loader)
+headrace_layer(report headrace_loader)
 headrace_layer(checkpoint headrace_store)
 headrace_layer(open headrace_store)
 headrace_layer(cli headrace_audit headrace_checkpoint headrace_copy headrace_open headrace_prepare
-               PRIVATE CLI11::CLI11)
+               headrace_report PRIVATE CLI11::CLI11)
 
 target_include_directories(headrace_plan SYSTEM PRIVATE ${TOML_INCLUDE_DIR})
 set_source_files_properties(cli/cli.cc loader/method.cc PROPERTIES

@@ -1,4 +1,5 @@
-"""Check that each folder of src/ includes only the folders before it in src/CMakeLists.txt."""
+"""Check that each folder of src/ includes only the folders before it in src/CMakeLists.txt, and that
+no two define one type: the linker would keep either's inline functions, without a word."""
 
 import re
 import sys
@@ -24,5 +25,16 @@ def violations(source: Path) -> Iterator[str]:
                 yield f"{file}: {layer} may not include {folder}/{header}"
 
 
+def namesakes(source: Path) -> Iterator[str]:
+    first: dict[tuple[str, str], Path] = {}
+    for file in sorted(source.glob("*/**/*.h")):
+        namespace = ""
+        pattern = r"^namespace ([\w:]+) \{|^(?:struct|class|enum class) (\w+)(?: final)? [{:]"
+        for opened, name in re.findall(pattern, file.read_text(), re.M):
+            namespace = opened or namespace
+            if name and (other := first.setdefault((namespace, name), file)) != file:
+                yield f"{file}: {namespace}::{name} is also defined in {other}"
+
+
 if __name__ == "__main__":
-    sys.exit("\n".join(violations(_SOURCE)) or None)
+    sys.exit("\n".join([*violations(_SOURCE), *namesakes(_SOURCE)]) or None)

@@ -79,7 +79,7 @@ uint64_t mark_of(Explainer& run, uint64_t step) {
   if (!planned || planned->step != step) return 0;
   WindowCache windows(run.sources(), 512 * kMiB);
   uint64_t mark = mix(planned->seq_len, run.recipe().pad_id.value_or(run.run().pad_id));
-  for (const PlannedRow& row : planned->rows) {
+  for (const PlannedRow& row : run.plan().rows(step, {0, planned->rows.size()})) {
     mark = mix(mark, 0);
     if (!row.layout) continue;
     mark = derive(mark, run.run().sources.at(run.sources()[row.source]->name()).content);

@@ -144,7 +144,7 @@ uint64_t HostCache::fetch(ObjectId object, const Reader& origin, uint64_t first_
   const bool disk_works = with_disk(Access::kWrite, [&](Disk& disk) {
     is_stored = disk.pages.write(object, first_page, fetched, must_keep);
   });
-  if (!disk_works && options_.disk_bytes > 0) Meter::note(Meter::kFallback);
+  if (!disk_works && options_.disk_bytes != 0) Meter::note(Meter::kFallback);
   if (!is_stored) counters_.unstored_bytes += bytes.size();
   if (!is_stored && must_keep) memory_.write(object, first_page, fetched);
   return bytes.size();

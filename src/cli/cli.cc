@@ -23,6 +23,7 @@ class CommandLine {
     add_inspect();
     add_explain();
     add_verify();
+    add_report();
     add_warm();
     add_checkpoint();
     add_ls();
@@ -253,6 +254,14 @@ class CommandLine {
     add_cache_options(c);
   }
 
+  void add_report() {
+    CLI::App& c = command("report", "Diagnose a run from its logs, in one HTML page",
+                          [&] { return run_report(context_, report_); });
+    text_option(c, "run_log", "PLACE", report_.place, "A loader's `run_log` folder, or files in it")
+        ->required();
+    text_option(c, "-o,--output", "PLACE", report_.output, "The page [report.html]");
+  }
+
   void add_warm() {
     CLI::App& c =
         cached_command("warm", "Fill this host's cache from a place, or for a recipe's steps",
@@ -350,6 +359,7 @@ class CommandLine {
   VerifyArguments verify_;
   ExplainArguments explain_;
   CacheSettings cache_;
+  ReportArguments report_;
   WarmArguments warm_;
   CheckpointArguments checkpoint_;
   ListArguments ls_;

@@ -67,6 +67,11 @@ struct WarmArguments {
   std::optional<std::string> world_size;
 };
 
+struct ReportArguments {
+  std::string place;
+  std::string output = "report.html";
+};
+
 struct ListArguments {
   std::vector<std::string> places;
   bool details = false;
@@ -111,6 +116,7 @@ int run_explain(const Context& context, const ExplainArguments& arguments);
 int run_verify(const Context& context, const VerifyArguments& arguments,
                const CacheSettings& cache);
 int run_warm(const Context& context, const WarmArguments& arguments);
+int run_report(const Context& context, const ReportArguments& arguments);
 int run_ls(const Context& context, const ListArguments& arguments);
 int run_cp(const Context& context, const CopyArguments& arguments);
 int run_rm(const Context& context, const RemoveArguments& arguments);

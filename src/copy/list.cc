@@ -4,7 +4,7 @@ namespace headrace {
 
 void list_place(const std::string& typed, const Opener& opener, bool recursive,
                 const ListVisitor& visitor) {
-  Selection selection = select(typed, opener, Links::kFollow);
+  FileSelection selection = select(typed, opener, Links::kFollow);
   if (selection.entries.empty()) throw nothing_at(selection);
   if (recursive) drop_nested(selection);
   const Place& place = selection.place;

@@ -29,7 +29,7 @@ class Removal {
       : options_(options), events_(events) {}
 
   // Before any other file, so that half a dataset is no dataset.
-  void remove_manifests(const Selection& selection) {
+  void remove_manifests(const FileSelection& selection) {
     root_ = selection.is_pattern ? selection.base : selection.place;
     for (const Entry& entry : selection.entries) {
       const Place top{root_.store, entry.info.key};
@@ -45,7 +45,7 @@ class Removal {
     }
   }
 
-  void remove(const Selection& selection) {
+  void remove(const FileSelection& selection) {
     if (selection.entries.empty()) {
       if (!options_.missing_ok) fail(selection.place.key, nothing_at(selection));
       // Uploads that never finished are in no listing.
@@ -257,17 +257,17 @@ void refuse_precious(const std::string& typed, const Place& place) {
 RemoveSummary remove_places(const std::vector<std::string>& places, const Opener& opener,
                             const RemoveOptions& options, const RemoveEvents& events) {
   for (const std::string& typed : places) refuse_precious(typed, opener(typed));
-  std::vector<Selection> selections(places.size());
+  std::vector<FileSelection> selections(places.size());
   parallel_for(places.size(), kThreads, [&](size_t i) {
-    Selection& selection = selections[i];
+    FileSelection& selection = selections[i];
     selection = select(places[i], opener, Links::kKeep);
     for (const Entry& entry : selection.entries) {
       if (entry.info.is_folder) refuse_precious("", {selection.place.store, entry.info.key});
     }
   });
   // Files that are named one by one, as a shell's pattern names them, share batches.
-  std::vector<Selection> joined;
-  for (Selection& selection : selections) {
+  std::vector<FileSelection> joined;
+  for (FileSelection& selection : selections) {
     if (joined.empty() || joined.back().place.store != selection.place.store ||
         joined.back().entries.empty() || selection.entries.empty()) {
       joined.push_back(std::move(selection));
@@ -276,11 +276,11 @@ RemoveSummary remove_places(const std::vector<std::string>& places, const Opener
     }
   }
   Removal removal(options, events);
-  for (Selection& selection : joined) {
+  for (FileSelection& selection : joined) {
     if (options.recursive) drop_nested(selection);
     removal.remove_manifests(selection);
   }
-  for (const Selection& selection : joined) removal.remove(selection);
+  for (const FileSelection& selection : joined) removal.remove(selection);
   return removal.summary();
 }
 

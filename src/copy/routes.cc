@@ -39,8 +39,8 @@ void refuse_overlaps(Routes& found) {
 }
 
 // Of several sources, one that cannot be looked up fails alone, provided that its store answers.
-Selection select_source(const std::string& typed, const Opener& opener, bool is_alone,
-                        std::optional<Error>& failure) {
+FileSelection select_source(const std::string& typed, const Opener& opener, bool is_alone,
+                            std::optional<Error>& failure) {
   try {
     return select(typed, opener, Links::kFollow);
   } catch (const Error& problem) {
@@ -53,7 +53,7 @@ Selection select_source(const std::string& typed, const Opener& opener, bool is_
 }
 
 // Or else `cp '**/*.txt' out` would find more at each run.
-void drop_earlier_copies(Selection& selection, const Place& root) {
+void drop_earlier_copies(FileSelection& selection, const Place& root) {
   const Place base{nullptr, identity_of(selection.base)};
   const std::string written = identity_of(root);
   if (!selection.is_pattern || is_at_or_below(base.key, written)) return;
@@ -62,8 +62,8 @@ void drop_earlier_copies(Selection& selection, const Place& root) {
   });
 }
 
-void add_routes(const Selection& selection, bool keeps_names, bool is_into_folder, bool recursive,
-                Routes& found) {
+void add_routes(const FileSelection& selection, bool keeps_names, bool is_into_folder,
+                bool recursive, Routes& found) {
   for (const Entry& entry : selection.entries) {
     const bool is_inside = keeps_names || (is_into_folder && !entry.info.is_folder);
     // A bucket's root goes by the bucket's name.
@@ -94,7 +94,7 @@ bool Routes::is_in_a_source(std::string_view identity) const {
 Routes find_routes(const std::vector<std::string>& sources, const std::string& destination,
                    const Opener& opener, bool recursive) {
   Routes found{.root = opener(destination)};
-  std::vector<Selection> selections(sources.size());
+  std::vector<FileSelection> selections(sources.size());
   std::vector<std::optional<Error>> problems(sources.size());
   parallel_for(sources.size(), kLookUpsAtOnce, [&](size_t i) {
     selections[i] = select_source(sources[i], opener, sources.size() == 1, problems[i]);
@@ -106,7 +106,7 @@ Routes find_routes(const std::vector<std::string>& sources, const std::string& d
   const bool is_into_folder =
       is_typed_as_folder(destination, found.root) || (there && there->is_folder);
   for (size_t i = 0; i < selections.size(); ++i) {
-    const Selection& selection = selections[i];
+    const FileSelection& selection = selections[i];
     if (selection.entries.empty()) {
       found.failures.emplace_back((found.root / selection.place.name()).key,
                                   problems[i].value_or(nothing_at(selection)));

@@ -69,10 +69,10 @@ class LocalWalk {
 
 }  // namespace
 
-Selection select(const std::string& typed, const Opener& opener, Links links) {
+FileSelection select(const std::string& typed, const Opener& opener, Links links) {
   const Place place = opener(typed);
   const bool wants_folder = is_typed_as_folder(typed, place);
-  Selection selection{.place = place, .base = place.parent()};
+  FileSelection selection{.place = place, .base = place.parent()};
   Entry literal = entry_at(place, links);
   if (wants_folder && literal.kind == FileKind::kFile && !place.store->list(place.key).empty()) {
     literal = entry_of({.key = place.key, .is_folder = true});
@@ -97,7 +97,7 @@ Selection select(const std::string& typed, const Opener& opener, Links links) {
   return selection;
 }
 
-void drop_nested(Selection& selection) {
+void drop_nested(FileSelection& selection) {
   std::set<std::string, std::less<>> folders;
   for (const Entry& entry : selection.entries) {
     if (entry.info.is_folder) folders.insert(entry.info.key);
@@ -112,7 +112,7 @@ void drop_nested(Selection& selection) {
   });
 }
 
-Error nothing_at(const Selection& selection) {
+Error nothing_at(const FileSelection& selection) {
   return {Code::kNotFound, "{}: {}", selection.place.key,
           selection.is_pattern ? "nothing matches it" : "no such file or folder"};
 }

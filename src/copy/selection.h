@@ -16,7 +16,7 @@ struct Entry {
   FileKind kind = FileKind::kAbsent;
 };
 
-struct Selection {
+struct FileSelection {
   Place place;
   Place base;  // The folder that the entries are named from.
   bool is_pattern = false;
@@ -25,12 +25,12 @@ struct Selection {
 
 // A key that exists is no pattern. S3 can have an object and a folder of one name; a final '/' then
 // chooses the folder, and it never chooses a file.
-Selection select(const std::string& typed, const Opener& opener, Links links);
+FileSelection select(const std::string& typed, const Opener& opener, Links links);
 
 // Leaves out matches that are repeated, or lie in a folder that is a match too.
-void drop_nested(Selection& selection);
+void drop_nested(FileSelection& selection);
 
-Error nothing_at(const Selection& selection);
+Error nothing_at(const FileSelection& selection);
 
 // Whether `typed`, which opened as `place`, ends in a '/'.
 bool is_typed_as_folder(const std::string& typed, const Place& place);

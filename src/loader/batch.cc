@@ -225,7 +225,8 @@ std::vector<RowToRead> balanced_rows(const StepToRead& step) {
   });
   const std::vector<uint32_t> order = balanced_order(costs, step.balancing.group);
   std::vector<RowToRead> own(step.balancing.wanted.size());
-  for (size_t i = 0; i < own.size(); ++i) own[i] = step.rows[order[step.balancing.wanted.begin + i]];
+  for (size_t i = 0; i < own.size(); ++i)
+    own[i] = step.rows[order[step.balancing.wanted.begin + i]];
   return own;
 }
 

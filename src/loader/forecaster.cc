@@ -110,8 +110,7 @@ void Forecaster::look_further(uint64_t horizon_bytes) {
   for (uint64_t rows = 0; rows < kRowsInTick && steps_.size() > 0 && ahead_bytes_ < horizon_bytes &&
                           visits_.size() < kMostVisits &&
                           steps_.begin < taken_step_ + (64 * kIdleSteps);) {
-    const std::optional<PlannedStep> step =
-        plan_step(*plan_, steps_.begin, steps_.end, ranks_);
+    const std::optional<PlannedStep> step = plan_step(*plan_, steps_.begin, steps_.end, ranks_);
     if (!step) {
       steps_.end = steps_.begin;
       return;

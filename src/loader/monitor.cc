@@ -123,6 +123,7 @@ void Monitor::start() {
       const Place* const remote = source->dataset()->remote_pair();
       record["sources"][source->name()] = {
           {"store", remote != nullptr ? Json(remote->store->server()) : Json()},
+          {"shards", source->dataset()->manifest().shards.size()},
           {"token_bytes", width_of(source->dataset()->manifest().token_type)}};
     }
     log_->write("start", std::move(record));

@@ -181,8 +181,11 @@ std::optional<PlannedStep> plan_step(Plan& plan, uint64_t step, uint64_t end_ste
   const uint64_t each = shape.batch / ranks.world_size;
   const Interval slots{ranks.ranks.begin * each, ranks.ranks.end * each};
   const uint64_t first = plan.groups_holding(step, slots).begin;
-  return PlannedStep{step, shape.seq_len, plan.unbalanced_rows(step, slots),
-                     {stage_of_step(plan.stages(), step).balance, {slots.begin - first, slots.end - first}}};
+  return PlannedStep{
+      step,
+      shape.seq_len,
+      plan.unbalanced_rows(step, slots),
+      {stage_of_step(plan.stages(), step).balance, {slots.begin - first, slots.end - first}}};
 }
 
 std::optional<uint64_t> steps_of(Plan& plan, const Recipe& recipe) {

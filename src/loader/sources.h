@@ -98,7 +98,8 @@ struct Balancing {
   Interval wanted;
 };
 
-// One rank's rows of one step. Under `balance` they are all that it could get, which takes no lengths.
+// One rank's rows of one step. Under `balance` they are all that it could get, which takes no
+// lengths.
 struct PlannedStep {
   uint64_t step = 0;
   uint32_t seq_len = 0;

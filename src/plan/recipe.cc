@@ -207,9 +207,11 @@ std::vector<uint32_t> read_bucket_lengths(const Field& field) {
 }
 
 // A source's rows are sorted into the buckets once, for the whole run.
-void check_buckets(const Field& root, const std::vector<uint32_t>& lengths, const Curriculum& curriculum) {
+void check_buckets(const Field& root, const std::vector<uint32_t>& lengths,
+                   const Curriculum& curriculum) {
   if (!lengths.empty() && lengths.back() > curriculum.seq_len) {
-    throw root["seq_len"].complaint(fmt::format("is {}, and the longest bucket is {}", curriculum.seq_len, lengths.back()));
+    throw root["seq_len"].complaint(
+        fmt::format("is {}, and the longest bucket is {}", curriculum.seq_len, lengths.back()));
   }
   if (curriculum.balance > 1) {
     throw root["balance"].complaint("has no use with buckets, whose rows cost alike");
@@ -281,7 +283,8 @@ Recipe read_recipe(const Field& root, std::string origin) {
   recipe.shuffle = read_shuffle(root);
   read_sources(root, recipe);
   read_schedule(root, recipe.curriculum);
-  if (recipe.shuffle.packing == Packing::kBucket) check_buckets(root, recipe.shuffle.buckets.lengths, recipe.curriculum);
+  if (recipe.shuffle.packing == Packing::kBucket)
+    check_buckets(root, recipe.shuffle.buckets.lengths, recipe.curriculum);
   recipe.skips = read_skips(root);
   recipe.error_budget = read_error_budget(root);
   if (const auto steps = root.find("steps")) recipe.steps = steps->integer(1, kMostRows);

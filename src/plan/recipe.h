@@ -124,7 +124,8 @@ double read_weight(const Field& field);
 void read_length_limits(const Field& source, Filter& filter);
 std::vector<uint32_t> read_bucket_lengths(const Field& field);
 // Refuses what a run with buckets of these lengths, if they are known, cannot do.
-void check_buckets(const Field& root, const std::vector<uint32_t>& lengths, const Curriculum& curriculum);
+void check_buckets(const Field& root, const std::vector<uint32_t>& lengths,
+                   const Curriculum& curriculum);
 std::vector<Interval> read_skips(const Field& root);
 
 }  // namespace headrace

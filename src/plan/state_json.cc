@@ -128,7 +128,8 @@ EpochSize decode_count(const Field& field, const Run& run) {
   if (size.rows.size() != std::max<size_t>(run.bucket_lengths.size(), 1) || size.all_rows() == 0) {
     throw field["rows"].complaint("must have a number for each bucket, and not only zeros");
   }
-  if (!run.bucket_lengths.empty() && size.tokens > Uint128{size.all_rows()} * run.bucket_lengths.back()) {
+  if (!run.bucket_lengths.empty() &&
+      size.tokens > Uint128{size.all_rows()} * run.bucket_lengths.back()) {
     throw field["tokens"].complaint("is more than its rows hold");
   }
   return size;

@@ -47,6 +47,8 @@ void Faults::set(const std::string& name, const std::string& value) {
     flips_ = std::stoull(value);
   else if (name == "flip_path")
     flip_path_ = value;
+  else if (name == "only_path")
+    only_path_ = value;
   else
     throw std::invalid_argument("no such setting");
 }
@@ -60,9 +62,10 @@ Fault Faults::pick() {
   return cut_at_ == Fault::kNone ? kCuts.at(place % kCuts.size()) : cut_at_;
 }
 
-Fate Faults::draw(uint64_t running) {
+Fate Faults::draw(uint64_t running, std::string_view target) {
   const std::lock_guard lock(mutex_);
   if (is_out_) return {Fault::kOutage};
+  if (target.find(only_path_) == std::string_view::npos) return {};
   const bool is_over = most_requests_ != 0 && running > most_requests_;
   return {is_over ? Fault::kOverLimit : pick(), rtt_ms_ / 1000, stuck_seconds_};
 }

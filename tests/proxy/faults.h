@@ -37,7 +37,7 @@ class Faults {
   void set(const std::string& name, const std::string& value);
 
   // `running` counts this request too.
-  Fate draw(uint64_t running);
+  Fate draw(uint64_t running, std::string_view target);
   // Whether to damage a body, which then counts as one of those asked for.
   bool take_flip(std::string_view target);
   bool is_out() const { return is_out_; }
@@ -56,6 +56,7 @@ class Faults {
   uint64_t most_requests_ = 0;
   uint64_t flips_ = 0;
   std::string flip_path_;
+  std::string only_path_;
   std::atomic<bool> is_out_{false};
 };
 

@@ -37,7 +37,7 @@ class Exchange {
     const uint64_t running = ++proxy_.running;
     for (uint64_t most = proxy_.most_running; most < running;)
       if (proxy_.most_running.compare_exchange_weak(most, running)) break;
-    fate_ = proxy_.faults.draw(running);
+    fate_ = proxy_.faults.draw(running, request_.target);
   }
   ~Exchange() {
     if (proxy_.log >= 0) log();

@@ -83,6 +83,7 @@ def test_the_snippets_in_the_docs(tmp_path, hub_file, minio, bucket):
         "docs/loader.md",
         "docs/long-context.md",
         "docs/commands.md",
+        "docs/monitoring.md",
         "docs/streaming.md",
         "docs/checkpoints.md",
     ):
@@ -93,7 +94,7 @@ def test_the_snippets_in_the_docs(tmp_path, hub_file, minio, bucket):
             if language == "toml":
                 (tmp_path / re.match(r"# (\S+)", code)[1]).write_text(code)
             elif language == "sh" and code.startswith("headrace"):
-                if "headrace checkpoint" in code:  # It works on what the program has saved.
+                if re.search("headrace (checkpoint|report)", code):  # On what the program saved.
                     subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
                 subprocess.run(
                     ["sh", "-ec", code],
@@ -121,3 +122,12 @@ def test_the_layer_check(tmp_path, layer, header, allowed):
     (tmp_path / layer / "x.cc").write_text(f'#include "{header}"\n')
     violations = runpy.run_path(str(ROOT / "tools/check_layers.py"))["violations"]
     assert (list(violations(tmp_path)) == []) == allowed
+
+
+@pytest.mark.parametrize(("namespace", "count"), [("headrace", 1), ("headrace::other", 0)])
+def test_the_check_for_types_of_one_name(tmp_path, namespace, count):
+    for layer, name in ("base", "headrace"), ("plan", namespace):
+        (tmp_path / layer).mkdir()
+        (tmp_path / layer / "x.h").write_text(f"namespace {name} {{\nstruct Check {{}};\n}}\n")
+    namesakes = runpy.run_path(str(ROOT / "tools/check_layers.py"))["namesakes"]
+    assert len(list(namesakes(tmp_path))) == count

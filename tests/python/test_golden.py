@@ -5,7 +5,7 @@ import json
 import pytest
 from chat_support import END, losses
 from mds_support import GOLDEN_SAMPLES
-from support import ROOT, command, files_of, take, texts_of
+from support import ROOT, command, command_json, files_of, take, texts_of
 
 import headrace
 
@@ -51,6 +51,14 @@ def test_a_chat_dataset_of_version_1(tmp_path):
     command("verify", chat.place)
     again = headrace.prepare(GOLDEN / "chat.jsonl", like=chat.place, output=tmp_path / "again")
     assert again.info["fingerprint"] == chat.info["fingerprint"]
+
+
+def test_a_run_log_of_version_1(tmp_path):
+    report = command_json("report", GOLDEN / "run-log", "--output", tmp_path / "report.html")
+    assert (report["ranks"], report["tokens"], report["loss_tokens"]) == (3, 570, 523)
+    assert report["notes"] == []
+    (method,) = report["methods"]
+    assert method["digest"] == headrace.Loader(GOLDEN / "recipe.toml").method()["digest"]
 
 
 def test_indexed_mds_shards_of_version_1():

@@ -14,7 +14,9 @@ import headrace.torch
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-@pytest.mark.parametrize(("loader", "kind"), [(headrace.Loader, "np"), (headrace.torch.Loader, "pt")])
+@pytest.mark.parametrize(
+    ("loader", "kind"), [(headrace.Loader, "np"), (headrace.torch.Loader, "pt")]
+)
 def test_flatten_equals_the_collator(recipe, shape, loader, kind):
     batches = with_micro_batches(loader(recipe | SHAPES[shape]))
     for batch, seq_idx in zip(batches, itertools.cycle([False, True])):

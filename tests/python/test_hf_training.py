@@ -26,7 +26,6 @@ import headrace.torch
 from headrace.torch import Loader
 
 
-
 @pytest.fixture(autouse=True)
 def own_accelerator():
     yield

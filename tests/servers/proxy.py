@@ -63,6 +63,7 @@ class Proxy:
         cut            the share reset at `cut_at`: "before" the server sees them, in mid-"body",
                        "after" it has acted, or "any" of the three (the default)
         most_requests  at once; more are answered 503 SlowDown. 0 is no limit
+        only_path      the above are only for requests whose path and query contain it
         outage         if True, connections are refused, and open ones reset when they carry a byte
         flip           how many more bodies get their middle byte inverted, of the requests whose
                        path and query contain `flip_path`

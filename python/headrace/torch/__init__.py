@@ -13,7 +13,15 @@ from headrace.torch._flex import block_mask
 from headrace.torch._loader import Batch, Loader
 from headrace.torch._saving import Saving
 
-__all__ = ["Batch", "Checkpointer", "Loader", "Saving", "StorageReader", "StorageWriter", "block_mask"]
+__all__ = [
+    "Batch",
+    "Checkpointer",
+    "Loader",
+    "Saving",
+    "StorageReader",
+    "StorageWriter",
+    "block_mask",
+]
 
 # torch.distributed.checkpoint is slow to import.
 if TYPE_CHECKING:

@@ -1,0 +1,125 @@
+// The figures of a run log, and how those of several processes add up. Counts are doubles, so that
+// no log can make a sum wrap.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "base/integers.h"
+
+namespace headrace::report {
+
+inline double share_of(double part, double whole) { return whole > 0 ? part / whole : 0; }
+
+struct Quantiles {
+  double p50 = 0;
+  double p95 = 0;
+  double p99 = 0;
+
+  // Quantiles cannot be added, so several processes have the worst one's.
+  void raise_to(const Quantiles& other);
+};
+
+struct Fetches {
+  double count = 0;
+  double seconds = 0;
+
+  double mean() const { return share_of(seconds, count); }
+  Fetches& operator+=(const Fetches& other);
+  Fetches operator-(const Fetches& other) const;
+};
+
+struct Reads {
+  Fetches fetches;
+  Quantiles latency;
+  double longest_seconds = 0;
+  double requests = 0;
+  double retries = 0;
+  double hedges = 0;
+  double throttled = 0;
+  double server_errors = 0;
+  double hit_bytes = 0;
+  double fetched_bytes = 0;
+  double fallbacks = 0;
+  double failures = 0;
+
+  Reads& operator+=(const Reads& other);
+};
+
+// What a `start` record says of a source's data.
+struct SourceData {
+  std::string store;  // Empty if it is local.
+  double token_bytes = 0;
+  double shards = 0;
+  double tokens = 0;
+  double documents = 0;
+};
+
+struct SourceLog {
+  SourceData data;
+  double tokens = 0;
+  double due_tokens = 0;  // By its weights.
+  double epochs = 0;
+  Reads reads;
+  std::map<std::string, Fetches> slowest_files;
+};
+
+// Since the process began.
+struct Consumed {
+  double rows = 0;
+  double tokens = 0;
+  double padding = 0;
+  double attention_cost = 0;
+  double segments = 0;
+  double over_long = 0;
+  double repeats = 0;
+  std::map<double, double> lengths;  // Segments, by the power of two that they are below.
+  struct OfShape {
+    double batches = 0;
+    double tokens = 0;
+  };
+  std::map<std::pair<double, double>, OfShape> shapes;  // By length and rows.
+
+  double fill() const { return share_of(tokens, tokens + padding); }
+  Consumed& operator+=(const Consumed& other);
+};
+
+struct Timing {
+  double seconds = 0;
+  double stall_seconds = 0;
+  double start_seconds = 0;
+  double step_jitter = 0;
+  Quantiles step;
+  Quantiles ready;
+
+  double stall_ratio() const { return share_of(stall_seconds, seconds); }
+  Timing& operator+=(const Timing& other);
+};
+
+// The running totals at one time.
+struct Moment {
+  double time = 0;
+  double seconds = 0;
+  double stall_seconds = 0;
+  double tokens = 0;
+  double padding = 0;
+};
+
+struct Incident {
+  uint64_t rank = 0;
+  uint64_t step = 0;
+  std::string source;  // Of damage.
+  std::string problem;
+};
+
+// The first hundred are kept, and the rest counted.
+struct Incidents {
+  uint64_t count = 0;
+  std::vector<Incident> first;
+
+  void add(Incident incident);
+  Incidents& operator+=(const Incidents& other);
+};
+
+}  // namespace headrace::report
