@@ -1,8 +1,9 @@
 """`whole` packing of chat-like lengths: its fill, and its speed beside TRL's best-fit packing.
 
-Both turn the same tokenized documents, already in memory, into rows of ids with their boundaries,
-on one core, after a pass to warm up. Headrace's time runs from opening the recipe to an epoch's last
-batch, so it also holds checksums, shuffling, labels and positions. TRL's is `pack_dataset` alone.
+Both turn the same tokenized documents, already in memory, into batches of ids, labels and
+positions, on one core, after a pass to warm up. Headrace's time runs from opening the recipe to an
+epoch's last batch, so it also holds checksums and shuffling. TRL's rows become batches by
+vectorized NumPy, not by its collator; its `pack_dataset` is also timed alone.
 """
 
 import json
@@ -80,9 +81,15 @@ def _headrace(dataset: Path, repeats: int) -> _Packed:
 
 def _trl(workspace: Workspace, pair: Path) -> list[_Packed]:
     flags = "--pair", pair, "--work", workspace.folder / "peers", "--repeats", workspace.repeats
-    result = json.loads(output_of(PEERS_PYTHON, "-m", "bench.peers.trl_packing", *flags))
-    name = f"TRL {result['version']}, `bfd`"
-    return [_Packed(f"{name}, {run.pop('group'):,} at a time", **run) for run in result["runs"]]
+    result = json.loads(
+        output_of(PEERS_PYTHON, "-m", "bench.peers.trl_packing", "--rows", _BATCH_ROWS, *flags)
+    )
+    run = min(result["runs"], key=lambda run: statistics.median(run["seconds"]))
+    name = f"TRL {result['version']}, `bfd`, {run['group']:,} at a time"
+    return [
+        _Packed(name, run["seconds"], run["rows"], run["tokens"]),
+        _Packed("its `pack_dataset` alone", run["packing_seconds"], run["rows"], run["tokens"]),
+    ]
 
 
 def _rows(workspace: Workspace, chats: _Chats) -> Iterator[list[str]]:

@@ -1,5 +1,5 @@
-"""Check that each folder of src/ includes only the folders before it in src/CMakeLists.txt, and that
-no two define one type: the linker would keep either's inline functions, without a word."""
+"""Check that each folder of src/ includes only the folders before it in src/CMakeLists.txt, and
+that no two define one type: the linker would keep either's inline functions, without a word."""
 
 import re
 import sys

@@ -146,7 +146,7 @@ class BaseLoader(Generic[AnyBatch]):
         self._native.seek(_arguments.count("step", step, bits=64))
 
     def skip(self, steps: int) -> None:
-        """Leave out the next `steps` batches, and record that in the state. Call it on all ranks."""
+        """Leave out the next `steps` batches, as the state will record. Call it on all ranks."""
         self._native.skip(_arguments.count("steps", steps, bits=56))
 
     def state_dict(self) -> dict[str, Any]:

@@ -55,7 +55,7 @@ def resolve_context(rank: int | None, size: int | None, group: Any) -> tuple[int
 def refuse_implied_ranks() -> None:
     if _from_launcher()[1] > 1:
         raise UsageError(
-            "context-parallel peers read the same rows, so the launcher's ranks are not the loader's",
+            "context-parallel peers share rows, so the launcher's ranks are not the loader's",
             "pass the data-parallel rank and world_size, or process_group",
         )
 

@@ -196,20 +196,23 @@ std::string source_plots(const Summary& run) {
 }
 
 std::string sources_section(const Summary& run) {
-  Rows rows = {{"Source", "Weight", "Exposure", "Epochs", "Fetch P50", "P95", "P99", "Requests",
-                "Retries", "429", "5xx", "Fetched", "Cache hits", "Fallbacks", "Failures"}};
+  Rows mixture = {
+      {"Source", "Weight", "Exposure", "Tokens", "Epochs", "Fetched", "Cache hits", "Fallbacks"}};
+  Rows fetches = {
+      {"Source", "Fetch P50", "P95", "P99", "Requests", "Retries", "429", "5xx", "Failures"}};
   for (const auto& [name, source] : run.sources) {
     const Reads& reads = source.reads;
-    rows.push_back({printable(name), percent(share_of(source.due_tokens, run.consumed.tokens)),
-                    percent(share_of(source.tokens, run.consumed.tokens)),
-                    fmt::format("{:.2f}", source.epochs), time_span(reads.latency.p50),
-                    time_span(reads.latency.p95), time_span(reads.latency.p99),
-                    whole_number(reads.requests), whole_number(reads.retries),
-                    whole_number(reads.throttled), whole_number(reads.server_errors),
-                    byte_size(reads.fetched_bytes), byte_size(reads.hit_bytes),
-                    whole_number(reads.fallbacks), whole_number(reads.failures)});
+    mixture.push_back({printable(name), percent(share_of(source.due_tokens, run.consumed.tokens)),
+                       percent(share_of(source.tokens, run.consumed.tokens)),
+                       whole_number(source.tokens), fmt::format("{:.2f}", source.epochs),
+                       byte_size(reads.fetched_bytes), byte_size(reads.hit_bytes),
+                       whole_number(reads.fallbacks)});
+    fetches.push_back({printable(name), time_span(reads.latency.p50), time_span(reads.latency.p95),
+                       time_span(reads.latency.p99), whole_number(reads.requests),
+                       whole_number(reads.retries), whole_number(reads.throttled),
+                       whole_number(reads.server_errors), whole_number(reads.failures)});
   }
-  return "<h2>Sources</h2>\n" + source_plots(run) + table(rows) +
+  return "<h2>Sources</h2>\n" + source_plots(run) + table(mixture) + table(fetches) +
          "<p class=\"soft\">Quantiles and jitter are those of the worst process.</p>\n";
 }
 

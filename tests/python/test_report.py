@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 from html.parser import HTMLParser
+from pathlib import Path
 
 import pytest
 from support import ROOT, command, command_json, random_texts, server, take
@@ -92,11 +93,10 @@ def causes():
 
 
 class Page(HTMLParser):
-    def __init__(self, path="report.html"):
+    def __init__(self):
         super().__init__()
         self.text, self.tags, self.attributes = "", [], set()
-        with open(path) as file:
-            self.feed(file.read())
+        self.feed(Path("report.html").read_text())
 
     def handle_starttag(self, tag, attrs):
         self.tags.append(tag)
@@ -299,7 +299,7 @@ def test_a_file_that_is_refused(log, change, words):
     message = command("report", "logs", status=1).stderr
     assert str(log) in message
     assert words in message
-    assert not os.path.exists("report.html")
+    assert not Path("report.html").exists()
 
 
 def test_no_logs(logs):
