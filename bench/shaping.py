@@ -33,13 +33,14 @@ def _in_turns(workspace: Workspace, contenders: dict[str, Callable[[], float]]) 
 
 def _buckets(workspace: Workspace) -> None:
     rows = []
-    for name, keys in {
+    variants: dict[str, dict[str, object]] = {
         "8 buckets": {},
         "4 buckets": {"buckets": 4},
         "8 buckets, `one_per_row`": {"one_per_row": True},
         "16 buckets, `one_per_row`": {"one_per_row": True, "buckets": 16},
         "One length, `one_per_row`": {"one_per_row": True, "buckets": 1},
-    }.items():
+    }
+    for name, keys in variants.items():
         recipe = recipe_of(workspace.checksummed(WEB_DOCUMENTS), 8, packing="bucket", epochs=1)
         loader = headrace.Loader(recipe | keys)
         began = time.perf_counter()

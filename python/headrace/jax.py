@@ -46,5 +46,5 @@ def _segment_ids(batch: Batch[Any]) -> NDArray[np.int32]:
     is_document = _layout.holds_document(batch)
     so_far = np.cumsum(is_document)
     rows, starts = np.divmod(_layout.boundaries(batch)[:-1], batch.seq_len)
-    before_row = (so_far - is_document)[starts == 0]
+    before_row: np.ndarray = (so_far - is_document)[starts == 0]
     return _layout.by_token(batch, ((so_far - before_row[rows]) * is_document).astype(np.int32))
