@@ -208,6 +208,7 @@ void bind_loader(nb::module_& module) {
             self.with([count](Loader& loader) { loader.skip(count); });
           },
           nb::arg("count"))
+      .def("close", [](PythonLoader& self) { self.with(std::mem_fn(&Loader::close)); })
       .def("pause", [](PythonLoader& self) { self.with(std::mem_fn(&Loader::pause)); })
       .def(
           "seek",

@@ -178,8 +178,8 @@ class BaseLoader(Generic[AnyBatch]):
         return self._native.metrics_url() or None
 
     def close(self) -> None:
-        """Stop the threads and free their memory. Asking for a batch starts them again."""
-        self._native.pause()
+        """Stop the threads, and free their memory and port. Asking for a batch starts them."""
+        self._native.close()
 
     def __enter__(self: Self) -> Self:
         return self

@@ -67,6 +67,17 @@ void BatchChecker::check_values(const Batch& batch, bool is_shifted) {
   const int64_t* const ids = batch.values();
   const int64_t* const labels = ids + batch.size();
   const int64_t* const positions = labels + batch.size();
+  const char* const wrong_label =
+      is_shifted ? "the label is not the next id" : "the label is not the id";
+  const auto check_label = [&](uint64_t at, uint64_t target) {
+    const bool has_loss = labels[at] != kIgnoredLabel;
+    if (has_loss != (expected.is_label[target] != 0)) {
+      fail("masks", batch, at,
+           has_loss ? "a token has loss, and should not" : "a token has lost its loss");
+    } else if (has_loss && labels[at] != expected.ids[target]) {
+      fail("labels", batch, at, wrong_label);
+    }
+  };
   uint64_t longest = 0;
   for (size_t span = 0; span + 1 < expected.boundaries.size(); ++span) {
     const Interval own{static_cast<uint64_t>(expected.boundaries[span]),
@@ -77,14 +88,7 @@ void BatchChecker::check_values(const Batch& batch, bool is_shifted) {
       if (ids[at] != expected.ids[at]) fail("tokens", batch, at, "the id is not the dataset's");
       if (std::cmp_not_equal(positions[at], at - own.begin))
         fail("positions", batch, at, "it does not count from its segment's start");
-      if ((labels[at] != kIgnoredLabel) != (expected.is_label[target] != 0)) {
-        fail("masks", batch, at,
-             labels[at] == kIgnoredLabel ? "a token has lost its loss"
-                                         : "a token has loss, and should not");
-      } else if (labels[at] != kIgnoredLabel && labels[at] != expected.ids[target]) {
-        fail("labels", batch, at,
-             is_shifted ? "the label is not the next id" : "the label is not the id");
-      }
+      check_label(at, target);
     }
   }
   if (batch.max_seqlen != longest) fail("masks", batch, 0, "max_seqlen is not the longest span");

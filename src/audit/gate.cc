@@ -97,7 +97,7 @@ class Gate {
     uint32_t common = 0;
     uint64_t most_tokens = 0;
     for (const auto& [stage, steps] :
-         stages_in(run_.plan(), {phases_.front().begin, phases_.back().end})) {
+         stages_in(run_.plan(), {phases_.front().begin, run_.recipe().steps.value_or(kNever)})) {
       common = std::gcd(common, stage->shape.batch);
       most_tokens = std::max(most_tokens, uint64_t{stage->shape.batch} * stage->shape.seq_len);
     }
@@ -129,7 +129,7 @@ class Gate {
     return joined(std::move(steps));
   }
 
-  std::unique_ptr<Batches> start(LoaderOptions options, const std::string& state = "") {
+  std::unique_ptr<Batches> start(const LoaderOptions& options, const std::string& state = "") {
     auto batches = open_(options);
     batches->load_state(state.empty() ? encode_state(run_.run(), run_.first_step()) : state);
     return batches;

@@ -13,11 +13,16 @@ constexpr uint64_t kMostSteps = 100'000;
 constexpr double kTolerance = 0.05;
 constexpr double kSlackRows = 8;
 
-std::vector<bool> retired_at(Plan& plan, const Stage& stage, uint64_t step) {
+// Or within `margin` tokens of that.
+std::vector<bool> retired_at(Plan& plan, const Stage& stage, uint64_t step, double margin = 0) {
   std::vector<bool> retired(stage.shares.size());
   for (uint32_t source = 0; source < retired.size(); ++source) {
     const auto limit = static_cast<double>(stage.max_epochs[source]);
-    retired[source] = limit > 0 && plan.epochs_before(source, step) >= limit;
+    if (limit == 0) continue;
+    const double early = margin > 0 && stage.shares[source] > 0
+                             ? margin / static_cast<double>(plan.epoch_size(source, stage).tokens)
+                             : 0;
+    retired[source] = plan.epochs_before(source, step) >= limit - early;
   }
   return retired;
 }
@@ -46,16 +51,17 @@ std::optional<std::string> check_mixture(Explainer& run, Interval phase) {
   const Stage& stage = stage_of_step(plan.stages(), phase.begin);
   const std::vector<bool> retired = retired_at(plan, stage, phase.begin);
   Interval steps{phase.begin, phase.begin + std::min(phase.size(), kMostSteps)};
-  while (steps.size() > 0 && retired_at(plan, stage, steps.end) != retired)
+  // Each bucket's queue may hold back a batch, and a source gives way while its last rows wait
+  // there.
+  const double queued = static_cast<double>(run.run().bucket_lengths.size()) * stage.shape.batch *
+                        stage.shape.seq_len;
+  while (steps.size() > 0 && retired_at(plan, stage, steps.end, queued) != retired)
     steps.end = steps.begin + (steps.size() / 2);
-  // Each bucket's queue may hold back a batch.
-  const size_t buckets = run.run().bucket_lengths.size();
   const std::vector<double> weights = weights_in(plan, steps, retired);
   const std::vector<Reading> readings = reading_in(plan, steps);
   double tokens = 0;
   for (const Reading& reading : readings) tokens += reading.tokens;
-  const double slack =
-      (kSlackRows + (static_cast<double>(buckets) * stage.shape.batch)) * stage.shape.seq_len;
+  const double slack = (kSlackRows * stage.shape.seq_len) + queued;
   for (size_t source = 0; source < weights.size() && tokens > 0; ++source) {
     const double due = weights[source] * tokens;
     if (std::abs(readings[source].tokens - due) <= (kTolerance * due) + slack) continue;

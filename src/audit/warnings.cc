@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "audit/stretches.h"
 #include "base/text.h"
 #include "loader/feed.h"
 
@@ -26,10 +27,10 @@ class Warner {
           format_count(phase.from_step));
     }
     const Json& steps = previewed_["steps"];
-    if (run_.recipe().steps && steps < *run_.recipe().steps) {
+    if (const uint64_t asked = run_.recipe().steps.value_or(0); steps.is_number() && steps < asked)
       add("ends_early", "the data runs out after {} of the {} steps asked for", steps.dump(),
-          *run_.recipe().steps);
-    }
+          asked);
+    of_shapes();
     if (const auto& skips = run_.run().skips;
         !skips.empty() && !steps.is_null() && skips.back().begin >= steps) {
       add("skip_after_end", "the run ends before the skip at step {}",
@@ -43,6 +44,7 @@ class Warner {
     const std::string& name = run_.sources()[number]->name();
     if (!run_.recipe().paths.contains(name)) return;
     of_epochs(name, source);
+    of_long_documents(number, name);
     const auto dataset = run_.sources()[number]->dataset();
     if (!dataset->has_checksums()) {
       add("no_checksums", "source {} has no checksums; `headrace index` adds them", quote(name));
@@ -69,14 +71,38 @@ class Warner {
         {{"kind", kind}, {"message", fmt::format(format, std::forward<Args>(args)...)}});
   }
 
+  // As the loader does, it looks at the phases that come after the data has run out too.
+  void of_shapes() {
+    const Interval steps{0, run_.recipe().steps.value_or(kNever)};
+    uint32_t batch = 0;
+    for (const auto& [stage, own] : stages_in(run_.plan(), steps)) {
+      if (std::exchange(batch, stage->shape.batch) == stage->shape.batch ||
+          batch % previewed_["world_size"].get<uint32_t>() == 0)
+        continue;
+      add("world_size", "from step {}, the world size does not divide global_batch",
+          format_count(own.begin));
+    }
+  }
+
+  void of_long_documents(uint32_t number, const std::string& name) {
+    double times = 0;
+    for (const Json& phase : previewed_["phases"]) {
+      const Stage& stage = stage_of_step(run_.plan().stages(), phase["from_step"]);
+      const double weight =
+          static_cast<double>((*stage.selections)[number].long_weight) / Selection::kOnce;
+      if (weight > 1 && phase["sources"].contains(name))
+        times += weight * phase["sources"][name]["epochs"].get<double>();
+    }
+    if (times > kManyEpochs)
+      add("repeated", "the long documents of source {} are repeated {:.0f} times", quote(name),
+          times);
+  }
+
   void of_phase(const Json& phase) {
     const std::string from = format_count(phase["from_step"]);
     if (phase["fill"] < kLowFill && phase["steps"] > 0) {
       add("padding", "from step {}, {:.0f}% of the batches is padding", from,
           100 * (1 - phase["fill"].get<double>()));
-    }
-    if (phase["global_batch"].get<uint32_t>() % previewed_["world_size"].get<uint32_t>() != 0) {
-      add("world_size", "from step {}, the world size does not divide global_batch", from);
     }
     if (phase["remote_bytes_per_second"] > 0 &&
         phase["rank_window_bytes"] > LoaderOptions().memory_bytes / 4 * 3) {
@@ -96,8 +122,8 @@ class Warner {
     const Json& phases = previewed_["phases"];
     const Json& last = phases.back();
     const uint64_t max_epochs = run_.recipe().curriculum.sources.at(name).max_epochs;
-    if (std::none_of(phases.begin(), phases.end(),
-                     [&](const Json& phase) { return phase["sources"].contains(name); })) {
+    if (std::ranges::none_of(phases.get_ref<const Json::array_t&>(),
+                             [&](const Json& phase) { return phase["sources"].contains(name); })) {
       add("unread", "source {} is {}", quote(name),
           last["endless"] == true ? "not read in the steps previewed" : "never read");
     } else if (source["epochs"].is_number() && source["epochs"] > kManyEpochs) {

@@ -33,12 +33,16 @@ class Meter {
   struct File {
     uint64_t fetches = 0;
     Duration time{};
+    uint32_t running = 0;
+    Clock::time_point quiet_since;  // While some run: when the first began, or the last ended.
   };
 
   struct Reading {
     std::array<uint64_t, kEvents> events{};
     Histogram fetch_us;
     std::vector<std::pair<std::string, File>> slowest_files;  // By their time, the longest first.
+    std::string stuck_file;  // The one whose fetches have been quiet for longest, if any run.
+    Duration stuck_for{};
   };
 
   // While it lives, this thread's events and fetches are those of one file of one meter.
@@ -59,10 +63,23 @@ class Meter {
     const Scope* outer_;
   };
 
-  // These two do nothing outside a scope. A fetch is one read of the store itself, with its
-  // retries.
+  // Lives for one read of the store itself, with its retries, whether or not it succeeds.
+  class Fetch {
+   public:
+    Fetch();
+    ~Fetch();
+    Fetch(const Fetch&) = delete;
+    Fetch& operator=(const Fetch&) = delete;
+
+    Duration elapsed() const { return since(start_); }
+
+   private:
+    const Scope* scope_ = Scope::current();
+    Clock::time_point start_ = Clock::now();
+  };
+
+  // Outside a scope, this and a fetch count for nothing.
   static void note(Event event, uint64_t count = 1);
-  static void note_fetch(Duration time);
 
   // It lives as long as the meter, which alone reads and writes it.
   File& file(const std::string& key);

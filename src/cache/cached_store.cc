@@ -17,10 +17,9 @@ class TimedReader final : public Reader {
   // The estimate falls at once and rises slowly, since a longer time is mostly spent in queues.
   void read(uint64_t offset, std::span<char> out) const override {
     const ExitGate gate;
-    const auto start = Clock::now();
+    const Meter::Fetch fetch;
     real_->read(offset, out);
-    const Duration taken = since(start);
-    Meter::note_fetch(taken);
+    const Duration taken = fetch.elapsed();
     const Duration known = round_trip_;
     round_trip_ =
         std::min(taken, known + ((std::min(taken, 100 * known) - known) / 1024) + Duration(1));

@@ -7,6 +7,31 @@
 namespace headrace {
 namespace {
 
+Json report_json(const report::Summary& summary, const std::vector<report::Check>& diagnosis) {
+  const auto count = [](double value) { return static_cast<uint64_t>(std::min(value, 1e19)); };
+  Json result = {{"processes", summary.processes},
+                 {"ranks", summary.ranks.size()},
+                 {"seconds", summary.seconds()},
+                 {"tokens", count(summary.consumed.tokens)},
+                 {"loss_tokens", count(summary.loss_tokens)},
+                 {"fill", summary.consumed.fill()},
+                 {"stall_ratio", summary.timing.stall_ratio()},
+                 {"tokens_per_second", summary.tokens_per_second()},
+                 {"notes", summary.notes}};
+  for (const report::Check& check : diagnosis) {
+    Json faults = Json::array();
+    for (const auto& [subject, problem, advice] : check.faults)
+      faults.push_back({{"subject", subject}, {"problem", problem}, {"advice", advice}});
+    result["diagnosis"].push_back({{"check", check.name},
+                                   {"question", check.question},
+                                   {"answer", check.answer},
+                                   {"faults", std::move(faults)}});
+  }
+  for (const report::Method& method : summary.methods)
+    result["methods"].push_back(method.record.json());
+  return result;
+}
+
 void print_diagnosis(const std::vector<report::Check>& diagnosis) {
   for (const report::Check& check : diagnosis) {
     fmt::print("{} {}\n", check.question, check.answer);

@@ -51,15 +51,18 @@ BareShard open_shard(const Place& folder, const MdsShard& listed) {
           .shard = shard};
 }
 
-// Gives every shard the type of the first, and checks that they are of one kind.
+// Gives every shard the type of the first in its folder, since a merged index joins the work of
+// several writers, and checks that they are of one kind.
 void settle_types(std::vector<MdsShard>& shards, const Place& index) {
-  MdsColumn& first = shards.front().tokens;
-  if (first.dtype == nullptr) {
-    first.dtype = find_mds_dtype(*open_raw(index.parent(), shards.front()), shards.front());
-  }
+  const MdsColumn& first = shards.front().tokens;
+  std::map<std::string, const MdsDtype*> by_folder;
   for (MdsShard& shard : shards) {
     MdsColumn& column = shard.tokens;
-    if (column.dtype == nullptr) column.dtype = first.dtype;
+    if (column.dtype == nullptr) {
+      const MdsDtype*& found = by_folder[shard.name.substr(0, shard.name.rfind('/') + 1)];
+      if (found == nullptr) found = find_mds_dtype(*open_raw(index.parent(), shard), shard);
+      column.dtype = found;
+    }
     if (column.dtype->type == first.dtype->type && column.name == first.name) continue;
     throw Error(Code::kInvalid, "{}: {} has {} tokens in {}, and {} has {} in {}", index.key,
                 quote(shard.name), column.dtype->name, quote(column.name),

@@ -46,24 +46,32 @@ std::optional<MdsColumn> parse_encoding(std::string_view encoding) {
   return column;
 }
 
+constexpr std::array kOtherColumns = {"mask", "label", "position", "offset", "length"};
+
 size_t choose_column(const std::vector<std::string>& names,
                      const std::vector<std::string>& encodings, const std::string& chosen,
                      const std::string& origin) {
   std::vector<size_t> named;
   std::vector<size_t> possible;
   std::string listed;
+  bool has_rival = false;
   for (size_t i = 0; i < names.size(); ++i) {
     const std::string name = lower_case(names[i]);
     const bool is_possible = parse_encoding(encodings[i]).has_value();
     if (chosen.empty() ? name == "tokens" || name == "input_ids" : names[i] == chosen) {
       named.push_back(i);
     }
-    // Bytes under another name may be anything.
-    if (is_possible && chosen.empty() && encodings[i] != "bytes") possible.push_back(i);
+    // Bytes or text under another name may be anything, the tokens included.
+    has_rival = has_rival || encodings[i] == "bytes" || encodings[i] == "str";
+    const bool is_other = std::ranges::any_of(
+        kOtherColumns, [&](const char* word) { return name.find(word) != std::string::npos; });
+    if (is_possible && chosen.empty() && encodings[i] != "bytes" && !is_other)
+      possible.push_back(i);
     if (i < 12)
       listed +=
           fmt::format("{}{} ({:.40})", i > 0 ? ", " : "", quote(names[i]), printable(encodings[i]));
   }
+  if (has_rival) possible.clear();
   const std::vector<size_t>& found = named.empty() ? possible : named;
   if (found.size() == 1 && parse_encoding(encodings[found[0]])) return found[0];
   std::string problem = "it is not clear which column holds the tokens";

@@ -17,7 +17,9 @@ Json quantiles_of(const Histogram& histogram, double scale) {
   return {{"p50", scale * histogram.quantile(0.5)},
           {"p95", scale * histogram.quantile(0.95)},
           {"p99", scale * histogram.quantile(0.99)},
-          {"max", scale * static_cast<double>(histogram.most())}};
+          {"max", scale * static_cast<double>(histogram.most())},
+          {"total", scale * static_cast<double>(histogram.sum())},
+          {"count", histogram.count()}};
 }
 
 void Counts::follow(const Run& run, std::shared_ptr<const std::vector<Stage>> stages) {
@@ -27,6 +29,10 @@ void Counts::follow(const Run& run, std::shared_ptr<const std::vector<Stage>> st
   stage_steps_ = {};
   by_number_.clear();
   for (const auto& source : run.sources) by_number_.push_back(&sources_[source.first]);
+}
+
+void Counts::pause() {
+  if (std::exchange(is_running_, false)) failed_wait_ += std::exchange(pending_wait_, {});
 }
 
 void Counts::settle_stage() {
@@ -100,8 +106,9 @@ Json Counts::samples_json() const {
 // A wait that is still going on counts, so that a stuck rank shows.
 Json Counts::training_json() const {
   const double pending = seconds_of(pending_wait_);
-  const double stalled = ratio(wait_us_.sum(), 1e6) + (is_running_ ? pending : 0);
-  const double seconds = ratio(step_ns_.sum(), 1e9) + (is_running_ ? pending : 0);
+  const double unfinished = seconds_of(failed_wait_) + (is_running_ ? pending : 0);
+  const double stalled = ratio(wait_us_.sum(), 1e6) + unfinished;
+  const double seconds = ratio(step_ns_.sum(), 1e9) + unfinished;
   const double mean = ratio(step_ns_.sum(), step_ns_.count());
   const double variance = ratio(step_squares_, step_ns_.count()) - (mean * mean);
   return {{"seconds", seconds},
@@ -144,7 +151,8 @@ Json Counts::as_json() {
           {"loss_tokens", loss_tokens_},
           {"padding", capacity - tokens},
           {"fill", ratio(tokens, capacity)},
-          {"wait_seconds", ratio(wait_us_.sum(), 1e6) + seconds_of(start_wait_ + pending_wait_)},
+          {"wait_seconds",
+           ratio(wait_us_.sum(), 1e6) + seconds_of(start_wait_ + failed_wait_ + pending_wait_)},
           {"sources", std::move(sources)},
           {"samples", samples_json()},
           {"batching",

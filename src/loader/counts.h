@@ -14,7 +14,7 @@ class Counts {
   // The batches that follow are of this run.
   void follow(const Run& run, std::shared_ptr<const std::vector<Stage>> stages);
   // The time until the next batch is not a step's, and the wait for it is a start.
-  void pause() { is_running_ = false; }
+  void pause();
 
   void add_wait(Duration wait) { pending_wait_ += wait; }
   void add(const Batch& batch, Clock::time_point now);
@@ -62,6 +62,7 @@ class Counts {
   Clock::time_point last_batch_at_;
   Duration pending_wait_{};  // Since the last batch.
   Duration start_wait_{};
+  Duration failed_wait_{};  // For batches that never came.
   Histogram wait_us_;
   Histogram step_ns_;
   double step_squares_ = 0;
@@ -69,7 +70,7 @@ class Counts {
   uint64_t timed_loss_tokens_ = 0;
 };
 
-// "p50", "p95", "p99" and "max", each times `scale`.
+// "p50", "p95", "p99", "max" and "total", each times `scale`, and "count".
 Json quantiles_of(const Histogram& histogram, double scale);
 
 }  // namespace headrace

@@ -106,7 +106,7 @@ std::optional<Batch> Loader::next() {
     batch = feed().next();
     if (batch && !batch->damage.empty()) spend_error_budget(*batch);
   } catch (const std::exception& problem) {
-    live_->monitor.add_error(step(), problem.what());
+    live_->monitor.add_error(step(), problem);
     pause();
     throw;
   }
@@ -151,6 +151,8 @@ void Loader::skip(uint64_t count) {
   Run run = run_;
   run.skips.push_back(skipped);
   run.skips = joined(std::move(run.skips));
+  run.called_skips.push_back(skipped);
+  run.called_skips = joined(std::move(run.called_skips));
   replace_run(std::move(run), skipped.end);
 }
 
@@ -192,6 +194,11 @@ void Loader::pause() {
   if (!live_) return;
   live_->feed.reset();
   live_->monitor.pause();
+}
+
+void Loader::close() {
+  pause();
+  if (live_) live_->monitor.release_port();
 }
 
 void Loader::lend(Buffer buffer, uint64_t bytes) { live().loans->lend(std::move(buffer), bytes); }

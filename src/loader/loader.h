@@ -53,6 +53,8 @@ class Loader {
 
   // Stops the threads and frees their memory; `next` starts them again.
   void pause();
+  // As `pause`, and frees the port of the metrics too.
+  void close();
 
   // Batches are built in lent memory when there is some. `loans_wanted` keeps a feed supplied.
   void lend(Buffer buffer, uint64_t bytes);

@@ -66,11 +66,11 @@ void add(const std::array<Entry, kCount>& entries,
       const Json& value = item->at(pointer);
       if (value.is_number()) metric.samples.push_back({labels, value});
       if (!value.is_object()) continue;
-      for (const auto& [key, quantile] :
-           {std::pair{"p50", "0.5"}, {"p95", "0.95"}, {"p99", "0.99"}}) {
-        metric.samples.push_back({labels, value.at(key)});
-        metric.samples.back().labels["quantile"] = quantile;
-      }
+      metric.samples.push_back(
+          {labels,
+           value.at("total"),
+           value.at("count"),
+           {{0.5, value.at("p50")}, {0.95, value.at("p95")}, {0.99, value.at("p99")}}});
     }
   }
 }

@@ -15,6 +15,7 @@ namespace headrace {
 namespace {
 
 constexpr size_t kSlowestFiles = 3;
+constexpr Duration kStuck = std::chrono::seconds(1);
 // Lines come less often as a run goes on, so a minute and a month both plot well.
 constexpr Duration kShortestInterval = std::chrono::milliseconds(250);
 constexpr Duration kLongestInterval = std::chrono::minutes(5);
@@ -33,10 +34,12 @@ Json reads_of(const Meter& meter) {
   for (const auto& [key, file] : reading.slowest_files) {
     files.push_back({{"file", key}, {"fetches", file.fetches}, {"seconds", seconds_of(file.time)}});
   }
-  Json latency = quantiles_of(reading.fetch_us, 1e-6);
-  latency["total"] = static_cast<double>(reading.fetch_us.sum()) / 1e6;
+  Json stuck;
+  if (reading.stuck_for >= kStuck)
+    stuck = {{"file", reading.stuck_file}, {"seconds", seconds_of(reading.stuck_for)}};
   return {{"fetches", reading.fetch_us.count()},
-          {"fetch_seconds", std::move(latency)},
+          {"fetch_seconds", quantiles_of(reading.fetch_us, 1e-6)},
+          {"stuck", std::move(stuck)},
           {"slowest_files", std::move(files)},
           {"requests", reading.events[Meter::kRequest]},
           {"retries", reading.events[Meter::kRetry]},
@@ -65,20 +68,23 @@ Json cache_json(const HostCache* cache) {
 Monitor::Monitor(const OpenRecipe& recipe, const LoaderOptions& options)
     : recipe_(recipe), options_(options) {
   follow(recipe.fresh_run(), 0);
-  if (!options.metrics_address.empty()) {
-    server_.emplace(options.metrics_address, [this]() -> std::vector<Metric> {
-      try {
-        const ExitGate gate;
-        return metrics_of(stats(false));
-      } catch (const std::exception&) {
-        return {};  // It must not pass through the server's C code.
-      }
-    });
-  }
+  serve();
   if (!options.run_log.empty()) log_.emplace(options.run_log, options.rank);
 }
 
 Monitor::~Monitor() { pause(); }
+
+void Monitor::serve() {
+  if (server_ || options_.metrics_address.empty()) return;
+  server_.emplace(options_.metrics_address, [this]() -> std::vector<Metric> {
+    try {
+      const ExitGate gate;
+      return metrics_of(stats(false));
+    } catch (const std::exception&) {
+      return {};  // It must not pass through the server's C code.
+    }
+  });
+}
 
 void Monitor::follow(const Run& run, uint64_t step) {
   auto followed = std::make_shared<Followed>();
@@ -98,6 +104,7 @@ void Monitor::move_to(uint64_t step) {
 }
 
 void Monitor::start() {
+  serve();
   if (!log_) return;
   Json record = {{"step", followed_->run.first_unskipped(step_)}};
   if (std::exchange(has_logged_run_, true)) {
@@ -126,7 +133,7 @@ void Monitor::start() {
           {"shards", source->dataset()->manifest().shards.size()},
           {"token_bytes", width_of(source->dataset()->manifest().token_type)}};
     }
-    log_->write("start", std::move(record));
+    log_->write_start(std::move(record));
   }
   log_thread_ = std::jthread([this](const std::stop_token& stop) { write_stats(stop); });
 }
@@ -181,8 +188,12 @@ void Monitor::add(const Batch& batch) {
   has_had_batch_ = true;
 }
 
-void Monitor::add_error(uint64_t step, std::string_view problem) {
-  if (log_) log_->write("error", {{"step", step}, {"problem", problem}});
+void Monitor::add_error(uint64_t step, const std::exception& problem) {
+  if (!log_) return;
+  const auto* const known = dynamic_cast<const Error*>(&problem);
+  log_->write("error", {{"step", step},
+                        {"problem", problem.what()},
+                        {"is_damage", known != nullptr && known->code() == Code::kCorrupt}});
 }
 
 void Monitor::add_epochs(Followed& followed, uint64_t step, Json& sources) {

@@ -26,10 +26,12 @@ class Monitor {
   // Its threads start, and stop.
   void start();
   void pause();
+  // Until the next start.
+  void release_port() { server_.reset(); }
 
   void add_wait(Duration wait);
   void add(const Batch& batch);
-  void add_error(uint64_t step, std::string_view problem);
+  void add_error(uint64_t step, const std::exception& problem);
 
   Json stats();
   // Empty if none is served.
@@ -46,6 +48,7 @@ class Monitor {
   // Before a run's first batch, the epochs may take long to count.
   Json stats(bool insists_on_epochs);
   static void add_epochs(Followed& followed, uint64_t step, Json& sources);
+  void serve();
   void write_stats(const std::stop_token& stop);
 
   const OpenRecipe& recipe_;

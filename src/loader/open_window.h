@@ -116,10 +116,10 @@ class OpenWindow {
 
   std::mutex packing_mutex_;
   std::atomic<bool> packed_{false};
-  PackedRows rows_;
+  bool has_masks_ = false;
   TokenType type_ = TokenType::kUint16;
   size_t width_ = 0;
-  bool has_masks_ = false;
+  PackedRows rows_;
   std::vector<uint64_t> over_long_;  // Positions, rising.
   std::deque<Block> blocks_;
   std::vector<uint64_t> block_ends_;

@@ -21,11 +21,16 @@ class RunLog {
   // Adds the `kind` and the time. Returns the line's size. A disk that fails costs the line and one
   // warning, and never the run.
   size_t write(std::string_view kind, Json record);
+  // The rest mean nothing without this one, so it is tried again before each until it is written.
+  void write_start(Json record);
 
  private:
+  bool append(std::string_view line);
+
   std::string path_;
   Descriptor file_;
   std::mutex mutex_;
+  std::string unwritten_start_;
   bool is_torn_ = false;  // The last line was not finished.
   bool has_warned_ = false;
 };

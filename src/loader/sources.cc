@@ -6,6 +6,7 @@
 #include "base/workers.h"
 #include "cache/cached_store.h"
 #include "plan/bucket_lengths.h"
+#include "plan/gaps.h"
 #include "store/metered_store.h"
 
 namespace headrace {
@@ -139,6 +140,9 @@ OpenRecipe::OpenRecipe(Opener opener, Recipe recipe)
     parallel_for(count, threads, job);
   };
   run_ = start_run(recipe_, std::move(facts));
+  for (auto& [name, share] : run_.edits.front().curriculum.sources)
+    count_if_gaps_are_wide(share.filter, *opened_.at(name).dataset, run_.sources.at(name),
+                           aids_.for_each);
   run_.pad_id = pad_id.value_or(0);
   if (run_.shuffle.packing == Packing::kBucket && run_.bucket_lengths.empty()) {
     std::vector<std::shared_ptr<const Lengths>> lengths;

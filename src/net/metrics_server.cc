@@ -15,6 +15,12 @@
 namespace headrace {
 namespace {
 
+prometheus::MetricType type_of(const Metric& metric) {
+  using enum prometheus::MetricType;
+  if (metric.name.ends_with("_total")) return Counter;
+  return metric.samples.empty() || metric.samples.front().quantiles.empty() ? Gauge : Summary;
+}
+
 class Collector final : public prometheus::Collectable {
  public:
   explicit Collector(std::function<std::vector<Metric>()> collect) : collect_(std::move(collect)) {}
@@ -22,14 +28,15 @@ class Collector final : public prometheus::Collectable {
   std::vector<prometheus::MetricFamily> Collect() const override {
     std::vector<prometheus::MetricFamily> families;
     for (const Metric& metric : collect_()) {
-      const bool counts = metric.name.ends_with("_total");
-      auto& family = families.emplace_back(prometheus::MetricFamily{
-          metric.name, metric.help,
-          counts ? prometheus::MetricType::Counter : prometheus::MetricType::Gauge});
+      auto& family = families.emplace_back(
+          prometheus::MetricFamily{metric.name, metric.help, type_of(metric)});
       for (const Metric::Sample& sample : metric.samples) {
         prometheus::ClientMetric& added = family.metric.emplace_back();
         for (const auto& [name, value] : sample.labels) added.label.push_back({name, value});
-        (counts ? added.counter.value : added.gauge.value) = sample.value;
+        added.counter.value = added.gauge.value = added.summary.sample_sum = sample.value;
+        added.summary.sample_count = sample.count;
+        for (const auto& [share, value] : sample.quantiles)
+          added.summary.quantile.push_back({share, value});
       }
     }
     return families;

@@ -12,10 +12,12 @@ namespace headrace {
 struct Metric {
   struct Sample {
     std::map<std::string, std::string> labels;
-    double value = 0;
+    double value = 0;  // Of a summary, the sum.
+    uint64_t count = 0;
+    std::map<double, double> quantiles;
   };
 
-  std::string name;  // A counter's ends in "_total"; all others are gauges.
+  std::string name;  // A counter's ends in "_total". Others are summaries if they have quantiles.
   std::string help;
   std::vector<Sample> samples;
 };

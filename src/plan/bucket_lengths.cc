@@ -91,17 +91,20 @@ std::vector<uint32_t> cheapest(const std::vector<uint32_t>& candidates,
 std::vector<uint32_t> choose_bucket_lengths(
     const Run& run, const std::vector<std::shared_ptr<const Lengths>>& lengths,
     const ForEach& for_each) {
-  const Stage first = flatten(run).front();
+  const std::vector<Stage> stages = flatten(run);
+  const Stage& first = stages.front();
   const std::vector<uint32_t> candidates = candidates_up_to(first.shape.seq_len);
   std::vector<Uint128> rows(candidates.size());  // In kWhole tokens of the mixture.
   Uint128 epoch_tokens = 1;
   uint32_t source = 0;
   for (const auto& [name, facts] : run.sources) {
-    if (first.shares[source] > 0) {
+    uint64_t share = 0;  // Its largest, since the lengths must serve every phase.
+    for (const Stage& stage : stages) share = std::max(share, stage.shares[source]);
+    if (share > 0) {
       const Sample sample = sample_of(*lengths[source], facts.documents,
                                       (*first.selections)[source], candidates, for_each);
       for (size_t i = 0; i < rows.size() && sample.tokens > 0; ++i) {
-        rows[i] += Uint128{sample.rows[i]} * first.shares[source] / sample.tokens;
+        rows[i] += Uint128{sample.rows[i]} * share / sample.tokens;
       }
       epoch_tokens += Uint128{sample.tokens} * facts.documents / sample.documents;
     }

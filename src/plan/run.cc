@@ -107,9 +107,9 @@ void expect_same_bucket_rows(const Run& saved, const Curriculum& now) {
   }
 }
 
-// The past is the state's, and the future the recipe's.
+// The past is the state's, and the future the recipe's, but for what `skip` was called for.
 std::vector<Interval> joined_skips(const State& saved, const Run& fresh) {
-  std::vector<Interval> skips;
+  std::vector<Interval> skips = saved.run.called_skips;
   for (const Interval& skip : saved.run.skips) {
     if (skip.begin < saved.step) skips.push_back({skip.begin, std::min(skip.end, saved.step)});
   }
@@ -169,7 +169,12 @@ Run resume_run(const State& saved, const Run& fresh) {
 
   const Curriculum& now = fresh.edits.front().curriculum;
   if (run.edits.back().curriculum == now) return run;
-  if (saved.step == 0) return fresh;
+  if (saved.step == 0) {
+    Run anew = fresh;
+    anew.skips = std::move(run.skips);
+    anew.called_skips = std::move(run.called_skips);
+    return anew;
+  }
   if (before.packing == Packing::kBucket) expect_same_bucket_rows(run, now);
   std::erase_if(run.edits, [&](const Edit& edit) { return edit.from_step >= saved.step; });
   if (run.edits.back().curriculum != now) {

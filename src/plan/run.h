@@ -52,6 +52,7 @@ struct Run {
   std::vector<uint32_t> bucket_lengths;
   // Steps that are left out; sorted, and apart. The others keep their numbers and their rows.
   std::vector<Interval> skips;
+  std::vector<Interval> called_skips;  // Those of them that no recipe asked for.
 
   // `step`, or the first after it that is not skipped.
   uint64_t first_unskipped(uint64_t step) const;

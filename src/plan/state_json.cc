@@ -240,6 +240,8 @@ std::string encode_state(const Run& run, uint64_t step) {
   for (const auto& [name, facts] : run.sources) {
     state["sources"].push_back(encode_source(name, facts));
   }
+  for (const Interval& skip : run.called_skips)
+    state["called"]["skips"].push_back({{"from_step", skip.begin}, {"steps", skip.size()}});
   std::vector<DocumentList> lists;
   for (const Edit& edit : run.edits) state["edits"].push_back(encode_edit(edit, run, lists));
   for (const DocumentList& list : lists) state["lists"].push_back(encode_list(list));
@@ -269,6 +271,7 @@ State decode_state(std::string_view text, const std::string& origin) {
     state.run.bucket_lengths = read_bucket_lengths(run["bucket_lengths"]);
   }
   state.run.skips = read_skips(run);
+  if (const auto called = run.find("called")) state.run.called_skips = read_skips(*called);
   decode_sources(run["sources"], state.run);
   std::vector<DocumentList> lists;
   if (const auto found = run.find("lists")) {

@@ -223,6 +223,12 @@ class Builder {
       Value calls = calls_in(std::exchange(message["content"], ""), where);
       message["tool_calls"] = std::move(calls);
     }
+    if (Value* call = member_of(message, "function_call");
+        call != nullptr && !message.contains("tool_calls")) {
+      Value calls = calls_in(std::move(*call), where);
+      message.erase("function_call");
+      message["tool_calls"] = std::move(calls);
+    }
     message["role"] = role;
     bool has_calls = false;
     if (message.contains("tool_calls")) {

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <filesystem>
 
 #include "base/text.h"
 #include "base/workers.h"
@@ -14,6 +15,12 @@ constexpr size_t kMostNamed = 10;
 constexpr unsigned kLooksAtOnce = 32;
 constexpr std::string_view kHint =
     "restore them, or give their new place as the input; without --like, any inputs will do";
+
+// Empty for a name on the hub.
+std::string path_of(const std::string& tokenizer) {
+  std::error_code problem;
+  return tokenizer == "bytes" ? "" : std::filesystem::canonical(tokenizer, problem).string();
+}
 
 void take_recorded(const Manifest& manifest, const Provenance& made, PrepareOptions& options) {
   const auto recorded = [&made](const char* name, const std::string& otherwise = "") {
@@ -31,6 +38,9 @@ void take_recorded(const Manifest& manifest, const Provenance& made, PrepareOpti
   options.chat.enabled = options.chat.enabled || manifest.chat.has_value();
   if (!options.tokenizer.name.empty() || !manifest.tokenizer) return;
   options.tokenizer.name = manifest.tokenizer->name;
+  if (const std::string path = recorded("tokenizer_path");
+      !path.empty() && path != path_of(options.tokenizer.name) && !path_of(path).empty())
+    options.tokenizer.name = path;
   if (!options.tokenizer.eos_token && made.options.contains("eos_token")) {
     options.tokenizer.eos_token = recorded("eos_token");
   }
@@ -85,6 +95,9 @@ std::map<std::string, std::string> options_to_record(const PrepareOptions& optio
   if (!options.eos) result["eos"] = "false";
   if (!options.special_tokens) result["special_tokens"] = "false";
   if (options.tokenizer.eos_token) result["eos_token"] = *options.tokenizer.eos_token;
+  if (const std::string path = path_of(options.tokenizer.name);
+      !path.empty() && !options.tokenizer.name.starts_with('/'))
+    result["tokenizer_path"] = path;
   return result;
 }
 
@@ -100,6 +113,7 @@ Original find_original(const PrepareOptions& options, const Opener& opener) {
   take_recorded(manifest, made, original.options);
   if (options.tokenizer.name.empty()) {
     original.tokenizer_hash = manifest.tokenizer->hash;
+    if (!options.tokenizer.eos_token) original.eos_id = manifest.tokenizer->eos_id;
   } else if (original.chat.template_file.empty()) {
     original.chat.template_text.clear();
     original.chat.tool_template.clear();

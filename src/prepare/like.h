@@ -13,8 +13,9 @@ struct Original {
   PrepareOptions options;  // Those given, and the recorded ones for the rest.
   std::vector<Input> inputs;
   std::vector<std::string> given;
-  ChatInfo chat;               // With no template, if the new tokenizer's own is wanted.
-  std::string tokenizer_hash;  // That the tokenizer must still have, or empty.
+  ChatInfo chat;                   // With no template, if the new tokenizer's own is wanted.
+  std::string tokenizer_hash;      // That the tokenizer must still have, or empty.
+  std::optional<uint32_t> eos_id;  // The same, if it comes from the tokenizer's settings.
 };
 
 // Names the inputs that are missing or have another size. Their digests are checked as they are

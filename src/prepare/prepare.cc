@@ -92,7 +92,8 @@ class Preparation {
     } else {
       tokenizer_ = framed_tokenizer(options_, plugins_);
     }
-    if (!original.tokenizer_hash.empty() && original.tokenizer_hash != tokenizer_.info.hash) {
+    if ((!original.tokenizer_hash.empty() && original.tokenizer_hash != tokenizer_.info.hash) ||
+        (original.eos_id && original.eos_id != tokenizer_.info.eos_id)) {
       throw Error(Code::kChanged, "{}: is no longer the tokenizer that {} was made with",
                   tokenizer_.info.name, options_.like)
           .with_hint("to use it as it is now, give it as --tokenizer");

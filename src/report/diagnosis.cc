@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <nlohmann/json.hpp>
 
 #include "base/text.h"
 #include "report/wording.h"
@@ -17,6 +16,7 @@ constexpr double kLeastFill = 0.9;
 constexpr double kOutlier = 4;  // Times the others.
 constexpr double kSlowFileSeconds = 0.01;
 constexpr double kSlowStoreSeconds = 0.05;
+constexpr double kStuckSeconds = 2;
 constexpr double kMostRefused = 0.01;  // Of a store's requests.
 constexpr double kMostRetried = 0.02;
 constexpr double kMostEpochs = 4.5;
@@ -41,23 +41,31 @@ std::string stem_of(const std::string& file) {
   return dot != std::string::npos && file[dot] == '.' ? file.substr(0, dot) : file;
 }
 
+std::string name_of(uint64_t number, const RankSummary& rank) {
+  return fmt::format("Rank {} on {}", number,
+                     quote(fmt::format("{}", fmt::join(rank.hosts, ", "))));
+}
+
+// In lockstep only the latest rank waits in its loader, and the others in their collective. So a
+// wait says that something is slow, and only the fetches say what.
 class Troubleshooter {
  public:
   explicit Troubleshooter(const Summary& run) : run_(run) {
-    std::vector<double> stalls;
-    stalls.reserve(run.ranks.size());
     for (const auto& [number, rank] : run.ranks) {
-      stalls.push_back(rank.timing.stall_ratio());
-      if (stalls.back() <= worst_stall_) continue;
-      worst_stall_ = stalls.back();
+      if (rank.unanswered_seconds >= kStuckSeconds) unanswered_.push_back(number);
+      if (rank.timing.stall_ratio() <= worst_stall_) continue;
+      worst_stall_ = rank.timing.stall_ratio();
       worst_rank_ = number;
     }
-    usual_stall_ = median_of(std::move(stalls));
+    usual_stall_ = median_rank([](const RankSummary& rank) { return rank.timing.stall_ratio(); });
     for (const auto& [name, source] : run.sources) {
-      if (worst_stall_ >= kWaiting) find_slow_shards(name, source);
-      if (!source.data.store.empty()) stores_[source.data.store] += source.reads;
+      if (is_waiting()) find_slow_shards(name, source);
+      stores_[source.data.store].push_back(name);
     }
     slow_source_ = find_slow_source();
+    for (const auto& [store, sources] : stores_) {
+      if (auto fault = store_fault(store, sources)) store_faults_.push_back(std::move(*fault));
+    }
   }
 
   std::vector<Check> checks() const {
@@ -67,8 +75,7 @@ class Troubleshooter {
         check("rank", "Is a rank at fault?", "No.", rank_faults()),
         check("cache", "Is a cache at fault?",
               run_.caches.empty() ? "No: all sources are local." : "No.", cache_faults()),
-        check("store", "Is a store at fault?",
-              stores_.empty() ? "No: all sources are local." : "No.", store_faults())};
+        check("store", "Is a store at fault?", "No.", store_faults_)};
     const bool is_explained =
         std::ranges::any_of(causes, [](const Check& one) { return !one.faults.empty(); });
     std::vector<Check> all = {waiting(is_explained), padding()};
@@ -94,6 +101,16 @@ class Troubleshooter {
     return {std::move(name), std::move(question), std::move(answer), std::move(faults)};
   }
 
+  bool is_waiting() const { return worst_stall_ >= kWaiting || !unanswered_.empty(); }
+
+  template <typename Measure>
+  double median_rank(const Measure& measure) const {
+    std::vector<double> values;
+    values.reserve(run_.ranks.size());
+    for (const auto& rank : run_.ranks) values.push_back(measure(rank.second));
+    return median_of(std::move(values));
+  }
+
   Check waiting(bool is_explained) const {
     Faults faults;
     if (worst_stall_ >= kWaiting) {
@@ -108,10 +125,15 @@ class Troubleshooter {
                : fmt::format("No part stands out. A batch takes {} to build and a step {}; "
                              "give the loader more `threads` or `prefetch`.",
                              time_span(run_.timing.ready.p50), time_span(run_.timing.step.p50))});
-    } else if (run_.consumed.rows == 0 && run_.timing.start_seconds > 0) {
-      faults.push_back(
-          {"", fmt::format("It has had no batch, after {}.", time_span(run_.timing.start_seconds)),
-           is_explained ? "The causes follow." : "See whether a batch failed."});
+    }
+    for (const uint64_t number : unanswered_) {
+      const RankSummary& rank = run_.ranks.at(number);
+      faults.push_back({std::to_string(number),
+                        fmt::format("{} has had no batch, after {}.", name_of(number, rank),
+                                    time_span(rank.unanswered_seconds)),
+                        is_explained
+                            ? "The causes follow."
+                            : "`headrace inspect` warns of a recipe that is slow to start."});
     }
     return check(
         "waiting", "Is the trainer waiting?",
@@ -151,21 +173,22 @@ class Troubleshooter {
     }
   }
 
-  // Less those of its slow shards.
+  // As they would be without slow shards and slow ranks.
   Fetches usual_fetches(const std::string& name) const {
-    Fetches fetches = run_.sources.at(name).reads.fetches;
+    const SourceLog& source = run_.sources.at(name);
+    Fetches fetches = source.reads.fetches;
     for (const SlowShard& shard : slow_shards_)
       fetches = shard.source == name ? fetches - shard.own : fetches;
-    return fetches;
+    const double median = median_of({source.mean_fetches.begin(), source.mean_fetches.end()});
+    return {fetches.count, std::min(fetches.seconds, fetches.count * median)};
   }
 
-  // If only some ranks wait, the cause lies with them.
   std::optional<Fault> find_slow_source() const {
     std::map<std::string, Fetches> read;
     for (const auto& [name, source] : run_.sources) {
       if (source.reads.fetches.count > 0) read[name] = usual_fetches(name);
     }
-    if (usual_stall_ < kWaiting || read.size() < 2) return std::nullopt;
+    if (!is_waiting() || read.size() < 2) return std::nullopt;
     const auto [name, own] =
         *std::ranges::max_element(read, {}, [](const auto& one) { return one.second.seconds; });
     read.erase(name);
@@ -184,9 +207,15 @@ class Troubleshooter {
   Faults source_faults() const {
     Faults faults;
     if (slow_source_) faults.push_back(*slow_source_);
-    const bool judges_drift = run_.missing_ranks() == 0 && run_.consumed.rows >= kRowsToJudgeDrift;
+    // A run that reads so many epochs of everything has the sources' sizes as their shares.
+    const bool judges_drift =
+        run_.missing_ranks() == 0 && run_.consumed.rows >= kRowsToJudgeDrift &&
+        !std::ranges::all_of(run_.sources,
+                             [](const auto& one) { return one.second.data.has_epoch_limit; });
+    const bool are_failures_explained =
+        run_.damage.count + run_.fatal_damage.count > 0 || !store_faults_.empty();
     for (const auto& [name, source] : run_.sources) {
-      if (source.reads.failures > 0 && !has_damage(name)) {
+      if (source.reads.failures > 0 && !are_failures_explained) {
         faults.push_back({name,
                           fmt::format("Reads of {} failed for good: {} in all.", quote(name),
                                       whole_number(source.reads.failures)),
@@ -201,7 +230,7 @@ class Troubleshooter {
                           "A source has run out, or its rows are emptier than the others'. "
                           "`headrace inspect` shows both."});
       }
-      if (source.epochs > kMostEpochs) {
+      if (source.epochs > kMostEpochs && !source.data.has_epoch_limit) {
         faults.push_back({name,
                           fmt::format("{} has been read {:.1f} times.", quote(name), source.epochs),
                           "If that is not meant, lower its weight or set its `max_epochs`."});
@@ -210,23 +239,18 @@ class Troubleshooter {
     return faults;
   }
 
-  bool has_damage(const std::string& source) const {
-    return std::ranges::find(run_.damage.first, source, &Incident::source) !=
-           run_.damage.first.end();
-  }
-
   Faults shard_faults() const {
+    constexpr const char* kMend = "Restore the file, and check its source with `headrace verify`.";
     Faults faults;
-    std::set<std::string> named;
-    for (const Incident& damage : run_.damage.first) {
-      // A problem starts with its file.
-      const std::string file = damage.problem.substr(0, damage.problem.find(": "));
-      if (!named.insert(file).second) continue;
+    for (const auto& [file, damage] : run_.damage.by_kind) {
       faults.push_back({file,
-                        fmt::format("{}. Rank {} first masked it at step {}; {} of the run masked.",
-                                    printable(damage.problem), damage.rank, damage.step,
-                                    counted(run_.damage.count, "segment")),
-                        "Restore the file, and check the source with `headrace verify`."});
+                        fmt::format("{}. It cost {}, from step {} on.", printable(damage.problem),
+                                    counted(damage.count, "masked segment"), damage.step),
+                        kMend});
+    }
+    for (const auto& [file, damage] : run_.fatal_damage.by_kind) {
+      if (!run_.damage.by_kind.contains(file))
+        faults.push_back({file, printable(damage.problem) + ".", kMend});
     }
     for (const SlowShard& shard : slow_shards_) {
       faults.push_back(
@@ -239,19 +263,34 @@ class Troubleshooter {
     return faults;
   }
 
-  Faults rank_faults() const {
+  Faults slow_ranks() const {
+    if (!slow_shards_.empty()) return {};  // Whoever reads one looks slow.
+    const double usual_fetch =
+        median_rank([](const RankSummary& rank) { return rank.fetches.mean(); });
+    const double usual_ready =
+        median_rank([](const RankSummary& rank) { return rank.timing.ready.p95; });
+    const bool is_explained = slow_source_ || !store_faults_.empty();
     Faults faults;
     for (const auto& [number, rank] : run_.ranks) {
       const double stall = rank.timing.stall_ratio();
-      if (stall < std::max(kWaiting, kOutlier * usual_stall_)) continue;
+      const bool is_slow =
+          rank.fetches.mean() >= std::max(kSlowFileSeconds, kOutlier * usual_fetch) ||
+          (!is_explained && rank.timing.ready.p95 >= kOutlier * usual_ready);
+      if (stall < std::max(kWaiting, kOutlier * usual_stall_) || !is_slow) continue;
       faults.push_back(
           {std::to_string(number),
-           fmt::format("Rank {} on {} waits for {} of its time, and the median rank for {}. Its "
-                       "fetches take {}.",
-                       number, quote(fmt::format("{}", fmt::join(rank.hosts, ", "))),
-                       percent(stall), percent(usual_stall_), time_span(rank.fetches.mean())),
-           "The others wait for it at every step. Look at that host's network, disk and cores."});
+           fmt::format(
+               "{} waits for {} of its time. Its fetches take {} and its batches {} at P95; "
+               "the median rank's take {} and {}.",
+               name_of(number, rank), percent(stall), time_span(rank.fetches.mean()),
+               time_span(rank.timing.ready.p95), time_span(usual_fetch), time_span(usual_ready)),
+           "The others wait for it. Look at that host's network, disk and cores."});
     }
+    return faults;
+  }
+
+  Faults rank_faults() const {
+    Faults faults = slow_ranks();
     if (run_.missing_ranks() > 0) {
       uint64_t first = 0;
       while (run_.ranks.contains(first)) ++first;
@@ -266,8 +305,8 @@ class Troubleshooter {
   }
 
   // What a host would fetch if it fetched nothing twice: all of its sources, or what it has taken
-  // and what it can hold ahead.
-  double bytes_needed(const CacheSummary& cache) const {
+  // and what it can hold ahead. None if they all fit, when a second fetch is a restart's.
+  std::optional<double> bytes_needed(const CacheSummary& cache) const {
     double whole = 0;
     double taken = 0;
     for (const auto& [name, tokens] : cache.tokens) {
@@ -277,6 +316,7 @@ class Troubleshooter {
       whole += bytes;
       taken += bytes * share_of(tokens, data.tokens);
     }
+    if (whole <= cache.capacity_bytes) return std::nullopt;
     return std::min(whole, taken + cache.capacity_bytes + cache.memory_bytes);
   }
 
@@ -285,16 +325,16 @@ class Troubleshooter {
     for (const auto& [host, cache] : run_.caches) {
       const std::string which =
           fmt::format("The cache at {} on {}", printable(cache.dir), quote(host));
-      const double needed = bytes_needed(cache);
+      const auto needed = bytes_needed(cache);
       if (cache.fallbacks > 0) {
         faults.push_back({host,
                           fmt::format("{} has a full or failing disk, which {} fetches went past.",
                                       which, whole_number(cache.fallbacks)),
                           "Free or mend the disk, or choose another with `cache_dir`."});
-      } else if (cache.fetched_bytes > (kMostRefetched * needed) + kMiB) {
+      } else if (needed && cache.fetched_bytes > (kMostRefetched * *needed) + kMiB) {
         faults.push_back({host,
                           fmt::format("{} fetched {} where {} would do. It holds {}.", which,
-                                      byte_size(cache.fetched_bytes), byte_size(needed),
+                                      byte_size(cache.fetched_bytes), byte_size(*needed),
                                       byte_size(cache.capacity_bytes)),
                           "Raise `cache_size`; `headrace inspect` says how much a run needs."});
       }
@@ -302,54 +342,60 @@ class Troubleshooter {
     return faults;
   }
 
-  // Less those of a source that is slower than its neighbours there.
-  Fetches usual_fetches_from(const std::string& store) const {
+  // Less those of a source that is slower than its neighbours.
+  Fetches usual_fetches_of(const std::vector<std::string>& sources) const {
     Fetches all;
     Fetches others;
-    for (const auto& [name, source] : run_.sources) {
-      if (source.data.store != store) continue;
+    for (const std::string& name : sources) {
       all += usual_fetches(name);
       if (!slow_source_ || slow_source_->subject != name) others += usual_fetches(name);
     }
     return others.count > 0 ? others : all;
   }
 
-  Faults store_faults() const {
-    Faults faults;
-    for (const auto& [store, reads] : stores_) {
-      const Fetches usual = usual_fetches_from(store);
-      if (reads.throttled + reads.server_errors > kMostRefused * reads.requests) {
-        faults.push_back(
-            {store,
-             fmt::format("Of {} requests, {} answered {} with 429 and {} with 5xx.",
-                         whole_number(reads.requests), printable(store),
-                         whole_number(reads.throttled), whole_number(reads.server_errors)),
-             "It is overloaded or failing. A larger cache, or a larger "
-             "`block_tokens`, asks it less often."});
-      } else if (reads.retries > kMostRetried * reads.requests) {
-        faults.push_back({store,
-                          fmt::format("Of {} requests to {}, {} had to be sent again.",
-                                      whole_number(reads.requests), printable(store),
-                                      whole_number(reads.retries)),
-                          "Look at the network on the way to it."});
-      } else if (usual_stall_ >= kWaiting && usual.mean() >= kSlowStoreSeconds) {
-        faults.push_back({store,
-                          fmt::format("A fetch from {} takes {}, and {} at P99.", printable(store),
-                                      time_span(usual.mean()), time_span(reads.latency.p99)),
-                          "Fill the cache first with `headrace warm`, or move the data nearer."});
-      }
+  std::optional<Fault> store_fault(const std::string& store,
+                                   const std::vector<std::string>& sources) const {
+    const std::string name = store.empty() ? "the file system" : printable(store);
+    Reads reads;
+    for (const std::string& source : sources) reads += run_.sources.at(source).reads;
+    if (reads.throttled + reads.server_errors > kMostRefused * reads.requests) {
+      return Fault{store,
+                   fmt::format("Of {} requests, {} answered {} with 429 and {} with 5xx.",
+                               whole_number(reads.requests), name, whole_number(reads.throttled),
+                               whole_number(reads.server_errors)),
+                   "It is overloaded or failing. A larger cache, or a larger `block_tokens`, asks "
+                   "it less often."};
     }
-    return faults;
+    if (reads.retries > kMostRetried * reads.requests) {
+      return Fault{store,
+                   fmt::format("Of {} requests to {}, {} had to be sent again.",
+                               whole_number(reads.requests), name, whole_number(reads.retries)),
+                   "Look at the network on the way to it."};
+    }
+    for (const std::string& one : sources) {
+      const SourceLog& source = run_.sources.at(one);
+      if (source.stuck_seconds < kStuckSeconds) continue;
+      return Fault{store,
+                   fmt::format("When the log ends, {} has not answered for {}, about {}.", name,
+                               time_span(source.stuck_seconds), printable(source.stuck_file)),
+                   "See whether it is up, and can be reached from the job's hosts."};
+    }
+    const double usual = usual_fetches_of(sources).mean();
+    if (!is_waiting() || usual < kSlowStoreSeconds) return std::nullopt;
+    return Fault{store,
+                 fmt::format("A fetch from {} takes {}, and {} at P99.", name, time_span(usual),
+                             time_span(reads.latency.p99)),
+                 store.empty()
+                     ? "Move the data to a faster disk, or give the loader more `threads`."
+                     : "Fill the cache first with `headrace warm`, or move the data nearer."};
   }
 
   Faults error_faults() const {
     Faults faults;
-    std::set<std::string> named;
-    for (const Incident& error : run_.errors.first) {
-      if (!named.insert(error.problem).second) continue;
+    for (const auto& [problem, error] : run_.errors.by_kind) {
       faults.push_back(
           {std::to_string(error.rank),
-           fmt::format("Rank {} at step {}: {}", error.rank, error.step, printable(error.problem)),
+           fmt::format("Rank {} at step {}: {}", error.rank, error.step, printable(problem)),
            "The step was not taken, and nothing was lost."});
     }
     return faults;
@@ -361,35 +407,13 @@ class Troubleshooter {
   double usual_stall_ = 0;
   std::vector<SlowShard> slow_shards_;
   std::optional<Fault> slow_source_;
-  std::map<std::string, Reads> stores_;
+  std::vector<uint64_t> unanswered_;                        // Ranks.
+  std::map<std::string, std::vector<std::string>> stores_;  // Their sources.
+  Faults store_faults_;
 };
 
 }  // namespace
 
 std::vector<Check> diagnose(const Summary& summary) { return Troubleshooter(summary).checks(); }
-
-Json report_json(const Summary& summary, const std::vector<Check>& diagnosis) {
-  const auto count = [](double value) { return static_cast<uint64_t>(std::min(value, 1e19)); };
-  Json result = {{"processes", summary.processes},
-                 {"ranks", summary.ranks.size()},
-                 {"seconds", summary.seconds()},
-                 {"tokens", count(summary.consumed.tokens)},
-                 {"loss_tokens", count(summary.loss_tokens)},
-                 {"fill", summary.consumed.fill()},
-                 {"stall_ratio", summary.timing.stall_ratio()},
-                 {"tokens_per_second", summary.tokens_per_second()},
-                 {"notes", summary.notes}};
-  for (const Check& check : diagnosis) {
-    Json faults = Json::array();
-    for (const auto& [subject, problem, advice] : check.faults)
-      faults.push_back({{"subject", subject}, {"problem", problem}, {"advice", advice}});
-    result["diagnosis"].push_back({{"check", check.name},
-                                   {"question", check.question},
-                                   {"answer", check.answer},
-                                   {"faults", std::move(faults)}});
-  }
-  for (const Method& method : summary.methods) result["methods"].push_back(method.record.json());
-  return result;
-}
 
 }  // namespace headrace::report

@@ -20,7 +20,4 @@ struct Check {
 
 std::vector<Check> diagnose(const Summary& summary);
 
-// The diagnosis, the totals and the methods.
-Json report_json(const Summary& summary, const std::vector<Check>& diagnosis);
-
 }  // namespace headrace::report

@@ -67,14 +67,21 @@ Timing& Timing::operator+=(const Timing& other) {
   return *this;
 }
 
-void Incidents::add(Incident incident) {
-  ++count;
-  if (first.size() < kMostIncidents) first.push_back(std::move(incident));
+void Incidents::add(const std::string& kind, Incident incident) {
+  count += incident.count;
+  if (const auto known = by_kind.find(kind); known != by_kind.end()) {
+    incident.count += known->second.count;
+    if (incident.step < known->second.step) known->second = incident;
+    known->second.count = incident.count;
+  } else if (by_kind.size() < kMostIncidents) {
+    by_kind.emplace(kind, std::move(incident));
+  }
 }
 
 Incidents& Incidents::operator+=(const Incidents& other) {
-  count += other.count - other.first.size();
-  for (const Incident& incident : other.first) add(incident);
+  const uint64_t total = count + other.count;
+  for (const auto& [kind, incident] : other.by_kind) add(kind, incident);
+  count = total;
   return *this;
 }
 

@@ -54,6 +54,7 @@ struct SourceData {
   double shards = 0;
   double tokens = 0;
   double documents = 0;
+  bool has_epoch_limit = false;
 };
 
 struct SourceLog {
@@ -63,6 +64,9 @@ struct SourceLog {
   double epochs = 0;
   Reads reads;
   std::map<std::string, Fetches> slowest_files;
+  std::string stuck_file;  // At a process's last line.
+  double stuck_seconds = 0;
+  std::vector<float> mean_fetches;  // Of each process that fetched.
 };
 
 // Since the process began.
@@ -109,16 +113,17 @@ struct Moment {
 struct Incident {
   uint64_t rank = 0;
   uint64_t step = 0;
-  std::string source;  // Of damage.
+  std::string source;  // Of masked damage.
   std::string problem;
+  uint64_t count = 1;  // Of those like it.
 };
 
-// The first hundred are kept, and the rest counted.
+// The first of each kind is kept, up to a hundred kinds, and all are counted.
 struct Incidents {
   uint64_t count = 0;
-  std::vector<Incident> first;
+  std::map<std::string, Incident> by_kind;
 
-  void add(Incident incident);
+  void add(const std::string& kind, Incident incident);
   Incidents& operator+=(const Incidents& other);
 };
 

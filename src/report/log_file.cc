@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "base/checksum.h"
 #include "base/interrupt.h"
 #include "base/text.h"
 #include "loader/run_log.h"
@@ -48,6 +49,9 @@ void read_source(const Field& field, double all_tokens, SourceLog& source) {
                   .fetched_bytes = amount(field, "fetched_bytes"),
                   .fallbacks = amount(field, "fallbacks"),
                   .failures = amount(field, "failures")};
+  const auto stuck = field.find("stuck");
+  source.stuck_file = stuck ? (*stuck)["file"].text() : "";
+  source.stuck_seconds = stuck ? amount(*stuck, "seconds") : 0;
   source.slowest_files.clear();
   for (const Field& file : field["slowest_files"].elements())
     source.slowest_files[file["file"].text()] = {amount(file, "fetches"), amount(file, "seconds")};
@@ -81,6 +85,12 @@ Timing timing_in(const Field& stats) {
           .step_jitter = amount(training, "step_jitter"),
           .step = quantiles_in(training["step_seconds"]),
           .ready = quantiles_in(stats["batching"]["ready_seconds"])};
+}
+
+std::string identity_of(Json method) {
+  method.erase("recipe");
+  for (Json& source : method["sources"]) source.erase("place");
+  return digest_of(dump_json(method));
 }
 
 class LogReader {
@@ -118,7 +128,7 @@ class LogReader {
         throw Error(Code::kInvalid, "{}: is UTF-16 or UTF-32", name_).with_hint("save it as UTF-8");
       std::string_view rest = offset == 0 ? without_bom(chunk) : chunk;
       for (size_t end = 0; (end = rest.find('\n')) != std::string_view::npos;) {
-        take(pending.append(rest.substr(0, end)), true);
+        take(pending.append(rest.substr(0, end)));
         pending.clear();
         rest.remove_prefix(end + 1);
       }
@@ -127,22 +137,25 @@ class LogReader {
                     format_size(kLongestLogLine));
       }
     }
-    take(pending, false);
+    take(pending);
   }
 
-  void take(std::string_view line, bool is_whole) {
+  void take(std::string_view line) {
     ++lines_;
     bytes_since_moment_ += line.size();
     if (line.find_first_not_of(" \t\r") == std::string_view::npos) return;
-    if (!has_started()) return begin(line, is_whole);
-    if (line.find(R"("kind":"stats")") == std::string_view::npos) return parse(line, lines_);
-    if (bytes_since_moment_ >= file_.info().size / kMostMoments) {
+    if (!has_started()) {
+      begin(line);
+    } else if (line.find(R"("kind":"stats")") == std::string_view::npos) {
+      parse(line, lines_);
+    } else if (bytes_since_moment_ >= file_.info().size / kMostMoments) {
       bytes_since_moment_ = 0;
       held_.clear();
-      return parse(line, lines_);
+      parse(line, lines_);
+    } else {
+      if (held_.size() == 2) held_.erase(held_.begin());
+      held_.push_back({std::string(line), lines_});
     }
-    if (held_.size() == 2) held_.erase(held_.begin());
-    held_.push_back({std::string(line), lines_});
   }
 
   Field record_of(std::string_view line, uint64_t number) const {
@@ -153,33 +166,33 @@ class LogReader {
     if (unreadable_++ == 0) first_problem_ = problem.what();
   }
 
-  void begin(std::string_view line, bool is_whole) {
-    std::optional<Field> record;
+  void begin(std::string_view line) {
     try {
-      record = record_of(line, lines_);
+      if (line.find(kRunLogFormat) == std::string_view::npos)
+        throw Error(Code::kInvalid, "{}:{}: is not the `start` record of a run log", name_, lines_);
+      add_first_start(record_of(line, lines_));
     } catch (const Error& problem) {
-      if (!is_whole && line.starts_with('{')) return note(problem);
+      if (problem.code() == Code::kUnsupported) throw;
+      note(problem);
     }
-    const auto format =
-        record && record->json().is_object() ? record->find("format") : std::nullopt;
-    if (!format || !format->is_text() || format->text() != kRunLogFormat) {
-      throw Error(Code::kInvalid, "{}:{}: is not the `start` record of a run log", name_, lines_)
-          .with_hint("name the folder that the loader was given as `run_log`");
-    }
-    if (const uint64_t version = (*record)["version"].integer(1); version > kRunLogVersion) {
+  }
+
+  void add_first_start(const Field& record) {
+    if (record["format"].text() != kRunLogFormat) throw record.complaint("is not of a run log");
+    if (const uint64_t version = record["version"].integer(1); version > kRunLogVersion) {
       throw Error(Code::kUnsupported, "{}: has version {}, from a newer Headrace", name_, version)
           .with_hint("upgrade Headrace");
     }
-    log_.world_size = (*record)["world_size"].integer(1, kMostRanks);
-    log_.rank = (*record)["rank"].integer(0, log_.world_size - 1);
-    log_.context_rank = (*record)["context_rank"].integer();
-    log_.host = (*record)["host"].text();
-    log_.memory_bytes = amount(*record, "memory_bytes");
-    if (const auto cache = record->find("cache")) {
+    log_.world_size = record["world_size"].integer(1, kMostRanks);
+    log_.rank = record["rank"].integer(0, log_.world_size - 1);
+    log_.context_rank = record["context_rank"].integer();
+    log_.host = record["host"].text();
+    log_.memory_bytes = amount(record, "memory_bytes");
+    if (const auto cache = record.find("cache")) {
       log_.cache_dir = (*cache)["dir"].text();
       log_.cache_bytes = amount(*cache, "capacity_bytes");
     }
-    add_start(*record);
+    add_start(record);
   }
 
   // Kinds that a later release adds are passed over.
@@ -189,15 +202,23 @@ class LogReader {
       const std::string& kind = record["kind"].text();
       if (kind == "start") add_start(record);
       if (kind == "stats") add_stats(record);
-      if (kind == "damage") log_.damage.add(incident_in(record, record["source"].text()));
-      if (kind == "error") log_.errors.add(incident_in(record, ""));
+      if (kind == "damage" || kind == "error") add_incident(record, kind == "damage");
     } catch (const Error& problem) {
       note(problem);
     }
   }
 
-  Incident incident_in(const Field& record, std::string source) const {
-    return {log_.rank, record["step"].integer(), std::move(source), record["problem"].text()};
+  void add_incident(const Field& record, bool is_masked) {
+    const Incident incident{log_.rank, record["step"].integer(),
+                            is_masked ? record["source"].text() : "", record["problem"].text()};
+    // A problem starts with its file.
+    const std::string file = incident.problem.substr(0, incident.problem.find(": "));
+    if (is_masked) {
+      log_.damage.add(file, incident);
+      return;
+    }
+    if (record["is_damage"].boolean()) log_.fatal_damage.add(file, incident);
+    log_.errors.add(incident.problem, incident);
   }
 
   void add_start(const Field& record) {
@@ -213,8 +234,13 @@ class LogReader {
       data.shards = amount(*own, "shards");
       if (const auto store = own->find("store")) data.store = store->text();
     }
+    for (const Field& edit : method["edits"].elements()) {
+      for (const auto& [name, share] : edit["sources"].members())
+        log_.sources[name].data.has_epoch_limit = share.find("max_epochs").has_value();
+    }
     const double time = amount(record, "time");
-    log_.methods.push_back({method["digest"].text(), record["step"].integer(), time, method});
+    log_.methods.push_back({method["digest"].text(), identity_of(method.json()),
+                            record["step"].integer(), time, method});
     log_.step = log_.methods.back().first_step;
     log_.last_time = std::max(log_.last_time, time);
   }

@@ -16,6 +16,7 @@ inline constexpr uint64_t kLongestLogLine = 64 * kMiB;
 
 struct Method {
   std::string digest;
+  std::string identity;  // Of the whole record, but for where its files lie.
   uint64_t first_step = 0;
   double time = 0;
   Field record;
@@ -38,12 +39,13 @@ struct ProcessLog {
   Timing timing;
   std::map<std::string, SourceLog> sources;
   std::vector<Moment> moments;  // Some hundreds at most.
-  Incidents damage;
-  Incidents errors;
+  Incidents damage;             // Masked, by file.
+  Incidents fatal_damage;       // By file.
+  Incidents errors;             // By their text, fatal damage included.
 };
 
 // Lines that cannot be read, as a killed process leaves, are passed over with one of `notes`. So is
-// a file with no whole line. Throws for a file that is no run log, or a newer release's.
+// a file with no `start`. Throws for a newer release's, and for UTF-16.
 std::optional<ProcessLog> read_process_log(const Reader& file, std::vector<std::string>& notes);
 
 }  // namespace headrace::report

@@ -117,9 +117,9 @@ std::string rank_plot(const Summary& run) {
 }
 
 std::string rank_table(const Summary& run) {
-  const auto ranks = static_cast<double>(run.ranks.size());
+  const double usual_cost = share_of(run.consumed.attention_cost, run.consumed.tokens);
   Rows rows = {{run.ranks.size() > kMostListedRanks ? "Rank (those that wait most)" : "Rank",
-                "Host", "Step", "Waiting", "Ready P50", "P95", "P99", "Mean fetch", "Tokens / mean",
+                "Host", "Step", "Waiting", "Ready P50", "P95", "P99", "Mean fetch", "Fill",
                 "Attention cost / mean"}};
   for (const auto* entry : largest(run.ranks, kMostListedRanks,
                                    [](const auto& rank) { return rank.timing.stall_ratio(); })) {
@@ -129,9 +129,8 @@ std::string rank_table(const Summary& run) {
          format_count(rank.step), percent(rank.timing.stall_ratio()),
          time_span(rank.timing.ready.p50), time_span(rank.timing.ready.p95),
          time_span(rank.timing.ready.p99), time_span(rank.fetches.mean()),
-         fmt::format("{:.3f}", share_of(rank.tokens * ranks, run.consumed.tokens)),
-         fmt::format("{:.3f}",
-                     share_of(rank.attention_cost * ranks, run.consumed.attention_cost))});
+         percent(share_of(rank.tokens, rank.tokens + rank.padding)),
+         fmt::format("{:.3f}", share_of(rank.attention_cost, rank.tokens * usual_cost))});
   }
   return table(rows, 2);
 }

@@ -60,6 +60,12 @@ void Summary::add_sources(const ProcessLog& process, bool counts_tokens) {
     if (own.data.token_bytes > 0 || source.data.token_bytes == 0) source.data = own.data;
     source.epochs = std::max(source.epochs, own.epochs);
     source.reads += own.reads;
+    if (own.reads.fetches.count > 0)
+      source.mean_fetches.push_back(static_cast<float>(own.reads.fetches.mean()));
+    if (own.stuck_seconds > source.stuck_seconds) {
+      source.stuck_file = own.stuck_file;
+      source.stuck_seconds = own.stuck_seconds;
+    }
     for (const auto& [file, fetches] : own.slowest_files) source.slowest_files[file] += fetches;
     if (counts_tokens) {
       source.tokens += own.tokens;
@@ -74,7 +80,7 @@ void Summary::add_sources(const ProcessLog& process, bool counts_tokens) {
 }
 
 void Summary::add_method(Method method) {
-  const auto known = std::ranges::find(methods, method.digest, &Method::digest);
+  const auto known = std::ranges::find(methods, method.identity, &Method::identity);
   if (known != methods.end()) {
     if (known->time <= method.time) return;
     methods.erase(known);
@@ -96,15 +102,21 @@ void Summary::add(ProcessLog process) {
   rank.hosts.insert(process.host);
   rank.step = std::max(rank.step, process.step);
   rank.timing += process.timing;
+  if (began >= rank.latest_start) {
+    rank.latest_start = began;
+    rank.unanswered_seconds = process.consumed.rows == 0 ? process.timing.start_seconds : 0;
+  }
   timing += process.timing;
   add_sources(process, is_first);
   if (is_first_of_slice) loss_tokens += process.loss_tokens;
   if (is_first) {
     consumed += process.consumed;
     rank.tokens += process.consumed.tokens;
+    rank.padding += process.consumed.padding;
     rank.attention_cost += process.consumed.attention_cost;
     damage += process.damage;
   }
+  fatal_damage += process.fatal_damage;
   errors += process.errors;
   histories.push_back({!is_first, began, std::move(process.moments)});
   for (Method& method : process.methods) add_method(std::move(method));

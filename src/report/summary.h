@@ -13,7 +13,10 @@ namespace headrace::report {
 struct RankSummary {
   std::set<std::string> hosts;
   uint64_t step = 0;
+  double latest_start = 0;
+  double unanswered_seconds = 0;  // If its latest process has had no batch.
   double tokens = 0;
+  double padding = 0;
   double attention_cost = 0;
   Timing timing;
   Fetches fetches;
@@ -56,9 +59,10 @@ class Summary {
   std::map<std::string, SourceLog> sources;
   std::map<uint64_t, RankSummary> ranks;
   std::map<std::string, CacheSummary> caches;  // By host.
-  std::vector<Method> methods;                 // One for each digest, the earliest first.
+  std::vector<Method> methods;                 // Those that differ, the earliest first.
   std::vector<History> histories;
   Incidents damage;
+  Incidents fatal_damage;
   Incidents errors;
   std::vector<std::string> notes;  // What could not be read.
 

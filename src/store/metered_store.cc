@@ -22,9 +22,8 @@ class MeteredReader final : public Reader {
   void read(uint64_t offset, std::span<char> out) const override {
     metered([&] {
       if (inner_->is_remote()) return inner_->read(offset, out);  // The cache times its misses.
-      const auto start = Clock::now();
+      const Meter::Fetch fetch;
       inner_->read(offset, out);
-      Meter::note_fetch(since(start));
     });
   }
 

@@ -1,5 +1,3 @@
-#include <nlohmann/json.hpp>
-
 #include "fuzz.h"
 #include "report/page.h"
 
@@ -13,7 +11,6 @@ void fuzz(std::string_view input) {
   summary.add(std::move(*process));  // A peer.
   const std::vector<report::Check> diagnosis = diagnose(summary);
   require(page_of("", summary, diagnosis).find("<script") == std::string::npos);
-  require(!dump_json(report_json(summary, diagnosis)).empty());
 }
 
 }  // namespace headrace

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from recipe_support import as_toml
-from support import command, command_json
+from support import command, command_json, random_texts
 
 import headrace
 
@@ -150,3 +150,25 @@ def test_a_recipes_options_are_refused_for_a_dataset(recipe):
     web = recipe["sources"]["web"]["path"]
     assert ".toml" in command("verify", web, "--steps", 3, status=2).stderr
     assert ".toml" in command("inspect", web, "--world-size", 3, status=2).stderr
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_buckets_whose_sources_retire_pass(recipe, make_dataset, tmp_path, seed):
+    web = {"path": make_dataset("few", random_texts(400, 60, seed)).place, "weight": 0.05}
+    code = {"path": make_dataset("many", random_texts(9000, 60, seed)).place, "weight": 0.7}
+    recipe |= {"seed": seed, "packing": "bucket", "epochs": 1, "sources": {"a": web, "b": code}}
+    assert command_json("verify", as_toml(recipe, tmp_path), *QUICK)["ok"]
+
+
+def test_a_phase_after_the_datas_end_counts_for_the_world_size(recipe, tmp_path):
+    recipe |= {"epochs": 1, "phases": [{"from_step": 50_000, "global_batch": 4}]}
+    toml = as_toml(recipe, tmp_path)
+    assert command_json("verify", toml, *QUICK)["ok"]
+    warnings = command_json("inspect", toml, "--world-size", 8)["warnings"]
+    assert "world_size" in {warning["kind"] for warning in warnings}
+
+
+def test_long_documents_that_are_repeated_are_warned_of(recipe, tmp_path):
+    recipe |= {"epochs": 1, "long_documents": {"min_length": 250, "weight": 16}}
+    warnings = command_json("inspect", as_toml(recipe, tmp_path))["warnings"]
+    assert any("long documents of source 'code'" in warning["message"] for warning in warnings)

@@ -9,6 +9,7 @@ import types
 import pytest
 import tokenizers
 from chat_support import (
+    CALL,
     CHATML,
     END,
     REWRITING,
@@ -399,3 +400,31 @@ def test_a_special_tokens_spelling_is_that_token_and_moves_no_loss(theirs, tmp_p
     assert dataset.info["chat"]["spell_special"] == 1
     with pytest.raises(headrace.InputError, match=r"jsonl:2: .* special token '<\|im_end\|>'"):
         prepare_chat(tmp_path, [TWO, forged], name="strict", tokenizer=SMOL2, refuse_special=True)
+
+
+@pytest.mark.parametrize(
+    ("turn", "calls"),
+    [
+        (assistant("I will ask weather.", tool_calls=[CALL]), ""),
+        (assistant("", tool_calls=[CALL, CALL]), "{{ m.tool_calls[0] if m.tool_calls }}"),
+        (assistant("", function_call=CALL["function"]), ""),
+    ],
+)
+def test_no_call_is_lost_in_silence(tmp_path, turn, calls):
+    template = loop("<{{ m.role }}>{{ m.content }}" + calls + "<|endoftext|>")
+    with pytest.raises(headrace.InputError, match="leaves out the call of 'weather'"):
+        prepare_chat(tmp_path, [[user("Rain?"), turn]], template)
+
+
+def test_broken_json_is_not_taken_for_jinja(tmp_path):
+    broken = json.dumps({"chat_template": CHATML}, indent=1).replace("\n}", ",\n}")
+    with pytest.raises(headrace.InputError, match=":3: not JSON"):
+        prepare_chat(tmp_path, [[user("Q"), assistant("A")]], broken)
+
+
+@pytest.mark.parametrize(("end", "warns"), [("", True), ("<|endoftext|>", False)])
+def test_a_last_turn_with_no_end_is_warned_of(tmp_path, caplog, end, warns):
+    template = "{% for m in messages %}<{{ m.role }}>{{ m.content }}{% endfor %}" + end
+    template += "{{ '<assistant>' if add_generation_prompt }}"
+    prepare_chat(tmp_path, [[user("Q"), assistant("A")]], template)
+    assert ("cannot teach a model to stop" in caplog.text) == warns

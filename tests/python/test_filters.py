@@ -193,3 +193,35 @@ def test_a_corrupt_index_empties_the_rows_of_its_windows(make_dataset):
     changed = (rows != sound).any(axis=1)
     assert 0 < changed.sum() == loader.stats()["samples"]["damaged"] < len(rows) / 4
     assert (rows[changed] == -100).all()
+
+
+def test_excluding_a_few_huge_documents_keeps_the_mixture(recipe, make_dataset):
+    texts = ["x" * 50] * 3000
+    texts[700] = texts[2000] = "y" * 100_000
+    recipe["sources"]["web"] |= {"path": make_dataset("junk", texts).place, "exclude": [700, 2000]}
+    loader = headrace.Loader(recipe)
+    take(loader, 200)
+    stats = loader.stats()
+    assert stats["fill"] > 0.95
+    assert stats["sources"]["web"]["exposure"] == pytest.approx(0.7, abs=0.02)
+
+
+def test_a_called_skip_outlasts_a_state_from_before_it(recipe):
+    first, second = headrace.Loader(recipe), headrace.Loader(recipe)
+    first.seek(10)
+    first.skip(5)
+    first.seek(9)
+    second.load_state_dict(first.state_dict())
+    assert [next(second).step, next(second).step] == [9, 15]
+
+
+def test_chosen_buckets_serve_a_later_phase(make_dataset):
+    long = make_dataset("long", ["x" * (500 + n % 500) for n in range(2000)])
+    short = make_dataset("short", ["x" * (40 + n % 20) for n in range(20_000)])
+    sources = {"long": {"path": long.place}, "short": {"path": short.place, "weight": 0}}
+    phases = [{"from_step": 20, "weights": {"long": 0, "short": 1}}]
+    recipe = {"seq_len": 1024, "global_batch": 4, "packing": "bucket", "phases": phases}
+    loader = headrace.Loader(recipe | {"sources": sources})
+    loader.seek(30)
+    take(loader, 20)
+    assert loader.stats()["fill"] > 0.75

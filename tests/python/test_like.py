@@ -107,3 +107,16 @@ def test_inputs_on_a_store_with_keys_of_its_own(tmp_path, minio, bucket, monkeyp
 def test_a_dataset_that_was_not_prepared_has_no_like(tmp_path):
     with pytest.raises(headrace.InputError, match="records no inputs"):
         headrace.prepare(like=ROOT / "tests/golden/v1/indexed", output=tmp_path / "new")
+
+
+def test_a_tokenizer_is_found_from_another_folder_and_keeps_its_end_token(tmp_path, hub_file):
+    write_tree(tmp_path, {"a.jsonl": jsonl(["A text"]), "sub/x": b""})
+    settings = write_tree(tmp_path / "tok", {"tokenizer_config.json": b'{"eos_token": "!"}'})
+    shutil.copy(hub_file("openai-community/gpt2"), settings)
+    command("prepare", "a.jsonl", "--tokenizer", "tok", "-o", "old", cwd=tmp_path)
+    command("prepare", "--like", "../old", "-o", "new", cwd=tmp_path / "sub")
+    old, new = (headrace.Dataset(tmp_path / name).info for name in ("old", "sub/new"))
+    assert new["fingerprint"] == old["fingerprint"]
+    (settings / "tokenizer_config.json").write_text('{"eos_token": "?"}')
+    done = command("prepare", "--like", "old", "-o", "other", cwd=tmp_path, status=1)
+    assert "is no longer the tokenizer" in done.stderr

@@ -227,3 +227,25 @@ def test_a_state_knows_the_shards_content(tmp_path):
     loader("same", 1).load_state_dict(state)
     with pytest.raises(headrace.StateError, match="changed"):
         loader("other", 2).load_state_dict(state)
+
+
+@pytest.mark.parametrize(
+    ("other", "value", "name"), [("bytes", b"12345678", "extra"), ("int", 1, "attention_mask")]
+)
+def test_the_only_array_is_not_always_the_tokens(tmp_path, other, value, name):
+    sample = {"ids": value, name: ids(1, 5, "int32")}
+    folder = write_mds(tmp_path / "mds", {"ids": other, name: "ndarray:int32"}, [sample])
+    with pytest.raises(headrace.InputError, match="not clear which column"):
+        headrace.Dataset(folder)
+
+
+def test_a_merged_index_of_two_widths_is_refused(tmp_path):
+    shards = []
+    for dtype in "int32", "int64":
+        samples = [{"tokens": ids(1, 64, dtype).tobytes()}]
+        folder = write_mds(tmp_path / dtype, {"tokens": "bytes"}, samples)
+        shards += json.loads((folder / "index.json").read_text())["shards"]
+        shards[-1]["raw_data"]["basename"] = f"{dtype}/{shards[-1]['raw_data']['basename']}"
+    (tmp_path / "index.json").write_text(json.dumps({"version": 2, "shards": shards}))
+    with pytest.raises(headrace.InputError, match="has int64 tokens"):
+        headrace.Dataset(tmp_path)

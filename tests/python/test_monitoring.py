@@ -10,10 +10,12 @@ from collections import Counter
 import numpy as np
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
-from support import python, take, wait_until
+from support import command, python, server, take, wait_until
 from torch_support import on_ranks
 
 import headrace
+from bench import corpus
+from tests.servers.proxy import run_proxy
 
 
 def records(folder):
@@ -121,6 +123,34 @@ with headrace.Loader(json.loads(sys.argv[1]), run_log=sys.argv[2]) as loader:
     assert done.stderr.count("cannot write") == 1
 
 
+def test_a_start_that_the_disk_refused_is_written_later(recipe, tmp_path):
+    script = """
+import json, resource, sys, headrace
+resource.setrlimit(resource.RLIMIT_FSIZE, (0, -1))
+with headrace.Loader(json.loads(sys.argv[1]), run_log=sys.argv[2]) as loader:
+    next(loader)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (-1, -1))
+"""
+    python(script, json.dumps(recipe), tmp_path / "logs")
+    assert [record["kind"] for record in records(tmp_path / "logs")][:2] == ["start", "stats"]
+
+
+def test_a_wait_that_ends_in_an_error_is_a_stall(minio, bucket, tmp_path, monkeypatch):
+    corpus.write_pair(tmp_path / "web/pair", corpus.web_lengths(6000, 0), 0)
+    command("cp", "-r", tmp_path / "web", f"s3://{bucket}/web")
+    shape = {"seq_len": 1024, "global_batch": 8, "block_tokens": 1 << 14, "window_blocks": 2}
+    recipe = shape | {"epochs": 1, "sources": {"web": {"path": f"s3://{bucket}/web/pair"}}}
+    monkeypatch.setenv("HEADRACE_PATIENCE", "2s")
+    with server(run_proxy(minio.port, tmp_path / "proxy")) as proxy:
+        monkeypatch.setenv("AWS_ENDPOINT_URL", proxy.endpoint)
+        loader = headrace.Loader(recipe, cache_size=0, memory="1MiB", prefetch=2)
+        next(loader)
+        proxy.set(outage=True)
+        with pytest.raises(headrace.StorageError):
+            list(loader)
+    assert loader.stats()["training"]["stall_seconds"] > 0.5
+
+
 def test_prometheus_gets_the_same_counts(recipe):
     name = 'we"b\\'
     recipe["sources"][name] = recipe["sources"].pop("web")
@@ -135,6 +165,7 @@ def test_prometheus_gets_the_same_counts(recipe):
     assert metrics["segment_length", ("quantile", "0.95"), rank] == pytest.approx(
         stats["samples"]["lengths"]["p95"]
     )
+    assert metrics["segment_length_sum", rank] == stats["tokens"]
     assert metrics["shape_batches_total", rank, ("rows", "8"), ("seq_len", "64")] == 9
 
 
@@ -151,8 +182,11 @@ def test_metrics_beyond_loopback_demand_credentials(recipe, monkeypatch):
     assert scrape(url, Authorization=f"Basic {base64.b64encode(b'user:word').decode()}")
 
 
-def test_a_port_that_is_taken_is_named(recipe):
+def test_a_port_that_is_taken_is_named_until_it_is_closed(recipe):
     first = headrace.Loader(recipe, metrics=0)
     port = int(first.metrics_url.split(":")[2].split("/")[0])
     with pytest.raises(headrace.Error, match=str(port)):
         headrace.Loader(recipe, metrics=port)
+    first.close()
+    second = headrace.Loader(recipe, metrics=port)
+    assert scrape(second.metrics_url)

@@ -7,11 +7,12 @@ import shutil
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from html.parser import HTMLParser
 from pathlib import Path
 
 import pytest
-from support import ROOT, command, command_json, random_texts, server, take
+from support import ROOT, command, command_json, random_texts, server, take, wait_until
 
 import headrace
 from bench import corpus
@@ -137,30 +138,73 @@ def test_a_source_that_runs_out(recipe):
     assert causes() == {"source": ["code", "web"]}
 
 
+def test_an_epoch_of_unequal_sources_is_no_fault(recipe):
+    recipe["sources"]["code"]["weight"] = 7
+    train(recipe | {"epochs": 1})
+    assert causes() == {}
+
+
+@pytest.mark.parametrize(("path", "check"), [("/code/", "source"), ("", "store")])
+def test_ranks_in_lockstep_are_not_blamed_for_what_they_all_read(remote, proxy, path, check):
+    proxy.set(rtt_ms=300, only_path=path)
+    recipe = remote | {"steps": 150, "global_batch": 16}
+    options = CRAMPED | {"run_log": "logs", "world_size": 2}
+    with (
+        headrace.Loader(recipe, rank=0, **options) as first,
+        headrace.Loader(recipe, rank=1, **options) as second,
+    ):
+        take([first, second])
+    assert list(faults()) == ["waiting", check]
+
+
+@pytest.mark.parametrize("batches", [0, 20])
+def test_a_store_that_hangs(remote, proxy, logs, batches):
+    loader = headrace.Loader(remote, run_log=logs, **CRAMPED)
+    take(loader, batches)
+    proxy.set(rtt_ms=8000)
+    with ThreadPoolExecutor() as pool:
+        rest = pool.submit(take, loader)
+        (file,) = logs.iterdir()
+        wait_until(lambda: re.search(r'"stuck":{[^}]*"seconds":[3-7]\.', file.read_text()))
+        found = faults()
+        proxy.set(rtt_ms=0)
+        rest.result()
+    assert list(found) == ["waiting", "store"]
+
+
 def test_a_slow_shard(remote, proxy, bucket):
     proxy.set(rtt_ms=400, only_path="/web/part-2")
     train(remote | {"steps": 150}, **CRAMPED)
     assert faults() == {"waiting": [""], "shard": [f"s3://{bucket}/data/web/part-2"]}
 
 
-@pytest.fixture
-def damaged(recipe, tmp_path):
-    shard = tmp_path / "web/shard-00001.bin"
+def damage(shard):
     data = bytearray(shard.read_bytes())
     data[1000] ^= 1
     shard.write_bytes(data)
     return str(shard)
 
 
+@pytest.fixture
+def damaged(recipe, tmp_path):
+    return damage(tmp_path / "web/shard-00001.bin")
+
+
 def test_a_damaged_shard(recipe, damaged):
+    second = damage(Path("code/shard-00000.bin").resolve())
     train(recipe | {"steps": 30, "on_error": "skip", "error_budget": 1000})
-    assert causes() == {"shard": [damaged]}
+    assert causes() == {"shard": [second, damaged]}
 
 
 def test_a_batch_that_failed(recipe, damaged):
     assert trainer(recipe | {"steps": 30}).wait(120) == 1
-    assert causes() == {"source": ["web"], "errors": ["0"]}
-    assert damaged in Page().text
+    assert causes() == {"shard": [damaged], "errors": ["0"]}
+
+
+def test_a_restart_with_other_settings_has_its_own_method(recipe, damaged):
+    assert trainer(recipe | {"steps": 30}).wait(120) == 1
+    train(recipe | {"steps": 30, "on_error": "skip", "error_budget": 1000})
+    assert [m["on_error"] for m in command_json("report", "logs")["methods"]] == ["fail", "skip"]
 
 
 def test_a_slow_rank(remote, proxy, minio):
@@ -279,8 +323,9 @@ def test_a_process_that_was_killed_as_it_began(log):
     clean = command_json("report", "logs")
     log.with_name("rank-00000.1.jsonl").write_text("")
     log.with_name("rank-00000.2.jsonl").write_text(log.read_text()[:50])
+    log.with_name("rank-00000.3.jsonl").write_bytes(bytes(4096))
     report = command_json("report", "logs")
-    assert len(report["notes"]) == 2
+    assert len(report["notes"]) == 3
     assert report | {"notes": []} == clean
 
 
@@ -296,7 +341,7 @@ def test_a_process_that_was_killed_as_it_began(log):
 )
 def test_a_file_that_is_refused(log, change, words):
     log.write_bytes(change(log.read_text()))
-    message = command("report", "logs", status=1).stderr
+    message = command("report", log, status=1).stderr
     assert str(log) in message
     assert words in message
     assert not Path("report.html").exists()

@@ -10,6 +10,7 @@ import torch
 import transformers
 from transformers.trainer_utils import get_last_checkpoint
 
+from headrace import _layout
 from headrace.errors import EndlessError, StateError, UsageError
 from headrace.hf import _checks
 from headrace.hf._evaluation import Evaluation
@@ -42,6 +43,7 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         self._model_is_unchecked = check_model
         self._first_state: dict[str, Any] | None = None
         self._steps: Steps | None = None
+        self._has_labels: torch.Tensor | None = None  # Of the part being trained on.
         self._evaluation: Evaluation | None = None
 
     def train(self, resume_from_checkpoint: Any = None, *arguments: Any, **options: Any) -> Any:
@@ -153,6 +155,18 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
             self.control.should_epoch_stop = True
         # A step may have no label at all.
         return parts, None if labels is None else labels.clamp(min=1)
+
+    def training_step(self, model: Any, inputs: Inputs, *arguments: Any, **options: Any) -> Any:
+        self._has_labels = (inputs["labels"] != _layout.IGNORED).any()
+        try:
+            return super().training_step(model, inputs, *arguments, **options)
+        finally:
+            self._has_labels = None
+
+    def compute_loss(self, *arguments: Any, **options: Any) -> Any:
+        """A blank part must not add an auxiliary loss, such as a router's."""
+        loss = super().compute_loss(*arguments, **options)
+        return loss if self._has_labels is None else loss * self._has_labels
 
     def get_eval_dataloader(self, eval_dataset: Any = None) -> Any:
         data = self.eval_dataset if eval_dataset is None else eval_dataset

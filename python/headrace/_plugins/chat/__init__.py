@@ -2,9 +2,9 @@
 
 import hashlib
 import json
+import logging
 import os
 import re
-from contextlib import suppress
 from datetime import date
 from typing import Any
 
@@ -71,13 +71,24 @@ class _Encoder:
         return np.concatenate(kept), lengths, b"".join(masks), problems, list(map(bool, spelled))
 
 
+def _as_json(text: str, origin: str) -> Any:
+    """A tokenizer_config.json, or its like. None for Jinja, which broken JSON would pass for."""
+    try:
+        settings = json.loads(text)
+    except json.JSONDecodeError as problem:
+        if re.search(r'"(chat_)?template"\s*:\s*["\[]', text):
+            raise InputError(f"{origin}:{problem.lineno}: not JSON: {problem.msg}") from None
+        return None
+    return settings if isinstance(settings, dict | list) else None
+
+
 def _templates(wanted: dict[str, Any], vocabulary: ChatVocabulary, origin: str) -> dict[str, str]:
     texts = {"default": wanted["template"], "tool_use": wanted["tool_template"]}
     if not texts["default"]:
         texts = vocabulary.templates()
-    elif re.match(r'\s*\{\s*"', texts["default"]):  # A tokenizer_config.json, or its like.
-        with suppress(json.JSONDecodeError):
-            texts = named_templates(origin, json.loads(texts["default"]).get("chat_template"))
+    elif (settings := _as_json(texts["default"], origin)) is not None:
+        is_table = isinstance(settings, dict)
+        texts = named_templates(origin, settings.get("chat_template") if is_table else settings)
     if not texts.get("default"):
         raise InputError(f"{origin}: has no chat template", "give one with --chat-template FILE")
     return {
@@ -121,6 +132,12 @@ def load_chat(
         name: Turns(Template(origin, text, variables, day), vocabulary.special, name == "tool_use")
         for name, text in texts.items()
     }
+    if any(one.leaves_last_open for one in turns.values()):
+        logging.getLogger("headrace").warning(
+            "%s: the chat template does not end a conversation's last turn, which then cannot teach"
+            " a model to stop; give --chat-template one that does",
+            origin,
+        )
     # Jinja drops the newline that an editor puts at the end.
     hashed = "\0".join(text.removesuffix("\n") for text in texts.values())
     chat = wanted | {

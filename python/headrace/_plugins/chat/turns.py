@@ -8,6 +8,8 @@ end. A few probes teach what those look like.
 import re
 from collections.abc import Iterable
 from contextlib import suppress
+from copy import deepcopy
+from dataclasses import replace
 from typing import Any
 
 from headrace._plugins.chat.template import (
@@ -81,6 +83,7 @@ class Turns:
         self._prompt = ""  # What `add_generation_prompt` adds.
         self._excess = ""  # What it has after its end.
         self._end: re.Pattern[str] | None = None  # What ends it, if its own text lacks that.
+        self.leaves_last_open = False  # Whether a conversation's last turn has no end.
         problems = []
         for roles in ("uaua", "suaua", "ua"):
             for self._needs_parts in (False, True):
@@ -121,12 +124,14 @@ class Turns:
         self._prompt = self._prompt_after(probe.first(probe.trained[0]))
 
         self._end, self._excess = None, ""
+        self.leaves_last_open = False
         eos = self._template.variables.get("eos_token")
         if not tail.strip():
             ends = [_shared(following, last_following).strip(), *self._special]
             self._end = re.compile(
                 rf"\s*(?:{'|'.join(map(re.escape, filter(None, ends))) or '(?!)'})"
             )
+            self.leaves_last_open = not (last_tail.strip() or self._end.match(last_following))
         elif isinstance(eos, str) and eos and eos in tail:
             self._excess = tail.partition(eos)[2]
         elif last_tail.strip() and tail.startswith(last_tail.rstrip()):
@@ -142,7 +147,7 @@ class Turns:
         conversation = self._fitted(conversation)
         trace = self._trace(conversation)
         spans = self._spans(conversation, trace)
-        self._check_calls(conversation, trace)
+        self._check_calls(conversation)
         self._check_others(conversation, trace, spans)
         return trace.text, spans
 
@@ -292,16 +297,24 @@ class Turns:
             f"message {number} does not start with the assistant's usual header; {_MEND}"
         )
 
-    def _check_calls(self, conversation: Conversation, trace: Trace) -> None:
-        for number, message in enumerate(conversation.messages):
+    def _check_calls(self, conversation: Conversation) -> None:
+        """A call's name may stand in the text for other reasons, so each gets a tag of its own."""
+        if not any(message.get("tool_calls") for message in conversation.messages):
+            return
+        tagged = replace(conversation, messages=deepcopy(conversation.messages))
+        tags: dict[str, tuple[int, str]] = {}
+        for number, message in enumerate(tagged.messages):
             for call in message.get("tool_calls", ()):
-                function = call.get("function")
-                name = (function if isinstance(function, dict) else call).get("name")
-                own = _within(trace.text, trace.printed.get(number, trace.generated))
-                if isinstance(name, str) and name not in own:
-                    raise BadConversationError(
-                        f"the chat template leaves out the call of {name!r:.80} in message {number}"
-                    )
+                function = call["function"] if isinstance(call.get("function"), dict) else call
+                if isinstance(name := function.get("name"), str):
+                    tags[tag := f"{_WORD}{len(tags)}x"] = number, name
+                    function["name"] = name + tag
+        trace = self._trace(tagged)
+        for tag, (number, name) in tags.items():
+            if tag not in _within(trace.text, trace.printed.get(number, trace.generated)):
+                raise BadConversationError(
+                    f"the chat template leaves out the call of {name!r:.80} in message {number}"
+                )
 
     def _check_others(self, conversation: Conversation, trace: Trace, spans: list[Span]) -> None:
         """Messages that have no text of their own must be somewhere, and not under the loss."""
