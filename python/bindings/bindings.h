@@ -14,7 +14,7 @@ namespace headrace {
 namespace nb = nanobind;
 
 void bind_checkpoint(nb::module_& module);
-void bind_dataset(nb::module_& module);
+void bind_dataset(const nb::module_& module);
 void bind_loader(nb::module_& module);
 void bind_prepare(nb::module_& module);
 void bind_saver(nb::module_& module);
@@ -68,6 +68,6 @@ class Patiently {
 // The tokenizers and the Parquet reader of `headrace._plugins`. Any thread may call them.
 Plugins python_plugins();
 OpenPickled python_open_pickled();
-void bind_plugins(nb::module_& module);
+void bind_plugins(const nb::module_& module);
 
 }  // namespace headrace

@@ -24,7 +24,7 @@ std::string folder_in(const Place& place, const checkpoint::Listed& listed) {
   return listed.folder.key == place.key ? "" : listed.commit.folder;
 }
 
-void bind_place(nb::module_& module) {
+void bind_place(const nb::module_& module) {
   nb::class_<PythonPlace>(module, "Place")
       .def("__init__",
            [](PythonPlace* self, const nb::bytes& typed) {

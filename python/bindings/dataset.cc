@@ -97,7 +97,7 @@ class PythonDataset {
 
 }  // namespace
 
-void bind_dataset(nb::module_& module) {
+void bind_dataset(const nb::module_& module) {
   nb::class_<CacheSettings>(module, "CacheSettings")
       .def(
           "__init__",

@@ -31,7 +31,7 @@ void throw_if_ctrl_c() {
   const nb::gil_scoped_acquire gil;
   if (PyOS_InterruptOccurred() == 0) return;
   PyErr_SetInterrupt();
-  throw CtrlC();
+  throw CtrlC();  // NOLINT(bugprone-std-exception-baseclass): no handler of failures may take it.
 }
 
 void log_damage(const Batch& batch) {
@@ -90,7 +90,7 @@ class PythonLoader {
     if (!batch) return std::nullopt;
     if (!batch->damage.empty()) log_damage(*batch);
     PythonBatch result{std::move(*batch)};
-    if (auto loan = loans_.extract(result.batch.buffer.get()))
+    if (const auto loan = loans_.extract(result.batch.buffer.get()))
       result.lender = std::move(loan.mapped().owner);
     return result;
   }
@@ -133,7 +133,7 @@ nb::list segments_of(const PythonBatch& self) {
   return list;
 }
 
-void bind_batch(nb::module_& module) {
+void bind_batch(const nb::module_& module) {
   nb::class_<PythonBatch>(module, "Batch")
       .def_prop_ro("step", [](const PythonBatch& self) { return self.batch.step; })
       .def_prop_ro("max_seqlen", [](const PythonBatch& self) { return self.batch.max_seqlen; })

@@ -158,7 +158,7 @@ Plugins python_plugins() {
           }};
 }
 
-void bind_plugins(nb::module_& module) {
+void bind_plugins(const nb::module_& module) {
   nb::class_<Reader>(module, "Reader")
       .def_prop_ro("size", [](const Reader& self) { return self.info().size; })
       .def(

@@ -123,7 +123,7 @@ Added add_plain(PythonSnapshot& self, std::string_view name, std::string_view pa
   return Added::kPiece;
 }
 
-void bind_snapshot(nb::module_& module) {
+void bind_snapshot(const nb::module_& module) {
   nb::class_<PythonSnapshot>(module, "Snapshot")
       .def(nb::init<>())
       .def("add_value",
@@ -150,7 +150,7 @@ void bind_snapshot(nb::module_& module) {
       .def("kinds", [](const PythonSnapshot& self) { return kinds_of(self.snapshot); });
 }
 
-void bind_saving(nb::module_& module) {
+void bind_saving(const nb::module_& module) {
   nb::class_<Saving>(module, "Saving")
       .def(
           "wait",
@@ -167,7 +167,7 @@ void bind_saving(nb::module_& module) {
       .def_prop_ro("seconds", [](const Saving& self) { return seconds_of(self.duration()); });
 }
 
-void bind_commits(nb::module_& module) {
+void bind_commits(const nb::module_& module) {
   using Committer = Owned<checkpoint::Committer>;
   using Recovery = Owned<checkpoint::Recovery>;
   nb::class_<CommitOptions>(module, "CommitOptions")

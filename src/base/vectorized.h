@@ -3,7 +3,7 @@
 
 namespace headrace {
 
-#if defined(__x86_64__)
+#ifdef __x86_64__
 template <typename Loop>
 [[gnu::target("avx2"), gnu::flatten]] void run_with_avx2(Loop loop) {
   loop();
@@ -13,7 +13,7 @@ template <typename Loop>
 // `loop` is compiled twice, and should capture by value.
 template <typename Loop>
 void vectorized(Loop loop) {
-#if defined(__x86_64__)
+#ifdef __x86_64__
   if (__builtin_cpu_supports("avx2")) {
     run_with_avx2(loop);
     return;

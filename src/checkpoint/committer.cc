@@ -102,7 +102,8 @@ Error Committer::absence(const Attempt& attempt, const Listed& listed, uint32_t 
 std::vector<Receipt> Committer::await_receipts(const Attempt& attempt, uint32_t world_size) const {
   std::vector<Receipt> receipts(world_size);
   size_t count = 0;
-  for (auto start = Clock::now(), last = start; count < world_size;) {
+  const auto start = Clock::now();
+  for (auto last = start; count < world_size;) {
     const Listed listed = list_receipts(attempt, world_size);
     std::vector<uint32_t> fresh;
     for (const auto& [rank, file] : listed) {
@@ -136,7 +137,8 @@ void Committer::await_outcome(const Attempt& attempt, uint32_t world_size) {
     return std::ranges::find(files, outcome.key, &ObjectInfo::key) != files.end();
   };
   size_t count = 0;
-  for (auto start = Clock::now(), last = start; !has_come(); pause(start, world_size)) {
+  const auto start = Clock::now();
+  for (auto last = start; !has_come(); pause(start, world_size)) {
     if (since(last) <= options_.timeout) continue;
     const Listed listed = list_receipts(attempt, world_size);
     if (has_come()) break;

@@ -90,8 +90,8 @@ Json verify_recipe(const Context& reading, const Context& cached,
                                                        : verify_sources(reading, arguments.place)},
                  {"checks", Json::array()}};
   const Json& sources = result["sources"];
-  result["ok"] = std::all_of(sources.begin(), sources.end(),
-                             [](const Json& verdict) { return verdict["ok"] == true; });
+  result["ok"] =
+      std::ranges::all_of(sources, [](const Json& verdict) { return verdict["ok"] == true; });
   if (result["ok"] == false) return result;
   std::vector<Check> checks = run_checks(run, loaders_of(cached.opener, run.recipe()), options);
   if (other) result["against"] = compare(run, *other);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <set>
+#include <utility>
 
 #include "base/workers.h"
 #include "dataset/mds.h"
@@ -175,8 +176,9 @@ class Indexer {
     const size_t width = width_of(manifest_.token_type);
     ids_.resize(bytes.size() / width);
     widen(manifest_.token_type, bytes.data(), ids_.size(), ids_.data());
-    const auto stray = std::ranges::find_if(
-        ids_, [&](int64_t id) { return static_cast<uint64_t>(id) >= tokenizer.vocab_size; });
+    const auto stray = std::ranges::find_if(ids_, [&](int64_t id) {
+      return id < 0 || std::cmp_greater_equal(id, tokenizer.vocab_size);
+    });
     if (stray == ids_.end()) return;
     throw Error(Code::kInvalid, "{}: token {} is id {}, and the tokenizer {} has only {}",
                 file.key(), (at / width) + (stray - ids_.begin()), *stray, tokenizer.name,

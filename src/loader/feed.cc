@@ -61,9 +61,9 @@ void Loans::lend(Buffer buffer, uint64_t bytes) {
 Buffer Loans::take(uint64_t bytes) {
   const std::lock_guard lock(mutex_);
   while (!loans_.empty()) {
-    auto loan = std::move(loans_.front());
+    const auto [buffer, lent_bytes] = std::move(loans_.front());
     loans_.pop_front();
-    if (loan.second >= bytes) return loan.first;
+    if (lent_bytes >= bytes) return buffer;
   }
   return nullptr;
 }

@@ -40,8 +40,10 @@ std::string log_folder(const Opener& opener, const std::string& typed) {
 
 }  // namespace
 
-Loader::Loader(std::function<Opener()> make_opener, Recipe recipe, const LoaderOptions& options)
-    : make_opener_(std::move(make_opener)), recipe_(std::move(recipe)), options_(options) {
+Loader::Loader(std::function<Opener()> make_opener, Recipe recipe, LoaderOptions options)
+    : make_opener_(std::move(make_opener)),
+      recipe_(std::move(recipe)),
+      options_(std::move(options)) {
   check_options(options_);
   if (!options_.run_log.empty()) options_.run_log = log_folder(make_opener_(), options_.run_log);
   run_ = live().recipe.fresh_run();

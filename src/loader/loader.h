@@ -14,7 +14,7 @@ namespace headrace {
 class Loader {
  public:
   // `make_opener` is called once in each process.
-  Loader(std::function<Opener()> make_opener, Recipe recipe, const LoaderOptions& options);
+  Loader(std::function<Opener()> make_opener, Recipe recipe, LoaderOptions options);
   ~Loader();
   Loader(const Loader&) = delete;
   Loader& operator=(const Loader&) = delete;

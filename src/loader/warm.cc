@@ -158,6 +158,17 @@ Error too_large(std::string_view what, const Filling& filling) {
   return {Code::kIo, "{}, and the cache holds {}", what, format_size(filling.capacity_bytes())};
 }
 
+// By number, and with nothing needed yet.
+std::map<uint32_t, SourceNeeds> remote_sources(Explainer& run) {
+  std::map<uint32_t, SourceNeeds> needs;
+  for (uint32_t number = 0; number < run.sources().size(); ++number) {
+    if (!run.recipe().paths.contains(run.sources()[number]->name())) continue;
+    const auto dataset = run.sources()[number]->dataset();
+    if (dataset->remote_pair() != nullptr) needs[number].all_bytes = bytes_of(*dataset);
+  }
+  return needs;
+}
+
 }  // namespace
 
 Warmed warm_place(const Opener& opener, const std::string& typed, const Progress& progress) {
@@ -205,12 +216,7 @@ Warmed warm_run(Explainer& run, Interval steps, const Ranks& ranks, const Progre
   const uint64_t end_step = run.recipe().steps.value_or(kNever);
   Survey survey([&](uint64_t step) { return plan_step(run.plan(), step, end_step, ranks); },
                 steps.begin);
-  std::map<uint32_t, SourceNeeds> needs;
-  for (uint32_t number = 0; number < run.sources().size(); ++number) {
-    if (!run.recipe().paths.contains(run.sources()[number]->name())) continue;
-    const auto dataset = run.sources()[number]->dataset();
-    if (dataset->remote_pair() != nullptr) needs[number].all_bytes = bytes_of(*dataset);
-  }
+  std::map<uint32_t, SourceNeeds> needs = remote_sources(run);
   uint64_t step = steps.begin;
   uint64_t bytes = 0;
   const auto is_covered = [&needs] {

@@ -1,5 +1,7 @@
 #include "store/metered_store.h"
 
+#include <optional>
+
 #include "base/error.h"
 #include "store/forwarding_store.h"
 
@@ -21,8 +23,8 @@ class MeteredReader final : public Reader {
 
   void read(uint64_t offset, std::span<char> out) const override {
     metered([&] {
-      if (inner_->is_remote()) return inner_->read(offset, out);  // The cache times its misses.
-      const Meter::Fetch fetch;
+      std::optional<Meter::Fetch> fetch;
+      if (!inner_->is_remote()) fetch.emplace();  // The cache times its misses.
       inner_->read(offset, out);
     });
   }

@@ -270,11 +270,12 @@ class AheadStore final : public ForwardingStore {
   AheadStore(std::shared_ptr<Store> inner, ReadAhead read_ahead)
       : ForwardingStore(std::move(inner)), read_ahead_(std::move(read_ahead)) {}
 
- private:
+ protected:
   std::shared_ptr<Reader> wrap(std::shared_ptr<Reader> reader) const override {
     return read_ahead_.wrap(std::move(reader));
   }
 
+ private:
   ReadAhead read_ahead_;
 };
 

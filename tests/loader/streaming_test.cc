@@ -156,7 +156,7 @@ TEST_F(Streaming, AHostFetchesOnlyItsRanksWindows) {
 
 TEST_F(Streaming, BytesDamagedOnTheWayAreFetchedAgain) {
   for (const std::string suffix : {".bin", ".idx", ".sum", ".json"}) {
-    auto is_spent = std::make_shared<std::atomic<bool>>(false);
+    const auto is_spent = std::make_shared<std::atomic<bool>>(false);
     traffic->hook = [=](const std::string& key, std::span<char> bytes) {
       if (key.ends_with(suffix) && !is_spent->exchange(true)) std::ranges::fill(bytes, 'x');
     };

@@ -57,6 +57,10 @@ class RandomRun {
       curriculum.sources[source.first].filter = filters_[source.first];
     }
     curriculum.sources.begin()->second.weight += 0.5;
+    plan_phases(step);
+  }
+
+  void plan_phases(uint64_t step) {
     curriculum.phases.clear();
     while (dice_.one_in(2)) {
       Phase phase{.from_step = step + dice_.between(1, 20),

@@ -162,14 +162,14 @@ TEST(LongContext, APhaseFrom4kTo128kKeepsRowsFullSharesExactAndMostDocumentsWhol
   PlanReader reader(corpus, corpus.start({}, curriculum));
   std::map<std::string, uint64_t> tokens;
   uint64_t long_tokens = 0;
-  uint64_t whole_tokens = 0;
+  uint64_t uncut_tokens = 0;
   for (uint64_t step = 500; step < 600; ++step) {
     for (const ReadRow& row : reader.read(step)) {
       tokens[row.source] += tokens_of(row);
       for (const Piece& piece : row.source == "books" ? row.pieces : std::vector<Piece>()) {
         const uint64_t length = corpus.sources["books"]->length_of(piece.document);
         long_tokens += length >= 32'768 ? piece.length : 0;
-        whole_tokens += length >= 32'768 && piece.length == length ? length : 0;
+        uncut_tokens += length >= 32'768 && piece.length == length ? length : 0;
       }
     }
   }
@@ -178,7 +178,7 @@ TEST(LongContext, APhaseFrom4kTo128kKeepsRowsFullSharesExactAndMostDocumentsWhol
   EXPECT_NEAR(ratio(tokens["books"], all), 0.5, 0.01);
   const double before = ratio(40 * uint64_t{41'950}, std::reduce(books.begin(), books.end()));
   EXPECT_NEAR(ratio(long_tokens, tokens["books"]), 3 * before / (1 + (2 * before)), 0.04);
-  EXPECT_GT(ratio(whole_tokens, long_tokens), 0.65);
+  EXPECT_GT(ratio(uncut_tokens, long_tokens), 0.65);
 }
 
 TEST(Filters, ASelectiveOneStillFillsItsRows) {

@@ -7,7 +7,7 @@
 namespace headrace::s3 {
 
 Xml Xml::parse(std::string_view text) {
-  auto document = std::make_shared<pugi::xml_document>();
+  const auto document = std::make_shared<pugi::xml_document>();
   // A key may be all spaces.
   if (!document->load_buffer(text.data(), text.size(),
                              pugi::parse_default | pugi::parse_ws_pcdata_single,
