@@ -15,7 +15,7 @@ namespace nb = nanobind;
 
 void bind_checkpoint(nb::module_& module);
 void bind_dataset(const nb::module_& module);
-void bind_loader(nb::module_& module);
+void bind_loader(const nb::module_& module);
 void bind_prepare(nb::module_& module);
 void bind_saver(nb::module_& module);
 

@@ -160,7 +160,7 @@ void bind_batch(const nb::module_& module) {
 
 }  // namespace
 
-void bind_loader(nb::module_& module) {
+void bind_loader(const nb::module_& module) {
   bind_batch(module);
   nb::class_<LoaderOptions>(module, "LoaderOptions")
       .def(

@@ -159,7 +159,7 @@ Error too_large(std::string_view what, const Filling& filling) {
 }
 
 // By number, and with nothing needed yet.
-std::map<uint32_t, SourceNeeds> remote_sources(Explainer& run) {
+std::map<uint32_t, SourceNeeds> remote_sources(const Explainer& run) {
   std::map<uint32_t, SourceNeeds> needs;
   for (uint32_t number = 0; number < run.sources().size(); ++number) {
     if (!run.recipe().paths.contains(run.sources()[number]->name())) continue;
