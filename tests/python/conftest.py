@@ -1,5 +1,6 @@
 import os
 import re
+import signal
 import uuid
 
 import pytest
@@ -11,6 +12,8 @@ from tests.servers.minio import run_minio
 os.environ |= {"AWS_EC2_METADATA_DISABLED": "true", "HF_HUB_DISABLE_TELEMETRY": "1"}
 for variable in "RANK", "WORLD_SIZE":
     os.environ.pop(variable, None)
+# A shell's background job ignores Ctrl-C, and so would every program that a test starts.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)

@@ -113,8 +113,7 @@ def test_an_interrupt_is_heard_in_an_outage(proxied, bucket, tmp_path, monkeypat
         command("cp", "-r", source, source := f"s3://{bucket}/in")
         output = tmp_path / "out"
     script = (
-        "import headrace, signal, sys; signal.signal(signal.SIGINT, signal.default_int_handler);"
-        "headrace.prepare(sys.argv[1], output=sys.argv[2], tokenizer='bytes')"
+        "import headrace, sys; headrace.prepare(sys.argv[1], output=sys.argv[2], tokenizer='bytes')"
     )
     arguments = {
         "command": [HEADRACE, "prepare", source, "--tokenizer", "bytes", "--output", output],

@@ -156,7 +156,7 @@ def test_wrong_slices_are_refused(recipe, options, complaint):
 def test_context_peers_must_say_their_data_parallel_rank(recipe, monkeypatch):
     monkeypatch.setenv("RANK", "1")
     monkeypatch.setenv("WORLD_SIZE", "2")
-    with pytest.raises(headrace.UsageError, match="read the same rows"):
+    with pytest.raises(headrace.UsageError, match="peers share rows"):
         headrace.Loader(recipe, context_rank=1, context_size=2, labels="shifted")
 
 
