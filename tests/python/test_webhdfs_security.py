@@ -111,6 +111,8 @@ def test_a_token_never_leaves_tls_or_is_shown(secure, monkeypatch):
             return Reply(401, headers={"WWW-Authenticate": "Negotiate"})
         if "/echo" in asked.path:
             return exception("IOException", f"{asked.query['delegation']} in {asked.target}")
+        if asked.op == "LISTSTATUS_BATCH":
+            return exception("FileNotFoundException", status=404)
         if asked.op == "OPEN":
             return Reply(307, headers={"Location": f"http://127.0.0.1:{plain}{asked.target}"})
         return Reply(200, json.dumps(FILE).encode())
