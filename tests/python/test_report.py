@@ -77,11 +77,11 @@ def train(*arguments, **options):
 CRAMPED = {"cache_size": 0, "memory": "1MiB", "prefetch": 2}
 
 
-def faults():
+def faults(folder="logs"):
     """Each check's subjects, after making sure that the page and the terminal say the same."""
-    diagnosis = command_json("report", "logs")["diagnosis"]
+    diagnosis = command_json("report", folder)["diagnosis"]
     assert [check["check"] for check in diagnosis] == ORDER
-    printed, page = command("report", "logs").stdout, Page().text
+    printed, page = command("report", folder).stdout, Page().text
     for fault in (fault for check in diagnosis for fault in check["faults"]):
         assert fault["problem"] in printed
         assert fault["problem"] in page
@@ -166,10 +166,10 @@ def test_a_store_that_hangs(remote, proxy, logs, batches):
         rest = pool.submit(take, loader)
         (file,) = logs.iterdir()
         wait_until(lambda: re.search(r'"stuck":{[^}]*"seconds":[3-7]\.', file.read_text()))
-        found = faults()
+        shutil.copytree(logs, "while-it-hangs")
         proxy.set(rtt_ms=0)
         rest.result()
-    assert list(found) == ["waiting", "store"]
+    assert list(faults("while-it-hangs")) == ["waiting", "store"]
 
 
 def test_a_slow_shard(remote, proxy, bucket):
