@@ -160,11 +160,24 @@ def test_stages_of_one_shape_strided_shards_and_buffers_that_differ(tmp_path):
     assert target["fused"].tolist() == list(range(8))
 
 
+class Overriding(torch.nn.Sequential):
+    def state_dict(self):
+        return super().state_dict()
+
+
 def save_buffers(place):
     def job():
+        strided = torch.nn.Linear(4, 4)
+        for number in range(4):
+            strided.register_buffer(f"buffer{number}", torch.zeros(4, 6).t())
         layers = torch.nn.Sequential(*(torch.nn.BatchNorm1d(4) for _ in range(3)))
         fully_shard(layers, mesh=dist.init_device_mesh("cpu", (2,)))
-        return {"sharded": layers, "bare": torch.nn.BatchNorm1d(4, affine=False)}
+        return {
+            "sharded": layers,
+            "bare": torch.nn.BatchNorm1d(4, affine=False),
+            "overriding": Overriding(*(torch.nn.BatchNorm1d(4) for _ in range(3))),
+            "strided": strided,
+        }
 
     state = job()
     for module in state.values():
@@ -176,8 +189,9 @@ def save_buffers(place):
     return {key: {b.max().item() for b in module.buffers()} for key, module in target.items()}
 
 
-def test_buffers_are_the_first_ranks_beside_sharded_parameters_or_none(tmp_path):
-    assert on_ranks(2, save_buffers, tmp_path) == [{"sharded": {5}, "bare": {5}}] * 2
+def test_buffers_are_the_first_ranks_in_any_module(tmp_path):
+    expected = {key: {5} for key in ("sharded", "bare", "overriding", "strided")}
+    assert on_ranks(2, save_buffers, tmp_path) == [expected] * 2
 
 
 def use_fsdp1(place):

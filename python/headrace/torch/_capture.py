@@ -1,6 +1,6 @@
 """Describes a state to the core. No tensor is copied here."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -60,7 +60,7 @@ class Capture:
             return
         if path.count(" ") >= _DEEPEST:
             raise UsageError(f"{name!r:.200} is more than {_DEEPEST} levels deep")
-        has_buffers = False
+        buffers: Collection[str] = ()
         if isinstance(value, torch.Generator):
             self._generators[name] = value.get_state()
             value = None
@@ -69,22 +69,24 @@ class Capture:
             for file, text in _objects.configs(module).items():
                 self.snapshot.add_config(name, file, text)
             value = {_objects.plain_name(k): v for k, v in _objects.module_state(module).items()}
-            has_buffers = _objects.tells_buffers(module, value)
+            buffers = _objects.buffer_names(module, value)
         elif _objects.is_stateful(value):
             value = _objects.stateful_state(value, state)
         if (children := _paths.children(value)) is None:
             self.snapshot.add_value(name, path, _values.encode(name, value))
             return
-        kinds: dict[type, int] = {
-            torch.nn.Parameter: self._kind(group, None),
-            torch.Tensor: self._kind(group, _BUFFERS if has_buffers else None),
-        }
+        spreads = (None, _BUFFERS) if buffers else (None,)
+        kinds = {spread: self._kind(group, spread) for spread in spreads}
         for letter, key, child in children:
             text = str(key)
             child_name, child_path = f"{name}.{text}", f"{path} {letter}{len(text)}"
-            kind = kinds.get(type(child))
-            if kind is None or not self._add_plain(group, child_name, child_path, child, kind):
+            if type(child) not in _tensors.PLAIN:
                 self._add(state, group, child_name, child_path, child)
+                continue
+            spread = _BUFFERS if key in buffers and type(child) is torch.Tensor else None
+            if not self._add_plain(group, child_name, child_path, child, kinds[spread]):
+                _check_name(child_name)
+                self._add_tensor(group, child_name, child_path, child, spread)
 
     def _kind(self, group: str, spread: Any) -> int:
         return self._kinds.setdefault((group, spread), len(self._kinds))
@@ -98,12 +100,14 @@ class Capture:
             self.tensors.append(tensor)
         return added > 0
 
-    def _add_tensor(self, group: str, name: str, path: str, tensor: Any) -> None:
+    def _add_tensor(
+        self, group: str, name: str, path: str, tensor: Any, spread: Any = None
+    ) -> None:
         dtype = _tensors.name_of(name, tensor.dtype)
         parts: Sequence[tuple[Any, torch.Tensor]]
         if type(tensor) in _tensors.PLAIN or not _tensors.is_distributed(tensor):
             tensor = _tensors.check_whole(name, tensor)
-            parts, spread, identity = [(None, tensor)], None, tensor.data_ptr() or id(tensor)
+            parts, identity = [(None, tensor)], tensor.data_ptr() or id(tensor)
         else:
             # By the object, as every rank must see the same ties, even one whose part is empty.
             parts, identity = self._parts.of(name, tensor), id(tensor)

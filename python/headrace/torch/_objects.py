@@ -1,7 +1,7 @@
 """The state of modules and optimizers, under names that do not depend on how they are wrapped."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 import torch
@@ -41,12 +41,13 @@ def module_state(module: torch.nn.Module) -> dict[str, Any]:
     return module.state_dict()
 
 
-def tells_buffers(module: torch.nn.Module, state: Mapping[str, Any]) -> bool:
-    """Whether the plain tensors in its state are its buffers, and not detached parameters."""
-    return (
-        any(isinstance(value, torch.nn.Parameter) for value in state.values())
-        or next(module.parameters(), None) is None
-    )
+def buffer_names(module: torch.nn.Module, state: Mapping[str, Any]) -> Collection[str]:
+    """The keys of its state at which a plain tensor is a buffer, and not a detached parameter."""
+    if any(isinstance(value, torch.nn.Parameter) for value in state.values()) or (
+        next(module.parameters(), None) is None
+    ):
+        return state
+    return {plain_name(name) for name, _ in module.named_buffers(remove_duplicate=False)}
 
 
 def configs(module: Any) -> dict[str, str]:
