@@ -70,8 +70,7 @@ def run(workspace: Workspace) -> None:
     saves, merges = [], []
     with serve(workspace) as server, server.proxy(log=False) as proxy:
         environment = server.environment(proxy) | server.minio.environment()
-        # MinIO's pages and a larger state's three copies do not fit in memory together.
-        for size in (size for size in SIZES if size.gibibytes == 1):
+        for size in SIZES:
             scaled = size._replace(gibibytes=size.gibibytes * workspace.scale)
             saves.append([str(scaled), *_save_and_restore(server, environment, scaled)])
             merges.append([str(scaled), *_merge(server)])
