@@ -1,0 +1,103 @@
+// The one HTTP server, for every protocol that a node speaks. A few threads wait on all the
+// connections, so an idle or slow client costs a few kilobytes and no thread.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "base/interrupt.h"
+#include "net/http.h"
+
+namespace headrace {
+
+struct Incoming {
+  std::string method;
+  std::string target;  // As it was sent: the encoded path, and any query.
+  Headers headers;
+  std::string body;
+  bool is_from_loopback = false;
+
+  // Empty if it is absent.
+  std::string_view header(std::string_view name) const;
+};
+
+// Bytes of an open file, which go out by sendfile where there is no TLS.
+struct FileRange {
+  int descriptor = -1;
+  Interval range;
+  std::shared_ptr<const void> owner;  // Dropped once they are sent, or the client has gone.
+};
+
+struct Reply {
+  int status = 200;
+  std::vector<std::pair<std::string, std::string>> headers;  // The server adds the length.
+  std::string body;
+  FileRange file;  // Follows `body`.
+};
+
+// Any thread may call it, once, even after the server has gone. Dropping it uncalled answers 500.
+using Respond = std::function<void(Reply)>;
+
+struct ServerOptions {
+  std::string listen;  // See `parse_listen_address`.
+  // PEM files. With them it speaks only TLS.
+  std::string certificate_file;
+  std::string key_file;
+  unsigned threads = 0;  // 0: by the cores.
+
+  // Past it, the connection idle for longest makes way; if none is idle, the new one gets 503.
+  size_t most_connections = 8192;
+  size_t most_header_bytes = 32 * kKiB;        // 431
+  uint64_t most_body_bytes = 4 * kMiB;         // 413
+  uint64_t all_bodies_bytes = 32 * kMiB;       // Read and not yet answered. Others wait.
+  Duration idle = std::chrono::seconds(60);    // Between requests.
+  Duration arrival = std::chrono::seconds(20);  // For a handshake, a whole header, a whole body.
+  Duration stall = std::chrono::seconds(60);   // For a client to take some more of an answer.
+};
+
+struct ListenAddress {
+  std::string host;  // Numeric; an IPv6 address has no brackets.
+  uint16_t port = 0;
+  bool is_loopback = false;
+  bool is_wildcard = false;
+};
+
+// "PORT" or ":PORT" on loopback, "HOST:PORT" or "[IPV6]:PORT". Port 0 takes a free one. Throws
+// kUsage, naming `what`.
+ListenAddress parse_listen_address(std::string_view what, const std::string& text);
+
+// Thread-safe.
+class HttpServer {
+ public:
+  // Called on the threads that serve all connections, so it must not wait. What it throws is a 500.
+  using Handler = std::function<void(Incoming, Respond)>;
+
+  struct Counters {
+    uint64_t connections = 0;  // Open now.
+    uint64_t requests = 0;
+    uint64_t refused = 0;  // For passing a limit, or not being HTTP.
+  };
+
+  // Binds. Clients queue until `start`. Throws kUsage or kIo.
+  explicit HttpServer(const ServerOptions& options);
+  ~HttpServer();
+  HttpServer(const HttpServer&) = delete;
+  HttpServer& operator=(const HttpServer&) = delete;
+
+  const ListenAddress& address() const;  // With the port that it got.
+  Counters counters() const;
+
+  void start(Handler handler);
+  // Takes no new requests, gives those under way `grace`, and closes all. The handler is not called
+  // after it returns.
+  void stop(Duration grace);
+
+ private:
+  struct Parts;
+
+  std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace headrace
