@@ -26,7 +26,7 @@ headrace_layer(open headrace_store)
 headrace_layer(cli headrace_audit headrace_checkpoint headrace_copy headrace_open headrace_prepare
                headrace_report PRIVATE CLI11::CLI11)
 
-target_include_directories(headrace_plan SYSTEM PRIVATE ${TOML_INCLUDE_DIR})
+target_include_directories(headrace_base SYSTEM PRIVATE ${TOML_INCLUDE_DIR})
 set_source_files_properties(cli/cli.cc loader/method.cc PROPERTIES
                             COMPILE_DEFINITIONS HEADRACE_VERSION="${PROJECT_VERSION}")
 

@@ -14,6 +14,7 @@ namespace headrace {
 namespace nb = nanobind;
 
 void bind_checkpoint(nb::module_& module);
+void bind_cluster(nb::module_& module);
 void bind_dataset(const nb::module_& module);
 void bind_loader(const nb::module_& module);
 void bind_prepare(nb::module_& module);

@@ -7,6 +7,7 @@
 #include "base/process.h"
 #include "bindings.h"
 #include "cache/cached_store.h"
+#include "cluster/cluster_store.h"
 #include "dataset/describe.h"
 #include "dataset/origins.h"
 #include "open/opener.h"
@@ -68,8 +69,8 @@ class PythonDataset {
 
  private:
   struct Open {
-    Open(const std::string& place, const CacheSettings& cache)
-        : opener(with_cache(make_opener(), cache)),
+    Open(const std::string& place, const CacheSettings& cache, const cluster::ClusterSettings& nodes)
+        : opener(with_cache(with_cluster(make_opener(), nodes), cache)),
           dataset(std::make_shared<const Dataset>(opener(place), opener)),
           origins(dataset) {}
 
@@ -81,7 +82,7 @@ class PythonDataset {
 
   Open& current() {
     if (open_->generation != fork_generation()) {
-      auto fresh = std::make_unique<Open>(open_->dataset->place().typed(), cache_);
+      auto fresh = std::make_unique<Open>(open_->dataset->place().typed(), cache_, nodes_);
       if (fresh->dataset->fingerprint() != open_->dataset->fingerprint()) {
         throw Error(Code::kChanged, "{}: changed after it was opened", open_->dataset->place().key);
       }
@@ -92,6 +93,7 @@ class PythonDataset {
   }
 
   CacheSettings cache_;
+  cluster::ClusterSettings nodes_;
   std::unique_ptr<Open> open_;
 };
 
@@ -108,7 +110,7 @@ void bind_dataset(const nb::module_& module) {
           },
           nb::arg("dir"), nb::arg("size"), nb::arg("eviction"), nb::arg("ttl"));
   nb::class_<PythonDataset>(module, "Dataset")
-      .def(nb::init<const nb::bytes&, CacheSettings>(), nb::arg("place"), nb::arg("cache"))
+      .def(nb::init<const nb::bytes&, CacheSettings, cluster::ClusterSettings>(), nb::arg("place"), nb::arg("cache"), nb::arg("cluster"))
       .def_prop_ro("documents", [](PythonDataset& self) { return self.dataset().documents(); })
       .def_prop_ro("tokens", [](PythonDataset& self) { return self.dataset().tokens(); })
       .def_prop_ro("place",

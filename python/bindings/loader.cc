@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "bindings.h"
 #include "cache/cached_store.h"
+#include "cluster/cluster_store.h"
 #include "open/opener.h"
 
 namespace headrace {
@@ -50,12 +51,12 @@ void log_damage(const Batch& batch) {
 class PythonLoader {
  public:
   PythonLoader(const nb::bytes& recipe, bool is_json, const LoaderOptions& options,
-               const CacheSettings& cache) {
+               const CacheSettings& cache, const cluster::ClusterSettings& nodes) {
     const std::string text = to_string(recipe);
     const Patiently released;
-    const Opener opener = make_opener();
+    const Opener opener = with_cluster(make_opener(), nodes);
     loader_ = std::make_unique<Loader>(
-        [cache] { return with_cache(make_opener(), cache); },
+        [cache, nodes] { return with_cache(with_cluster(make_opener(), nodes), cache); },
         is_json ? recipe_from_json(opener, text) : load_recipe(opener, text), options);
   }
 

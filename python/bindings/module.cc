@@ -28,6 +28,8 @@ const char* class_of(Code code) {
       return "StateError";
     case Code::kIo:
       return "StorageError";
+    case Code::kDenied:
+      return "DeniedError";
     default:
       return "Error";
   }
@@ -77,6 +79,7 @@ NB_MODULE(_core, module) {
   nb::register_exception_translator(translate);
   module.def("run_command", run_command, nb::arg("arguments"),
              "Run `headrace`, and return its exit status.");
+  bind_cluster(module);
   bind_dataset(module);
   bind_loader(module);
   bind_plugins(module);

@@ -4,12 +4,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from headrace._batch import Batch, Segment
+from headrace._cluster import Cluster
 from headrace._dataset import Dataset
 from headrace._loader import Loader
 from headrace._prepare import prepare
 from headrace.errors import (
     ChangedError,
     CorruptError,
+    DeniedError,
     Error,
     ExistsError,
     InputError,
@@ -22,8 +24,10 @@ from headrace.errors import (
 __all__ = [
     "Batch",
     "ChangedError",
+    "Cluster",
     "CorruptError",
     "Dataset",
+    "DeniedError",
     "Error",
     "ExistsError",
     "InputError",

@@ -3,7 +3,7 @@
 import json
 import operator
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from typing import Any, Literal
 
@@ -12,6 +12,8 @@ from headrace.errors import Error, UsageError
 
 Place = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 Eviction = Literal["planned", "lru", "ttl"]
+Priority = Literal["background", "normal", "urgent"]
+Names = str | Sequence[str]  # In a string, commas divide them.
 
 
 def place(name: str, value: Place) -> bytes:
@@ -61,6 +63,21 @@ def cache(
     """The arguments of `_core.CacheSettings`, which checks them."""
     size, eviction, ttl = ("" if value is None else str(value) for value in (size, eviction, ttl))
     return b"" if folder is None else place("cache_dir", folder), size, eviction, ttl
+
+
+def names(name: str, value: Names | None) -> list[str] | None:
+    if isinstance(value, str):
+        return [part.strip() for part in value.split(",") if part.strip()]
+    if value is None:
+        return None
+    if not isinstance(value, Sequence) or not all(isinstance(part, str) for part in value):
+        raise UsageError(f"{name} must be a string or several, not {value!r:.80}")
+    return list(value)
+
+
+def cluster(nodes: Names | None, zone: str | None, access_key: str | None) -> tuple[str, str, str]:
+    """The arguments of `_core.ClusterSettings`."""
+    return ",".join(names("cluster", nodes) or []), str(zone or ""), str(access_key or "")
 
 
 def _plain(value: Any) -> Any:

@@ -38,6 +38,9 @@ class BaseLoader(Generic[AnyBatch]):
         cache_size: int | str | None = None,
         cache_eviction: _arguments.Eviction | None = None,
         cache_ttl: float | str | None = None,
+        cluster: _arguments.Names | None = None,
+        zone: str | None = None,
+        access_key: str | None = None,
     ) -> None:
         """Open a recipe, a TOML file or a mapping, as one data-parallel rank.
 
@@ -57,6 +60,8 @@ class BaseLoader(Generic[AnyBatch]):
             memory: The most that open windows may hold, with the tokens fetched ahead.
             cache_dir, cache_size, cache_eviction, cache_ttl: The host cache that remote sources
                 are read through. By default HEADRACE_CACHE_DIR and the like.
+            cluster, zone, access_key: The nodes that it reads through, or "none". By default
+                HEADRACE_CLUSTER and the like.
         """
         if labels not in ("unshifted", "shifted"):
             raise UsageError(f"labels must be 'unshifted' or 'shifted', not {labels!r}")
@@ -91,6 +96,7 @@ class BaseLoader(Generic[AnyBatch]):
             "metrics_address": "" if metrics is None else _ranks.own_address(metrics),
         }
         self._cache = _arguments.cache(cache_dir, cache_size, cache_eviction, cache_ttl)
+        self._cluster = _arguments.cluster(cluster, zone, access_key)
         if isinstance(recipe, Mapping):
             self._recipe = _arguments.as_json("the recipe", recipe, InputError).encode(), True
         else:
@@ -99,7 +105,7 @@ class BaseLoader(Generic[AnyBatch]):
 
     def _open(self) -> None:
         options, cache = _core.LoaderOptions(**self._options), _core.CacheSettings(*self._cache)
-        self._native = _core.Loader(*self._recipe, options, cache)
+        self._native = _core.Loader(*self._recipe, options, cache, _core.ClusterSettings(*self._cluster))
         if self._options["run_log"]:  # Its last line, even if the loader is never collected.
             weakref.finalize(self, self._native.pause)
 

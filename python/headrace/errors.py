@@ -41,6 +41,10 @@ class ExistsError(StorageError, FileExistsError):
     """A place is taken."""
 
 
+class DeniedError(StorageError, PermissionError):
+    """A key, a grant, a quota or a rule of the cluster forbids it."""
+
+
 class ChangedError(StorageError):
     """A file changed while it was being read."""
 

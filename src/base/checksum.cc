@@ -4,6 +4,7 @@
 #include <isa-l/crc.h>
 #include <xxhash.h>
 
+#include <array>
 #include <new>
 
 namespace headrace {
@@ -43,6 +44,19 @@ uint32_t join_crc32c(uint32_t first, uint32_t second, uint64_t second_bytes) {
     power = multiply(power, power);
   }
   return first ^ second;
+}
+
+uint32_t join_crc32c_4096(uint32_t first, uint32_t second) {
+  static const auto shifted = [] {
+    std::array<std::array<uint32_t, 256>, 4> table{};
+    for (uint32_t byte = 0; byte < 4; ++byte) {
+      for (uint32_t value = 0; value < 256; ++value)
+        table[byte][value] = join_crc32c(value << (8 * byte), 0, 4096);
+    }
+    return table;
+  }();
+  for (uint32_t byte = 0; byte < 4; ++byte) second ^= shifted[byte][(first >> (8 * byte)) & 255U];
+  return second;
 }
 
 Digest::Digest() : state_(XXH3_createState(), [](XXH3_state_s* state) { XXH3_freeState(state); }) {

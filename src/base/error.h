@@ -24,6 +24,7 @@ enum class Code : std::uint8_t {
   kUnsupported,  // This build or release cannot do it.
   kNeedsPython,  // Only the Python package can do it.
   kCancelled,
+  kDenied,  // A key, a grant, a quota or a rule of the cluster forbids it.
 };
 
 class Error : public std::runtime_error {

@@ -3,6 +3,7 @@
 #include <thread>
 
 #include "base/error.h"
+#include "base/settings.h"
 #include "base/exit_gate.h"
 
 namespace headrace {
@@ -21,6 +22,13 @@ Interruptible::Interruptible(std::stop_token stop)
       }) {}
 
 Interruptible::~Interruptible() { innermost = outer_; }
+
+TimeLimit::TimeLimit(Duration limit, std::string what)
+    : until_late_([limit, what = std::move(what), start = Clock::now(), outer = current_interrupt()] {
+        if (outer != nullptr) (*outer)();
+        if (since(start) > limit)
+          throw Error(Code::kIo, "{} took over {}", what, format_duration(limit));
+      }) {}
 
 void check_interrupt() {
   check_not_exiting();

@@ -6,6 +6,7 @@
 #include <functional>
 #include <mutex>
 #include <stop_token>
+#include <string>
 
 namespace headrace {
 
@@ -37,6 +38,15 @@ class Interruptible {
  private:
   std::function<void()> check_;
   const std::function<void()>* outer_;
+};
+
+// While it lives, this thread's waits also throw kIo, as "WHAT took over TIME", after `limit`.
+class TimeLimit {
+ public:
+  TimeLimit(Duration limit, std::string what);
+
+ private:
+  Interruptible until_late_;
 };
 
 void check_interrupt();

@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/checksum.h"
+#include "base/settings.h"
 #include "base/text.h"
 
 namespace headrace {
@@ -156,6 +157,23 @@ bool Field::boolean() const {
 const std::string& Field::text() const {
   if (!is_text()) throw mismatch("a string");
   return value_->get_ref<const std::string&>();
+}
+
+Duration Field::duration() const {
+  try {
+    return parse_duration("it", is_text() ? text() : dump_json(json()));
+  } catch (const Error&) {
+    throw mismatch("seconds, or a time such as '10m'");
+  }
+}
+
+uint64_t Field::size() const {
+  if (!is_text()) return integer();
+  try {
+    return parse_size(text());
+  } catch (const Error&) {
+    throw mismatch("bytes, or a size such as '2GiB'");
+  }
 }
 
 bool Field::is_text() const { return value_->is_string(); }

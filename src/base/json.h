@@ -13,6 +13,7 @@
 
 #include "base/error.h"
 #include "base/integers.h"
+#include "base/interrupt.h"
 
 namespace headrace {
 
@@ -46,6 +47,9 @@ class Field {
   double number() const;
   bool boolean() const;
   const std::string& text() const;
+  // A number, or text such as "2h" or "1.5GiB".
+  Duration duration() const;
+  uint64_t size() const;
   bool is_text() const;
   const Json& json() const { return *value_; }
 

@@ -13,6 +13,7 @@ class TimedReader final : public Reader {
       : real_(std::move(real)), round_trip_(round_trip) {}
 
   const ObjectInfo& info() const override { return real_->info(); }
+  bool forget(Interval range) const override { return real_->forget(range); }
 
   // The estimate falls at once and rises slowly, since a longer time is mostly spent in queues.
   void read(uint64_t offset, std::span<char> out) const override {
@@ -50,6 +51,7 @@ class CachedReader final : public Reader {
 
   bool forget(Interval range) const override {
     cache_->forget(id_, range);
+    origin_.forget(range);
     return true;
   }
 
@@ -84,7 +86,7 @@ class CachedStore final : public ForwardingStore {
  protected:
   std::shared_ptr<Reader> wrap(std::shared_ptr<Reader> reader) const override {
     // With no version, a later object of the same size could not be told from this one.
-    if (reader->info().version.empty()) return reader;
+    if (reader->info().version.empty() || !reader->is_remote()) return reader;
     return std::make_shared<CachedReader>(std::move(reader), server(), cache_);
   }
 
@@ -101,7 +103,7 @@ Opener with_cache(Opener opener, const CacheSettings& settings) {
 Opener with_cache(Opener opener, std::shared_ptr<HostCache> cache) {
   return [opener = std::move(opener), cache = std::move(cache)](const std::string& typed) {
     Place place = opener(typed);
-    if (place.is_remote()) place.store = std::make_shared<CachedStore>(place.store, cache);
+    if (place.is_far()) place.store = std::make_shared<CachedStore>(place.store, cache);
     return place;
   };
 }

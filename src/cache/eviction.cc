@@ -10,12 +10,12 @@ constexpr float kUnforeseen = std::numeric_limits<float>::infinity();
 constexpr uint64_t kClockSlackUs = 60'000'000;
 
 // The lowest goes first. Pages that came together tie, and so leave a stretch of the disk free.
-struct Worth {
+struct PageWorth {
   float urgency;
   uint32_t position;
   uint64_t time;
 
-  bool operator<(const Worth& other) const {
+  bool operator<(const PageWorth& other) const {
     return std::tie(urgency, time, position) < std::tie(other.urgency, other.time, other.position);
   }
 };
@@ -40,7 +40,7 @@ std::vector<uint32_t> choose_victims(std::span<const PageRecord> records, size_t
   std::vector<float> seconds(records.size(), kUnforeseen);
   if (policy == Eviction::kPlanned) find_next_uses(records, forecasts, seconds);
   const uint64_t latest = wall_time_us() + kClockSlackUs;  // A later time is damage.
-  std::vector<Worth> worths(records.size());
+  std::vector<PageWorth> worths(records.size());
   for (uint32_t i = 0; i < records.size(); ++i) {
     const uint64_t time = policy == Eviction::kTtl ? records[i].stored_at : records[i].used_at;
     worths[i] = {-seconds[i], i, time > latest ? 0 : time};

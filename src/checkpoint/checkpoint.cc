@@ -19,22 +19,22 @@ Error removed(const Place& folder) {
       .with_hint("a job that saves here keeps only some checkpoints; pin this one to keep it");
 }
 
-unsigned readers_for(const Place& folder) {
-  return folder.is_remote() ? kRemoteReaders : std::clamp(available_cores(), 4U, 16U);
+unsigned readers_for(bool is_far) {
+  return is_far ? kRemoteReaders : std::clamp(available_cores(), 4U, 16U);
 }
 
-void perform(std::span<const Read> reads, const Place& folder, BufferPool& buffers) {
+void perform(std::span<const Read> reads, bool is_far, BufferPool& buffers) {
   std::vector<std::span<const Read>> tasks;
   while (!reads.empty()) {
     size_t count = 1;
     for (uint64_t bytes = 0;
-         !folder.is_remote() && count < reads.size() && bytes < kLocalTaskBytes;) {
+         !is_far && count < reads.size() && bytes < kLocalTaskBytes;) {
       bytes += reads[count++].range.size();
     }
     tasks.push_back(reads.first(count));
     reads = reads.subspan(count);
   }
-  parallel_for(tasks.size(), readers_for(folder), [&](size_t task) {
+  parallel_for(tasks.size(), readers_for(is_far), [&](size_t task) {
     uint64_t most = 0;
     for (const Read& read : tasks[task]) most = std::max(most, read.range.size());
     const Buffer buffer = buffers.acquire(std::bit_ceil(most));
@@ -68,7 +68,21 @@ struct Expected {
 
 }  // namespace
 
-Checkpoint::Checkpoint(Place folder, std::optional<Duration> lease) : folder_(std::move(folder)) {
+template <typename Read>
+auto Checkpoint::sealed_then_fresh(const Read& read) const {
+  bool is_first = true;
+  return twice_if_remote(is_far_, [&] {
+    const bool is_sealed = is_first && Attempt::named(folder_.name());
+    return read([is_sealed, is_again = !std::exchange(is_first, false)](const Place& file) {
+      auto reader = is_sealed ? file.store->open_sealed(file.key) : file.open();
+      if (is_again) reader->forget({0, reader->info().size});
+      return reader;
+    });
+  });
+}
+
+Checkpoint::Checkpoint(Place folder, std::optional<Duration> lease)
+    : folder_(std::move(folder)), is_far_(folder_.is_far()) {
   const Place place = folder_.parent();
   const std::string_view name = folder_.name();
   // A reader may have no right to write, or even to list.
@@ -80,8 +94,8 @@ Checkpoint::Checkpoint(Place folder, std::optional<Duration> lease) : folder_(st
   }
   if (lease_ && Holds(place).has_live(name, Use::kRemove)) throw removed(folder_);
   explain_absence([this] {
-    manifest_ = twice_if_remote(folder_.is_remote(), [this] {
-      return decode_manifest(read_whole(kManifestName), (folder_ / kManifestName).key);
+    manifest_ = sealed_then_fresh([this](const Open& open) {
+      return decode_manifest(read_whole(open, kManifestName), (folder_ / kManifestName).key);
     });
   });
   if (Attempt::named(name) && manifest_.id != name) {
@@ -108,8 +122,8 @@ void Checkpoint::explain_absence(const std::function<void()>& action) const {
   }
 }
 
-std::string Checkpoint::read_whole(std::string_view name) {
-  std::string text = (folder_ / name).read(kLargestManifestBytes);
+std::string Checkpoint::read_whole(const Open& open, std::string_view name) {
+  std::string text = headrace::read_whole(*open(folder_ / name), kLargestManifestBytes);
   counts_.requests += 2;
   counts_.bytes += text.size();
   return text;
@@ -118,8 +132,8 @@ std::string Checkpoint::read_whole(std::string_view name) {
 std::string Checkpoint::own_values(uint32_t rank) {
   std::string values;
   explain_absence([&] {
-    values = twice_if_remote(folder_.is_remote(), [&] {
-      return decode_own(manifest_.id, rank, read_whole(own_name(rank)),
+    values = sealed_then_fresh([&](const Open& open) {
+      return decode_own(manifest_.id, rank, read_whole(open, own_name(rank)),
                         (folder_ / own_name(rank)).key);
     });
   });
@@ -129,14 +143,31 @@ std::string Checkpoint::own_values(uint32_t rank) {
 std::shared_ptr<const Shard> Checkpoint::open_shard(const ShardKey& key,
                                                     const std::string& tensor) {
   try {
-    return twice_if_remote(folder_.is_remote(), [&] {
+    return sealed_then_fresh([&](const Open& open) {
       return std::make_shared<const Shard>(folder_ / shard_name(key.first, key.second),
-                                           manifest_.id, counts_);
+                                           manifest_.id, counts_, open);
     });
   } catch (const Error& error) {
     if (tensor.empty() || (error.code() != Code::kNotFound && error.code() != Code::kCorrupt))
       throw;
     throw Error(error.code(), "{}; it is needed for tensor {}", error.what(), quote(tensor));
+  }
+}
+
+void Checkpoint::announce(std::span<const Want> wants) {
+  const auto sink = readers_ > 1 ? folder_.store->intents(folder_.key) : nullptr;
+  if (!sink) return;
+  std::map<std::string, std::pair<uint64_t, uint64_t>> bytes;  // By group: wanted, and saved.
+  for (const Want& want : wants) bytes[manifest_.entries[want.entry].group].first += want.into.size();
+  for (const Entry& entry : manifest_.entries) {
+    if (entry.is_tensor() && entry.same_as.empty()) bytes[entry.group].second += entry.bytes();
+  }
+  const std::lock_guard lock(mutex_);
+  for (const auto& [group, sizes] : bytes) {
+    if (sizes.first == 0 || sizes.second == 0 || announced_.contains(group)) continue;
+    const auto readers = std::clamp<Uint128>(Uint128{readers_} * sizes.first / sizes.second, 1, readers_);
+    announced_[group] = std::make_unique<KeptIntent>(
+        sink, Intent{.place = folder_.typed(), .include = {group + "-"}, .readers = static_cast<uint32_t>(readers)});
   }
 }
 
@@ -170,6 +201,7 @@ void Checkpoint::read(std::span<const Want> wants) {
     }
   }
 
+  announce(wants);
   const auto plan = [&](size_t number) {
     Need& need = needs[number];
     std::unique_lock lock(mutex_);
@@ -189,10 +221,10 @@ void Checkpoint::read(std::span<const Want> wants) {
     need.reads = plan_reads(*shard, need.transfers);
   };
   explain_absence([&] {
-    parallel_for(needs.size(), readers_for(folder_), plan);
+    parallel_for(needs.size(), readers_for(is_far_), plan);
     std::vector<Read> reads;
     for (Need& need : needs) std::ranges::move(need.reads, std::back_inserter(reads));
-    perform(reads, folder_, buffers_);
+    perform(reads, is_far_, buffers_);
   });
 }
 

@@ -6,6 +6,7 @@
 #include "checkpoint/holds.h"
 #include "checkpoint/manifest.h"
 #include "checkpoint/shard.h"
+#include "intent/kept_intent.h"
 
 namespace headrace::checkpoint {
 
@@ -29,6 +30,9 @@ class Checkpoint {
   const Manifest& manifest() const { return manifest_; }
   const ReadCounts& counts() const { return counts_; }
 
+  // So many ranks are about to read as this one will. The nodes are then told which files.
+  void expect_readers(uint32_t ranks) { readers_ = ranks; }
+
   // After a failure, each byte of a target is either as it was or as it was saved.
   void read(std::span<const Want> wants);
 
@@ -41,18 +45,26 @@ class Checkpoint {
  private:
   using ShardKey = std::pair<std::string, uint32_t>;  // Group and rank.
 
-  std::string read_whole(std::string_view name);
+  // An attempt's files are written once, so a node may answer for them; but only the first time, in
+  // case one has been mended since.
+  template <typename Read>
+  auto sealed_then_fresh(const Read& read) const;
+  std::string read_whole(const Open& open, std::string_view name);
   std::shared_ptr<const Shard> open_shard(const ShardKey& key, const std::string& tensor);
+  void announce(std::span<const Want> wants);
   // Runs `action`, and tells a removed checkpoint from a damaged one if a file is not there.
   void explain_absence(const std::function<void()>& action) const;
 
   Place folder_;
+  bool is_far_;
   std::unique_ptr<Lease> lease_;
   ReadCounts counts_;
   Manifest manifest_;
   BufferPool buffers_{256 * kMiB};
   std::mutex mutex_;
   std::map<ShardKey, std::shared_ptr<const Shard>> shards_;
+  uint32_t readers_ = 0;
+  std::map<std::string, std::unique_ptr<KeptIntent>> announced_;  // By group.
 };
 
 }  // namespace headrace::checkpoint

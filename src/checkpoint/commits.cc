@@ -86,7 +86,7 @@ std::vector<Commit> Commits::list() {
       if (!known_.contains(number)) wanted.push_back(number);
     }
     std::vector<std::optional<Commit>> read(wanted.size());
-    parallel_for(wanted.size(), place_.is_remote() ? 32 : 1,
+    parallel_for(wanted.size(), place_.is_far() ? 32 : 1,
                  [&](size_t i) { read[i] = read_record(*place_.store, listed.at(wanted[i])); });
     for (size_t i = 0; i < wanted.size(); ++i) {
       if (const auto& commit = read[i]) known_[wanted[i]] = {listed.at(wanted[i]).version, *commit};

@@ -62,8 +62,8 @@ void Saving::wait_until_written() {
   }
 }
 
-Saver::Saver(Place place, const SaverOptions& options)
-    : place_(std::move(place)),
+Saver::Saver(const Place& place, const SaverOptions& options)
+    : place_(place.direct()),
       options_(options),
       stager_(options.memory_bytes, place_.is_remote() && !options.local),
       committer_(place_, options.commit) {
@@ -74,6 +74,9 @@ Saver::Saver(Place place, const SaverOptions& options)
   if (options.local && options.local->is_remote()) {
     throw Error(Code::kUsage, "local must be a folder on this host, not {}", options.local->key);
   }
+  if (options.local) options_.local = options.local->direct();
+  if (options.evaluation) hints_.emplace(place, *options.evaluation);
+  if (options.rank > 0) hints_.reset();
 }
 
 Receipt Saver::head_of(const Attempt& attempt) const {
@@ -91,6 +94,9 @@ std::shared_ptr<Saving> Saver::prepare(const Attempt& attempt, Snapshot snapshot
   Writing::Job job{.folder = place_ / attempt.name(),
                    .id = attempt.name(),
                    .shards = plan_shards(snapshot, shares, options_.rank)};
+  if (const auto& evaluation = options_.evaluation) {  // They leave while the rest is written.
+    std::ranges::stable_partition(job.shards, [&](const ShardPlan& plan) { return evaluation->has_group(plan.group); });
+  }
   for (const ShardPlan& plan : job.shards) saving->bytes_ += plan.bytes();
   if (options_.local) {
     saving->spool_ =
@@ -174,6 +180,7 @@ void Saver::enqueue(const std::shared_ptr<Saving>& saving, std::optional<Error> 
     } catch (...) {
       failure = std::make_exception_ptr(as_error(std::current_exception()));
     }
+    if (hints_) hints_->end(saving->attempt_, !failure);
     const std::lock_guard lock(saving->mutex_);
     saving->failure_ = failure;
     saving->duration_ = since(saving->start_);
@@ -199,6 +206,7 @@ std::shared_ptr<Saving> Saver::save(const Attempt& attempt, Snapshot snapshot,
     refuse(attempt, as_error(std::current_exception()));
     throw;
   }
+  if (hints_) hints_->begin(attempt);
   enqueue(saving, std::nullopt);
   try {
     stager_.stage(saving->writing_, source);

@@ -4,6 +4,7 @@
 #include <deque>
 
 #include "checkpoint/committer.h"
+#include "checkpoint/evaluation.h"
 #include "checkpoint/spool.h"
 #include "checkpoint/stager.h"
 
@@ -15,6 +16,7 @@ struct SaverOptions {
   uint64_t memory_bytes = 512 * kMiB;
   std::optional<Place> local;  // Saves land here first.
   CommitOptions commit;
+  std::optional<Evaluation> evaluation;
 };
 
 // Thread-safe.
@@ -62,7 +64,7 @@ class Saving {
 // One thread may call it at a time. Dropping it abandons the saves under way.
 class Saver {
  public:
-  Saver(Place place, const SaverOptions& options);
+  Saver(const Place& place, const SaverOptions& options);
 
   // Returns once `source` is no longer needed. If it throws, the other ranks are told. It does
   // not `report`: a rank that left out a save for an earlier failure would fail the others' in
@@ -99,6 +101,7 @@ class Saver {
   SaverOptions options_;
   std::deque<std::shared_ptr<Saving>> savings_;
   Stager stager_;
+  std::optional<EvaluationHints> hints_;
   // The rest is the background thread's.
   Committer committer_;
   std::vector<std::shared_ptr<Spool>> spools_;  // Not yet committed, or outdated by a commit.

@@ -21,11 +21,11 @@ uint64_t key_of(const std::string& name, DType dtype, const Box& box) {
 
 }  // namespace
 
-Shard::Shard(const Place& file, std::string_view id, ReadCounts& counts)
+Shard::Shard(const Place& file, std::string_view id, ReadCounts& counts, const Open& open)
     : counts_(counts),
       salt_(salt_of(id, file.name())),
-      data_(file.open()),
-      sums_(file.with_suffix(kSumsSuffix).open()),
+      data_(open(file)),
+      sums_(open(file.with_suffix(kSumsSuffix))),
       head_(SumsHead::decode(*sums_block(0), salt_, sums_->info().key)) {
   counts_.requests += 2;
   if (bytes() != head_.shard_bytes) {
@@ -108,6 +108,7 @@ void Shard::verify(const Location& tensor, std::string_view name, uint64_t offse
     {
       const std::lock_guard lock(mutex_);
       sums_blocks_.clear();  // It may be they that were spoilt.
+      sums_->forget({0, sums_->info().size});
     }
     read(offset, bytes);
     wrong = first_mismatch(tensor, offset, view);

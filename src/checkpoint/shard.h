@@ -25,6 +25,8 @@ auto twice_if_remote(bool is_remote, const Read& read) {
   return read();
 }
 
+using Open = std::function<std::shared_ptr<Reader>(const Place&)>;
+
 // Thread-safe.
 class Shard {
  public:
@@ -35,7 +37,7 @@ class Shard {
   };
 
   // Reads the header, and verifies it. `counts` must outlive it.
-  Shard(const Place& file, std::string_view id, ReadCounts& counts);
+  Shard(const Place& file, std::string_view id, ReadCounts& counts, const Open& open = &Place::open);
 
   const std::string& key() const { return data_->info().key; }
   uint64_t bytes() const { return data_->info().size; }

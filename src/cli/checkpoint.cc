@@ -21,7 +21,7 @@ int merge(const Context& context, const CheckpointArguments& arguments) {
     options.config = checkpoint::read_config(file);
   }
   const auto opened = checkpoint::open_checkpoint(context.opener(arguments.place), arguments.step);
-  const Place output = context.opener(arguments.output);
+  const Place output = context.opener(arguments.output).direct();
   ProgressBar bar("Merging", context.quiet);
   const checkpoint::Merged merged = checkpoint::merge(
       *opened, output, options, [&](uint64_t done, uint64_t total) { bar.update(done, total); });

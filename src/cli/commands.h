@@ -2,12 +2,15 @@
 // status, or throws.
 #pragma once
 
+#include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
 #include "cache/options.h"
 #include "cli/cli.h"
+#include "cluster/settings.h"
 #include "prepare/prepare.h"
 
 namespace headrace {
@@ -16,6 +19,8 @@ struct Context {
   Opener opener;
   Plugins plugins;
   OpenPickled open_pickled;
+  cluster::ClusterSettings cluster;
+  std::string catalog;
   bool json = false;
   bool quiet = false;
 };
@@ -60,7 +65,17 @@ struct ExplainArguments {
   uint64_t epochs = 10;
 };
 
+// The cluster's API checks these, so they stay as they were typed.
+struct ClusterArguments {
+  std::string first;
+  std::string second;
+  std::map<std::string, std::string> values;  // By flag, with '_' for '-'.
+  std::map<std::string, std::vector<std::string>> lists;
+  std::set<std::string> flags;
+};
+
 struct WarmArguments {
+  ClusterArguments intent;
   PlaceArguments place;
   std::optional<std::string> steps;
   std::optional<std::string> ranks;
@@ -125,6 +140,16 @@ int run_checkpoint_merge(const Context& context, const CheckpointArguments& argu
 int run_checkpoint_import(const Context& context, const CheckpointArguments& arguments);
 int run_checkpoint_pin(const Context& context, const CheckpointArguments& arguments,
                        bool is_pinned);
+int run_serve(const Context& context, const ClusterArguments& arguments);
+int run_status(const Context& context);
+int run_drain(const Context& context, const ClusterArguments& arguments);
+int run_intents(const Context& context, const ClusterArguments& arguments);
+int run_publish(const Context& context, const ClusterArguments& arguments);
+int run_follow(const Context& context, const ClusterArguments& arguments);
+int run_channels(const Context& context, const ClusterArguments& arguments);
+// `method` is that of the API's route.
+int run_tenant(const Context& context, std::string_view method, const ClusterArguments& arguments);
+int run_rule(const Context& context, std::string_view method, const ClusterArguments& arguments);
 int inspect_dataset(const Context& context, const PlaceArguments& arguments);
 int inspect_checkpoint(const Context& context, const PlaceArguments& arguments);
 int verify_checkpoints(const Context& context, const PlaceArguments& arguments);

@@ -3,8 +3,8 @@
 #include <nlohmann/json.hpp>
 
 #include "base/text.h"
+#include "cli/cluster_commands.h"
 #include "cli/places.h"
-#include "cli/terminal.h"
 
 namespace headrace {
 namespace {
@@ -35,9 +35,59 @@ Ranks ranks_of(const WarmArguments& arguments) {
   return {ranks, static_cast<uint32_t>(world_size)};
 }
 
+Intent intent_of(const Context& context, const WarmArguments& arguments) {
+  Json request = as_request(arguments.intent, {"copies", "readers", "replication"});
+  for (const auto& [flag, key] : {std::pair{"zone", "zones"}, {"include", "include"}}) {
+    if (!request.contains(flag)) continue;
+    const std::vector<std::string> list = cluster::split_list(request[flag].get<std::string>());
+    request.erase(flag);
+    request[key] = list;
+  }
+  if (names_recipe(context, arguments.place)) {
+    Explainer run = open_run(context, arguments.place);
+    const Interval steps = parse_range("--steps", arguments.steps.value_or(":"), {run.first_step(), kNever});
+    expect_step(run.plan(), run.recipe(), steps.begin, steps.begin);
+    request.update({{"state", Json::parse(encode_state(run.run(), steps.begin))},
+                    {"end_step", std::min(steps.end, run.recipe().steps.value_or(kNever))},
+                    {"running", false}});
+  } else if (arguments.steps) {
+    throw Error(Code::kUsage, "--steps goes with a recipe, a .toml file");
+  } else {
+    request["place"] = place_for_nodes(context, arguments.place.place);
+  }
+  return read_intent(Field::adopt(std::move(request), "warm", Code::kUsage));
+}
+
+int warm_cluster(const Context& context, const WarmArguments& arguments) {
+  const auto client = connect(context);
+  Field intent = client->send(intent_of(context, arguments));
+  const std::string id = intent["id"].text();
+  ProgressBar bar("Warming", context.quiet);
+  if (arguments.intent.flags.contains("wait")) {
+    intent = wait_for_intent(*client, id, shown_in(bar));
+    bar.clear();
+    bar.note(fmt::format("Warmed {}; {} had to be fetched.",
+                         format_size(intent[intent.find("step") ? "done_bytes" : "bytes"].integer()),
+                         format_size(intent["moved_bytes"].integer())));
+  } else {
+    bar.note(fmt::format("The nodes are at it; `headrace intents wait {}` follows them.", id));
+  }
+  if (context.json) {
+    print_json(intent.json());
+  } else {
+    fmt::print("{}\n", id);
+  }
+  return 0;
+}
+
 }  // namespace
 
 int run_warm(const Context& context, const WarmArguments& arguments) {
+  const bool is_local = arguments.intent.flags.contains("local") || arguments.ranks || arguments.world_size;
+  const auto& settings = arguments.intent.values;
+  if (is_local && !settings.empty())
+    throw Error(Code::kUsage, "--{} is for the cluster, and not for this host's cache", settings.begin()->first);
+  if (!is_local && (!settings.empty() || named_cluster(context))) return warm_cluster(context, arguments);
   ProgressBar bar("Warming", context.quiet);
   const Progress progress = [&bar](uint64_t done, uint64_t total) { bar.update(done, total); };
   const bool is_run = names_recipe(context, arguments.place);

@@ -93,7 +93,7 @@ bool Routes::is_in_a_source(std::string_view identity) const {
 
 Routes find_routes(const std::vector<std::string>& sources, const std::string& destination,
                    const Opener& opener, bool recursive) {
-  Routes found{.root = opener(destination)};
+  Routes found{.root = opener(destination).direct()};
   std::vector<FileSelection> selections(sources.size());
   std::vector<std::optional<Error>> problems(sources.size());
   parallel_for(sources.size(), kLookUpsAtOnce, [&](size_t i) {

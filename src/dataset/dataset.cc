@@ -43,7 +43,7 @@ struct SumLayout {
 };
 
 // Requests overlap; local reads are quicker than starting threads.
-unsigned threads_for(const Place& place) { return place.is_remote() ? 32 : 1; }
+unsigned threads_for(const Place& place) { return place.is_far() ? 32 : 1; }
 
 std::string digest_samples(const Shard& shard, unsigned threads) {
   constexpr uint64_t kSamples = 16;
@@ -176,7 +176,7 @@ void Dataset::find_pairs(const Opener& opener) {
                   shard.pair);
     }
   }
-  const auto remote = std::ranges::find_if(pairs_, &Place::is_remote);
+  const auto remote = std::ranges::find_if(pairs_, &Place::is_far);
   if (remote != pairs_.end()) remote_pair_ = &*remote;
 }
 

@@ -127,6 +127,19 @@ Feed::Feed(const OpenRecipe& recipe, const Run& run, uint64_t first_step,
                                      recipe.cache()));
   }
   pipeline_ = std::make_unique<Pipeline<Batch>>([this] { return plan_next(); }, threads, depth_);
+  if (prefetcher_ && options.rank == 0 && options.context.rank == 0) tell_nodes(recipe, run);
+}
+
+// One rank speaks for all: the plan is the same at any world size.
+void Feed::tell_nodes(const OpenRecipe& recipe, const Run& run) {
+  if (!recipe.intents()) return;
+  const auto pace = [this, start = Clock::now(), first = taken_step_] {
+    const uint64_t step = std::max(prefetcher_->fetched_step(), first);
+    return RunPace{step, static_cast<double>(step - first) / seconds_of(since(start))};
+  };
+  intent_ = std::make_unique<KeptIntent>(
+      recipe.intents(),
+      Intent{.kind = Intent::Kind::kPlan, .state = encode_state(run, taken_step_), .end_step = end_step_}, pace);
 }
 
 Feed::~Feed() {

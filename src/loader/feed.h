@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "base/pipeline.h"
+#include "intent/kept_intent.h"
 #include "loader/batch.h"
 #include "loader/loss_counter.h"
 #include "loader/prefetcher.h"
@@ -61,6 +62,7 @@ class Feed {
   std::optional<PlannedStep> plan_own(uint64_t step);
   Batch build(const StepToRead& step);
   bool can_help();
+  void tell_nodes(const OpenRecipe& recipe, const Run& run);
 
   LoaderOptions options_;
   BatchStyle style_;
@@ -79,6 +81,7 @@ class Feed {
   std::stop_source stop_;
   std::unique_ptr<Prefetcher> prefetcher_;  // Null if all sources are local.
   std::unique_ptr<Pipeline<Batch>> pipeline_;
+  std::unique_ptr<KeptIntent> intent_;
 };
 
 // Throws kUsage unless the ranks can share the batch of every step from `step` on. With kNever,

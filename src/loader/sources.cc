@@ -133,6 +133,7 @@ OpenRecipe::OpenRecipe(Opener opener, Recipe recipe)
     if (const Place* remote = dataset.remote_pair(); remote != nullptr && !cache_) {
       cache_ = cache_of(opener_(remote->typed()));
     }
+    if (!intents_) intents_ = dataset.place().store->intents(dataset.place().key);
     facts[paths[i].first] = facts_of(dataset);
     opened_[paths[i].first] = opened[i];
   }

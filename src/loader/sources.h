@@ -77,6 +77,9 @@ class OpenRecipe {
   // That which its remote sources are read through. Null if all are local.
   const std::shared_ptr<HostCache>& cache() const { return cache_; }
 
+  // Null unless nodes serve some source.
+  const std::shared_ptr<IntentSink>& intents() const { return intents_; }
+
   // By source number, for `fresh_run` or a run resumed into it.
   std::vector<std::shared_ptr<const Source>> sources_of(const Run& run) const;
 
@@ -86,6 +89,7 @@ class OpenRecipe {
   std::map<std::string, Source::Opened> opened_;
   PlanAids aids_;
   std::shared_ptr<HostCache> cache_;
+  std::shared_ptr<IntentSink> intents_;
   Run run_;
 };
 

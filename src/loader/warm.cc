@@ -5,9 +5,9 @@
 #include "base/text.h"
 #include "base/workers.h"
 #include "cache/cached_store.h"
+#include "dataset/file_set.h"
 #include "loader/feed.h"
 #include "loader/survey.h"
-#include "store/glob.h"
 
 namespace headrace {
 namespace {
@@ -63,22 +63,6 @@ class Filling {
   uint64_t total_bytes_ = 0;
   std::vector<std::pair<uint64_t, std::function<void()>>> fetches_;
 };
-
-using Files = std::map<std::string, std::pair<std::shared_ptr<Store>, ObjectInfo>>;
-
-void find_remote_files(const Place& pattern, Files& files) {
-  if (!pattern.is_remote()) return;
-  for (const ObjectInfo& file : find_files(pattern)) {
-    files.try_emplace(file.key + pattern.store->query(), pattern.store, file);
-  }
-}
-
-void find_pair_files(const Place& pair, Files& files) {
-  for (const char* suffix : {".bin", ".idx"}) {
-    const Place file = pair.with_suffix(suffix);
-    if (!files.contains(file.typed())) find_remote_files(file, files);
-  }
-}
 
 // What some steps need of one window: all of it, or some rows.
 struct Need {
@@ -173,19 +157,7 @@ std::map<uint32_t, SourceNeeds> remote_sources(const Explainer& run) {
 
 Warmed warm_place(const Opener& opener, const std::string& typed, const Progress& progress) {
   const Place place = opener(typed);
-  Files files;
-  find_remote_files(place, files);
-  if ((place / kManifestName).stat()) {
-    try {
-      const Dataset dataset(place, opener);
-      for (size_t shard = 0; shard < dataset.manifest().shards.size(); ++shard)
-        find_pair_files(dataset.pair_of(shard), files);
-    } catch (const Error& problem) {
-      if (problem.code() != Code::kCorrupt) throw;  // Or else it is somebody else's manifest.
-    }
-  } else if (files.size() <= 1) {
-    if (const auto pair = find_pair(place)) find_pair_files(*pair, files);
-  }
+  const FileSet files = find_file_set(opener, place, &Place::is_far);
   if (files.empty()) {
     if (!place.is_remote() && (place.stat() || find_pair(place))) return {};
     throw Error(Code::kNotFound, "{}: no such file, and no file matches it", place.key);

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "base/text.h"
+#include "base/toml.h"
 
 namespace headrace {
 namespace {
@@ -292,6 +293,10 @@ Recipe read_recipe(const Field& root, std::string origin) {
     recipe.pad_id = static_cast<int64_t>(pad->integer(0, std::numeric_limits<uint32_t>::max()));
   }
   return recipe;
+}
+
+Recipe parse_toml_recipe(std::string_view text, const std::string& origin) {
+  return read_recipe(parse_toml(text, origin), origin);
 }
 
 Recipe parse_json_recipe(std::string_view text, const std::string& origin) {

@@ -11,6 +11,10 @@ class ForwardingStore : public Store {
 
   std::string server() const override { return inner_->server(); }
   std::string query() const override { return inner_->query(); }
+  std::shared_ptr<Store> direct() const override { return inner_->direct(); }
+  std::shared_ptr<IntentSink> intents(const std::string& key) const override {
+    return inner_->intents(key);
+  }
   std::optional<ObjectInfo> stat(const std::string& key) const override {
     return inner_->stat(key);
   }
@@ -26,11 +30,17 @@ class ForwardingStore : public Store {
   std::shared_ptr<Reader> open_version(const ObjectInfo& object) const override {
     return wrap(inner_->open_version(object));
   }
+  std::shared_ptr<Reader> open_sealed(const std::string& key) const override {
+    return wrap(inner_->open_sealed(key));
+  }
   StoredChecksums checksums(const ObjectInfo& object) const override {
     return inner_->checksums(object);
   }
   std::unique_ptr<Writer> create(const std::string& key, IfExists if_exists) override {
     return inner_->create(key, if_exists);
+  }
+  std::unique_ptr<PartWriter> create_in_parts(const std::string& key, Parts parts) override {
+    return inner_->create_in_parts(key, parts);
   }
   void remove(const std::string& key) override { inner_->remove(key); }
   void remove_many(std::span<const std::string> keys) override { inner_->remove_many(keys); }
@@ -46,6 +56,8 @@ class ForwardingStore : public Store {
   std::shared_ptr<void> claim(const std::string& folder) override { return inner_->claim(folder); }
 
  protected:
+  const std::shared_ptr<Store>& inner() const { return inner_; }
+
   // Every reader passes through this.
   virtual std::shared_ptr<Reader> wrap(std::shared_ptr<Reader> reader) const { return reader; }
 

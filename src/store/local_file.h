@@ -15,6 +15,7 @@ namespace headrace {
 class Descriptor {
  public:
   Descriptor(const std::string& path, int flags, std::string_view action);
+  explicit Descriptor(int number) : number_(number) {}
   ~Descriptor();
   Descriptor(const Descriptor&) = delete;
   Descriptor& operator=(const Descriptor&) = delete;

@@ -19,16 +19,22 @@ Place Place::parent() const {
   return {store, slash == std::string::npos ? "" : key.substr(0, std::max<size_t>(slash, 1))};
 }
 
+Place Place::direct() const {
+  const std::shared_ptr<Store> itself = store->direct();
+  return {itself ? itself : store, key};
+}
+
 std::string_view Place::name() const { return std::string_view(key).substr(key.rfind('/') + 1); }
 
-std::string Place::read(uint64_t most_bytes) const {
-  const auto reader = open();
-  const uint64_t size = reader->info().size;
+std::string Place::read(uint64_t most_bytes) const { return read_whole(*open(), most_bytes); }
+
+std::string read_whole(const Reader& reader, uint64_t most_bytes) {
+  const uint64_t size = reader.info().size;
   if (size > most_bytes) {
-    throw Error(Code::kInvalid, "{}: is {}, and the limit for such a file is {}", key,
+    throw Error(Code::kInvalid, "{}: is {}, and the limit for such a file is {}", reader.info().key,
                 format_size(size), format_size(most_bytes));
   }
-  return read_range(*reader, {0, size});
+  return read_range(reader, {0, size});
 }
 
 void Place::write(std::string_view bytes, IfExists if_exists) const {

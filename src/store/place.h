@@ -23,6 +23,10 @@ struct Place {
   // The text that an opener turns into this place.
   std::string typed() const { return key + store->query(); }
   bool is_remote() const { return !key.starts_with('/'); }
+  // Whether reads cost a round trip: it is remote, or a path that nodes serve.
+  bool is_far() const { return is_remote() || store->intents(key) != nullptr; }
+  // The same place, with no node in between.
+  Place direct() const;
 
   std::optional<ObjectInfo> stat() const { return store->stat(key); }
   std::shared_ptr<Reader> open() const { return store->open(key); }
@@ -42,6 +46,7 @@ using Opener = std::function<Place(const std::string& typed)>;
 // Whether `typed` starts like "s3://".
 bool has_scheme(std::string_view typed);
 
+std::string read_whole(const Reader& reader, uint64_t most_bytes);
 std::string read_range(const Reader& reader, Interval range);
 
 }  // namespace headrace

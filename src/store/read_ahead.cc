@@ -294,7 +294,7 @@ Opener with_read_ahead(Opener opener, ReadAhead read_ahead) {
   return
       [opener = std::move(opener), read_ahead = std::move(read_ahead)](const std::string& typed) {
         Place place = opener(typed);
-        if (place.is_remote()) place.store = std::make_shared<AheadStore>(place.store, read_ahead);
+        if (place.is_far()) place.store = std::make_shared<AheadStore>(place.store, read_ahead);
         return place;
       };
 }

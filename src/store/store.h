@@ -97,6 +97,8 @@ struct Parts {
   size_t count() const { return divide_up(object_bytes, part_bytes); }
 };
 
+class IntentSink;
+
 enum class IfExists : std::uint8_t { kReplace, kFail };
 
 class Store {
@@ -110,6 +112,12 @@ class Store {
 
   // What follows a key in a typed place to choose this store, such as "?profile=a".
   virtual std::string query() const { return ""; }
+
+  // If nodes stand in front of the store, the store itself.
+  virtual std::shared_ptr<Store> direct() const { return nullptr; }
+
+  // Whom to tell of a key's future. Null unless nodes serve it.
+  virtual std::shared_ptr<IntentSink> intents(const std::string& /*key*/) const { return nullptr; }
 
   virtual std::optional<ObjectInfo> stat(const std::string& key) const = 0;
 
@@ -126,6 +134,9 @@ class Store {
   // Opens what `stat` or a listing gave, with no request if it can. If that version is gone, this
   // or a read throws kChanged or kNotFound.
   virtual std::shared_ptr<Reader> open_version(const ObjectInfo& object) const;
+
+  // The same as `open`, for a key that is written only once. A cache may then answer for it.
+  virtual std::shared_ptr<Reader> open_sealed(const std::string& key) const { return open(key); }
 
   // Those that can be had without reading the object.
   virtual StoredChecksums checksums(const ObjectInfo& /*object*/) const { return {}; }

@@ -14,7 +14,7 @@ from typing import Any
 
 from headrace import _arguments, _core
 from headrace.errors import CorruptError, NotFoundError, StateError, UsageError
-from headrace.torch import _random
+from headrace.torch import _evaluation, _random
 from headrace.torch._capture import Capture, check_state
 from headrace.torch._peers import Peers
 from headrace.torch._restore import Restoring
@@ -40,6 +40,10 @@ class Checkpointer:
         threads: int | None = None,
         process_group: Any = None,
         distributed: bool = True,
+        evaluation: _evaluation.Evaluation | None = None,
+        cluster: _arguments.Names | None = None,
+        zone: str | None = None,
+        access_key: str | None = None,
     ) -> None:
         """Open a place, which need not exist yet.
 
@@ -56,6 +60,9 @@ class Checkpointer:
             threads: How many copy. By default this rank's share of the cores, up to 8.
             process_group: The ranks that save together. By default, all.
             distributed: False to work alone, in a process that is one of several.
+            evaluation: Where and how often the checkpoints are evaluated.
+            cluster, zone, access_key: The nodes that it reads through, or "none". By default
+                HEADRACE_CLUSTER and the like.
         """
         self._lease = _arguments.seconds("lease", lease)
         if self._lease < _SHORTEST_LEASE_SECONDS:
@@ -71,7 +78,8 @@ class Checkpointer:
         budget = (
             _core.default_staging_bytes() if memory is None else _arguments.size("memory", memory)
         )
-        self._place = _core.Place(_arguments.place("place", place))
+        nodes = _core.ClusterSettings(*_arguments.cluster(cluster, zone, access_key))
+        self._place = _core.Place(_arguments.place("place", place), nodes)
         spool = None if local is None else _core.Place(_arguments.place("local", local))
         self._peers = Peers(process_group, distributed, seconds)
         self.place = os.fsdecode(self._place.typed)
@@ -84,11 +92,13 @@ class Checkpointer:
                 world_size=self.world_size,
                 memory_bytes=budget,
                 local=spool,
+                evaluation=None if evaluation is None else _evaluation.native(evaluation),
             )
         )
         weakref.finalize(self, self._engine.release).atexit = False
         self._tries: collections.Counter[object] = collections.Counter()
         self._last_restore: Row = {}
+        self._expected = ExitStack()
         if spool is not None:
             self._recover(spool, options)
 
@@ -163,6 +173,18 @@ class Checkpointer:
             self._engine.saver.finish()
             self._engine.saver.report()
 
+    def expect_restore(self, step: int | None = None, keys: _arguments.Names | None = None) -> None:
+        """Tell the nodes that every rank is about to restore, so that they spread the files now.
+
+        Call it before building the model. Only rank 0 acts, and with no cluster nothing happens.
+        The copies are reclaimed after the next `restore`.
+        """
+        rows = json.loads(self._place.checkpoints()) if self.rank == 0 else []
+        for row in [row for row in rows if "problem" not in row and step in (None, row["step"])][-1:]:
+            wanted = _arguments.names("keys", keys) or []
+            if intent := self._place.expect(row["folder"], wanted, self.world_size):
+                self._expected.callback(intent.close)
+
     def restore(
         self,
         state: Mapping[str, Any],
@@ -189,7 +211,7 @@ class Checkpointer:
         check_state(state)
         step = None if step is None else _arguments.count("step", step, bits=63)
         options = {"strict": strict, "cast": cast, "random": random}
-        with self._engine.lock:
+        with self._engine.lock, self._expected:
             self._engine.saver.finish()
             rows = self._candidates(step)
             while rows:
@@ -236,6 +258,8 @@ class Checkpointer:
 
             def plan() -> None:
                 checkpoint = self._open(row, stack)
+                if self.rank == 0:
+                    checkpoint.expect_readers(self.world_size)
                 restoring = Restoring(
                     checkpoint, state, strict=options["strict"], cast=options["cast"]
                 )
@@ -309,7 +333,8 @@ class Checkpointer:
 
     def close(self) -> None:
         """Wait as `wait` does, and free the staging memory."""
-        self._engine.close()
+        with self._expected:
+            self._engine.close()
 
     def __enter__(self) -> "Checkpointer":
         return self

@@ -1,11 +1,10 @@
-// Turns TOML into the JSON tree that `read_recipe` checks, remembering the line of each key.
+#include "base/toml.h"
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "base/text.h"
-#include "plan/recipe.h"
-#include "plan/toml_library.h"
+#include "base/toml_library.h"
 
 namespace headrace {
 namespace {
@@ -86,7 +85,7 @@ class Converter {
 
 }  // namespace
 
-Recipe parse_toml_recipe(std::string_view text, const std::string& origin) {
+Field parse_toml(std::string_view text, const std::string& origin) {
   if (has_wide_bom(text)) {
     throw Error(Code::kInvalid, "{}: is UTF-16 or UTF-32", origin).with_hint("save it as UTF-8");
   }
@@ -100,8 +99,7 @@ Recipe parse_toml_recipe(std::string_view text, const std::string& origin) {
   }
   Converter converter(origin);
   Json root = converter.convert(table, "", 0);
-  return read_recipe(Field::adopt(std::move(root), origin, Code::kInvalid, converter.take_lines()),
-                     origin);
+  return Field::adopt(std::move(root), origin, Code::kInvalid, converter.take_lines());
 }
 
 }  // namespace headrace

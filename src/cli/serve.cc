@@ -1,0 +1,87 @@
+#include <malloc.h>
+#include <sys/resource.h>
+
+#include <csignal>
+#include <filesystem>
+#include <nlohmann/json.hpp>
+
+#include "base/settings.h"
+#include "base/toml.h"
+#include "cli/cluster_commands.h"
+#include "frontend/api/api.h"
+#include "open/opener.h"
+
+namespace headrace {
+namespace {
+
+constexpr Duration kGrace = std::chrono::seconds(2);
+
+// Flags go before the file, and that before the environment.
+node::Options options_of(const Context& context, ClusterArguments arguments) {
+  node::Options options;
+  const CacheOptions cache = resolve(CacheSettings());
+  options.cache_dir = cache.dir;
+  options.disk_bytes = cache.disk_bytes;
+  options.ca_file = cluster::resolve({.nodes = "none"}).ca_file;
+  if (const auto zone = environment("HEADRACE_ZONE")) options.zone = check_plain_name("HEADRACE_ZONE", *zone);
+  if (const auto config = arguments.values.extract("config")) {
+    const Place file = context.opener(config.mapped());
+    apply_settings(parse_toml(file.read(kMiB), file.key), file.parent().key, options);
+  }
+  Json flags = as_request(arguments, {"weight", "copies", "reads_per_copy", "max_connections"});
+  flags["origins"] = arguments.lists["origin"];
+  apply_settings(Field::adopt(flags, "serve", Code::kUsage), std::filesystem::current_path(), options);
+  options.catalog = node::catalog_or_default(options.catalog);
+  if (options.server.certificate_file.empty() != options.server.key_file.empty())
+    throw Error(Code::kUsage, "--tls-cert and --tls-key go together");
+  return options;
+}
+
+// Before any thread starts, so that all of them leave these signals to `sigtimedwait`.
+sigset_t prepare_process() {
+  sigset_t stops;
+  sigemptyset(&stops);
+  for (const int number : {SIGINT, SIGTERM}) sigaddset(&stops, number);
+  ::pthread_sigmask(SIG_BLOCK, &stops, nullptr);
+  static_cast<void>(std::signal(SIGPIPE, SIG_IGN));
+  if (rlimit files{}; ::getrlimit(RLIMIT_NOFILE, &files) == 0) {
+    files.rlim_cur = std::min<rlim_t>(files.rlim_max, 1U << 20U);
+    ::setrlimit(RLIMIT_NOFILE, &files);
+  }
+  // Or else each of many threads keeps what it once needed.
+  ::mallopt(M_ARENA_MAX, 4);
+  ::mallopt(M_MMAP_THRESHOLD, 512 * kKiB);
+  return stops;
+}
+
+}  // namespace
+
+int run_serve(const Context& context, const ClusterArguments& arguments) {
+  const node::Options options = options_of(context, arguments);
+  const cluster::Key key = cluster::resolve({.nodes = "none", .access_key = context.cluster.access_key}).key;
+  if (key.access.empty() != key.secret.empty())
+    throw Error(Code::kUsage, "HEADRACE_ACCESS_KEY and HEADRACE_SECRET_KEY go together");
+  const sigset_t stops = prepare_process();
+  HttpServer server(options.server);
+  node::Node node(options, server, key, make_opener());
+  api::Api api(node);
+  if (options.origins.empty()) warn("the node has no --origin, so it reads nothing");
+  if (!server.address().is_loopback && options.server.certificate_file.empty())
+    warn("with no --tls-cert, data crosses the network in the clear");
+  server.start([&api](Incoming request, Respond respond) { api.handle(std::move(request), std::move(respond)); });
+  node.sync_others();
+  const cluster::Member& self = node.site().self;
+  fmt::print("{}\n", dump_json({{"url", self.url.origin()},
+                                {"listen", fmt::format(fmt::runtime(server.address().host.find(':') == std::string::npos ? "{}:{}" : "[{}]:{}"),
+                                                       server.address().host, server.address().port)},
+                                {"id", self.id},
+                                {"zone", self.zone}}));
+  static_cast<void>(std::fflush(stdout));
+  for (const timespec pause{0, 100'000'000}; !node.has_drained() && ::sigtimedwait(&stops, nullptr, &pause) < 0;) {
+  }
+  node.leave();
+  server.stop(kGrace);
+  return 0;
+}
+
+}  // namespace headrace

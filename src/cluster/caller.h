@@ -1,0 +1,44 @@
+// Signed requests to nodes, and the memory of which ones have failed.
+#pragma once
+
+#include <map>
+
+#include "cluster/wire.h"
+#include "net/direct_client.h"
+
+namespace headrace::cluster {
+
+// Thread-safe.
+class Caller {
+ public:
+  Caller(Key key, const std::string& ca_file);
+
+  // A node may wait long for its origin, so one that is silent is asked whether it lives, and is
+  // waited for while it does.
+  Response send(const Url& node, Request request);
+  // Bytes that fail their checksum twice are a failure of the node.
+  Response read(const Url& node, const BlockRequest& block, std::span<char> into);
+
+  // Whether it has lately failed. Now and then one caller is told that it has not, and so tries it.
+  bool is_down(const Url& node);
+  // The same, for one who will not try it.
+  bool is_resting(const Url& node);
+
+ private:
+  struct Health {
+    Clock::time_point heard_at;
+    Clock::time_point down_until;
+    Duration rest{};
+    bool is_being_probed = false;
+  };
+
+  void note(const std::string& node, bool has_answered);
+  bool is_alive(const Url& node, Clock::time_point asked_at);
+
+  Key key_;
+  DirectClient client_;
+  std::mutex mutex_;
+  std::map<std::string, Health> health_;  // By address.
+};
+
+}  // namespace headrace::cluster

@@ -1,0 +1,176 @@
+#include "cluster/client.h"
+
+#include <nlohmann/json.hpp>
+#include <random>
+
+#include "base/checksum.h"
+#include "base/process.h"
+#include "base/settings.h"
+#include "cluster/prefix.h"
+#include "store/s3/encoding.h"
+
+namespace headrace::cluster {
+namespace {
+
+constexpr Duration kBetweenRefreshes = std::chrono::milliseconds(250);
+constexpr size_t kMostNodesTried = 4;
+
+uint64_t own_turn() {
+  return s3::parse_number(environment("RANK").value_or("")).value_or(std::random_device()());
+}
+
+}  // namespace
+
+Client::Client(ClientOptions options)
+    : options_(std::move(options)),
+      caller_(std::make_shared<Caller>(options_.key, options_.ca_file)),
+      turn_(own_turn()),
+      home_zone_(options_.zone) {}
+
+Client::Client(std::shared_ptr<Caller> caller, Views views, std::string zone, std::string tenant)
+    : options_{.zone = zone},
+      caller_(std::move(caller)),
+      own_views_(std::move(views)),
+      tenant_(std::move(tenant)),
+      turn_(own_turn()),
+      home_zone_(std::move(zone)) {}
+
+std::shared_ptr<const View> Client::view() {
+  if (own_views_) return own_views_();
+  std::unique_lock lock(mutex_);
+  if (is_stale_ && Clock::now() >= refresh_after_) {
+    const bool must_wait = !view_ && !problem_;
+    lock.unlock();
+    std::unique_lock turn(refreshing_, std::try_to_lock);
+    while (must_wait && !turn && !turn.try_lock_until(std::chrono::system_clock::now() + kInterruptInterval))
+      check_interrupt();
+    if (turn) refresh();
+    lock.lock();
+  }
+  if (!view_ && problem_ && problem_->code() == Code::kDenied) throw Error(*problem_);
+  return view_;
+}
+
+void Client::refresh() {
+  std::unique_lock lock(mutex_);
+  if (!is_stale_ || Clock::now() < refresh_after_) return;
+  const std::shared_ptr<const View> old = view_;
+  lock.unlock();
+  const auto start = Clock::now();
+  try {
+    const Field answer = ask_of(nodes_for(old, ""), {.url = "/v1/members"});
+    std::vector<Member> members;
+    for (const Field& member : answer["nodes"].elements()) members.push_back(read_member(member));
+    lock.lock();
+    view_ = std::make_shared<const View>(std::move(members));
+    if (home_zone_.empty()) home_zone_ = answer["zone"].text();
+    is_stale_ = false;
+    refresh_after_ = Clock::now() + kBetweenRefreshes;
+  } catch (const Error& problem) {
+    if (problem.code() == Code::kCancelled) throw;
+    if (!lock) lock.lock();
+    problem_ = problem;
+    // Nodes that take long to fail must not take much of the reader's time.
+    refresh_after_ = Clock::now() + (4 * kBetweenRefreshes) + (20 * since(start));
+  }
+}
+
+void Client::notice(const Response& response) {
+  if (own_views_) return;
+  const std::lock_guard lock(mutex_);
+  const std::string_view stamp = response.header(kViewHeader);
+  if (response.status == 0 || (view_ && !stamp.empty() && stamp != view_->stamp())) is_stale_ = true;
+}
+
+std::optional<Client::Route> Client::route(std::string_view typed) {
+  Route route{view()};
+  if (!route.view) {
+    static std::atomic<bool> has_warned = false;
+    const std::lock_guard lock(mutex_);
+    if (problem_ && !has_warned.exchange(true))
+      warn(fmt::format("reading without the cluster: {}", problem_->what()));
+    return std::nullopt;
+  }
+  route.pool = route.view->pool_of(typed);
+  if (route.pool == nullptr) return std::nullopt;
+  {
+    const std::lock_guard lock(mutex_);
+    route.zone = home_zone_;
+  }
+  if (route.pool->size_of(route.zone) > 0) return route;
+  route.zone = route.pool->origin.zone;
+  for (const auto& [zone, members] : route.pool->zones) {
+    if (route.pool->size_of(route.zone) == 0) route.zone = zone;
+  }
+  return route.pool->size_of(route.zone) > 0 ? std::optional(route) : std::nullopt;
+}
+
+// A few of the zone's, then a few others, then those that the user named; any that are down last.
+std::vector<Url> Client::nodes_for(const std::shared_ptr<const View>& view, std::string_view place) {
+  std::vector<Url> nodes;
+  if (view) {
+    Members members;
+    if (const View::Pool* const pool = view->pool_of(place)) {
+      for (const auto& [zone, some] : pool->zones) members.insert(members.end(), some.begin(), some.end());
+    } else {
+      for (const Member& member : view->members()) members.push_back(&member);
+    }
+    const std::lock_guard lock(mutex_);
+    std::ranges::sort(members, {}, [this](const Member* member) {
+      return std::tuple(member->zone != home_zone_, member->is_draining, member->hash * (2 * turn_ + 1));
+    });
+    for (size_t i = 0; i < members.size(); ++i) {
+      if (i < kMostNodesTried || i + 2 >= members.size()) nodes.push_back(members[i]->url);
+    }
+  }
+  for (const Url& named : options_.nodes) {
+    if (std::ranges::count(nodes, named.origin(), &Url::origin) == 0) nodes.push_back(named);
+  }
+  std::ranges::stable_partition(nodes, [this](const Url& node) { return !caller_->is_down(node); });
+  return nodes;
+}
+
+Field Client::ask_of(const std::vector<Url>& nodes, const Request& request) {
+  std::optional<Error> first;
+  for (const Url& node : nodes) {
+    const Response response = caller_->send(node, request);
+    notice(response);
+    if (response.ok()) return Field::parse(response.body, node.origin(), Code::kIo);
+    Error problem = error_of(response);
+    if (response.status != 0 && problem.code() != Code::kUnsupported) throw problem;
+    if (!first) first = std::move(problem);
+  }
+  throw first.value_or(Error(Code::kIo, "the cluster has no nodes"));
+}
+
+Field Client::ask(std::string_view method, const std::string& target, const std::string& body,
+                  std::string_view place) {
+  const std::shared_ptr<const View> known = view();
+  if (const std::lock_guard lock(mutex_); !known && problem_) throw Error(*problem_);
+  return ask_of(nodes_for(known, place), {.method = std::string(method), .url = target, .body = body});
+}
+
+Field Client::send(Intent intent) {
+  if (intent.zones.empty() && !options_.zone.empty()) intent.zones = {options_.zone};
+  intent.place = without_links(intent.place);
+  intent.destination = without_links(intent.destination);
+  // It may be sent twice, and a running plan comes from each of a rank's model-parallel peers.
+  if (intent.id.empty()) {
+    const bool is_shared = intent.kind == Intent::Kind::kPlan && intent.is_running;
+    intent.id = is_shared ? digest_of(options_.key.access + dump_json(as_json(intent))) : random_id();
+    intent.id.resize(12);
+  }
+  return ask("POST", "/v1/intents", dump_json(as_json(intent)), intent.place);
+}
+
+std::string Client::submit(const Intent& intent) { return send(intent)["id"].text(); }
+
+void Client::renew(const std::string& id, std::optional<RunPace> pace) {
+  Json body = Json::object();
+  if (pace) body = {{"step", pace->step}, {"steps_per_second", pace->steps_per_second}};
+  ask("POST", fmt::format("/v1/intents/{}/renew", percent_encode(id)), dump_json(body));
+}
+
+void Client::cancel(const std::string& id) { ask("DELETE", "/v1/intents/" + percent_encode(id)); }
+
+}  // namespace headrace::cluster

@@ -1,0 +1,39 @@
+#include "cluster/fallback.h"
+
+#include <unistd.h>
+
+namespace headrace::cluster {
+namespace {
+
+constexpr Duration kPatience = std::chrono::seconds(30);
+constexpr Duration kPause = std::chrono::milliseconds(250);
+
+}  // namespace
+
+void nodes_or_origin(Client& client, const std::string& place,
+                     const std::function<std::optional<Error>(const Client::Route&)>& ask_nodes,
+                     const std::function<void()>& ask_origin) {
+  std::string folder;
+  for (const auto start = Clock::now();; sleep_interruptibly(kPause)) {
+    const auto route = client.route(place);
+    const auto failure = route ? ask_nodes(*route) : Error(Code::kIo, "no node reads it");
+    if (!failure) return;
+    if (failure->code() == Code::kDenied) throw Error(*failure);
+    if (route && place.starts_with('/')) folder = route->pool->origin.place;
+    try {
+      // Or else its files would seem not to exist.
+      if (!folder.empty() && ::access(folder.c_str(), X_OK) != 0)
+        throw Error(Code::kIo, "{}: this host has no {}", place, folder);
+      ask_origin();
+      return;
+    } catch (const Error& problem) {
+      if (problem.code() != Code::kIo) throw;
+      if (failure->code() != Code::kIo) throw Error(*failure);
+      if (since(start) < kPatience) continue;
+      throw Error(Code::kIo, "{}; and through the cluster: {}", problem.what(), failure->what())
+          .with_hint(problem.hint());
+    }
+  }
+}
+
+}  // namespace headrace::cluster

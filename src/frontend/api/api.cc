@@ -1,0 +1,168 @@
+#include "frontend/api/api.h"
+
+#include <nlohmann/json.hpp>
+
+#include "frontend/api/auth.h"
+#include "node/channels.h"
+#include "node/status.h"
+
+namespace headrace::api {
+namespace {
+
+constexpr unsigned kMostWaitingCalls = 2048;  // Of one tenant.
+
+Reply json_reply(std::string text, int status = 200) {
+  return {status, {{"content-type", "application/json"}, {"x-content-type-options", "nosniff"}},
+          std::move(text) + "\n"};
+}
+
+Reply failure_reply(node::Site& site, const Error& error) {
+  if (error.code() == Code::kDenied) ++site.counters.refusals;
+  return json_reply(dump_json(cluster::as_json(error)), cluster::status_of(error.code()));
+}
+
+Reply stamped(Reply reply, const node::Snapshot& known) {
+  reply.headers.emplace_back(cluster::kViewHeader, known.view->stamp());
+  return reply;
+}
+
+Reply guarded(node::Site& site, const std::function<Reply()>& work) {
+  try {
+    return work();
+  } catch (const Error& error) {
+    return failure_reply(site, error);
+  } catch (const std::exception& error) {
+    return failure_reply(site, Error(Code::kIo, "{}", error.what()));
+  }
+}
+
+}  // namespace
+
+void Api::handle(Incoming request, Respond respond) {
+  try {
+    route(request, respond);
+  } catch (const Error& error) {
+    respond(stamped(failure_reply(node_.site(), error), *node_.site().snapshot()));
+  }
+}
+
+void Api::route(Incoming& request, const Respond& respond) {
+  node::Site& site = node_.site();
+  const std::string_view path = std::string_view(request.target).substr(0, request.target.find('?'));
+  if (path == "/healthz") {
+    return respond(json_reply(dump_json({{"status", "ok"}, {"catalog_up", site.catalog_problem().empty()}})));
+  }
+  Call call{request.method, parts_of(request.target), cluster::Parameters(request.target)};
+  try {
+    const auto known = site.snapshot();
+    call.asker = authenticate(request, call.parameters.text("tenant"), known, site.catalog.key(), node_.is_open(*known));
+  } catch (const Error& error) {
+    Reply reply = failure_reply(site, error);
+    reply.status = 401;
+    reply.headers.emplace_back("www-authenticate", "Basic realm=\"headrace\"");
+    return respond(std::move(reply));
+  }
+  if (route_reads(call, respond)) return;
+  const std::string tenant = call.asker.tenant->name;
+  if (path == "/v1/sync" && call.asker.is_node) {
+    syncer_.post(0, [&site, respond] {
+      respond(guarded(site, [&site] {
+        site.refresh();
+        return json_reply("{}");
+      }));
+    });
+  } else if (path == "/metrics") {
+    call.asker.tenant->check_admin("read the metrics");
+    post(tenant, respond, [this] {
+      return Reply{200, {{"content-type", "text/plain; version=0.0.4; charset=utf-8"}},
+                   metrics_text(metrics_of(node_.site(), node_.http_counters()))};
+    });
+  } else {
+    if (path == "/") call.path = {"status"};
+    if (call.path.empty()) throw Error(Code::kNotFound, "the routes are /, /healthz, /metrics and /v1/...");
+    call.body = std::move(request.body);
+    post(tenant, respond, [this, call = std::make_shared<const Call>(std::move(call))] {
+      return json_reply(dump_json(control(node_, *call)));
+    });
+  }
+}
+
+// A tenant's calls queue behind its own, and not behind those of one that floods the node.
+void Api::post(const std::string& tenant, const Respond& respond, std::function<Reply()> work) {
+  const std::lock_guard lock(mutex_);
+  if (waiting_[tenant] >= kMostWaitingCalls)
+    throw Error(Code::kIo, "the tenant has {} calls waiting at this node", kMostWaitingCalls);
+  workers_.post(waiting_[tenant]++, [this, tenant, respond, work = std::move(work)] {
+    Reply reply = guarded(node_.site(), work);
+    respond(stamped(std::move(reply), *node_.site().snapshot()));
+    const std::lock_guard inner(mutex_);
+    --waiting_[tenant];
+  });
+}
+
+Reply Api::members() {
+  const auto known = node_.site().snapshot();
+  const std::lock_guard lock(mutex_);
+  if (members_.first != known->view->stamp()) {
+    Json nodes = Json::array();
+    for (const cluster::Member& member : known->view->members()) nodes.push_back(cluster::as_json(member));
+    members_ = {known->view->stamp(), dump_json({{"zone", node_.site().self.zone}, {"nodes", std::move(nodes)}})};
+  }
+  return json_reply(members_.second);
+}
+
+// Those that need no catalog.
+bool Api::route_reads(const Call& call, const Respond& respond) {
+  using Kind = node::Lookups::Kind;
+  node::Site& site = node_.site();
+  if (call.method == "GET" && call.path.size() == 3 && call.path[0] == "channels" && call.path[2] == "heading") {
+    respond(json_reply(dump_json(heading_of(*call.asker.known, *call.asker.tenant, call.path[1]))));
+    return true;
+  }
+  const std::string_view name = call.path.size() == 1 ? std::string_view(call.path[0]) : "";
+  if (call.method == "POST" && name == "adopt" && call.asker.is_node) {
+    node_.reads().adopt(call.asker, read_block_request(call.parameters), call.parameters.text("from"),
+                        [&site, respond](const std::optional<Error>& failure) {
+                          respond(failure ? failure_reply(site, *failure) : json_reply("{}"));
+                        });
+    return true;
+  }
+  if (call.method != "GET") return false;
+  if (name == "blocks" || name == "checksums") {
+    read_block(call, name == "blocks", respond);
+  } else if (name == "members") {
+    respond(members());
+  } else if (name == "stat" || name == "list" || name == "walk") {
+    Kind kind = call.parameters.has("sealed") ? Kind::kSealed : Kind::kStat;
+    if (call.parameters.has("checksums")) kind = Kind::kChecksums;
+    if (name != "stat") kind = name == "list" ? Kind::kList : Kind::kWalk;
+    node_.lookups().look_up(call.asker, kind, call.parameters.text("place"),
+        [&site, respond](const std::string& answer, const std::optional<Error>& failure) {
+          respond(stamped(failure ? failure_reply(site, *failure) : json_reply(answer), *site.snapshot()));
+        });
+  } else {
+    return false;
+  }
+  return true;
+}
+
+void Api::read_block(const Call& call, bool wants_bytes, const Respond& respond) {
+  node_.reads().read(
+      call.asker, read_block_request(call.parameters), wants_bytes,
+      [&site = node_.site(), known = call.asker.known, respond](node::Answer answer) {
+        if (answer.failure) return respond(stamped(failure_reply(site, *answer.failure), *known));
+        Reply reply{.body = std::move(answer.bytes), .file = std::move(answer.file)};
+        reply.headers.reserve(4);
+        reply.headers.emplace_back(cluster::kCopiesHeader, std::to_string(answer.copies));
+        if (answer.spread > 0) {
+          reply.status = cluster::kSpreadStatus;
+          reply.body = std::to_string(answer.spread);
+        } else {
+          reply.headers.emplace_back(cluster::kCrcHeader, fmt::format("{:08x}", answer.crc));
+          reply.headers.emplace_back("content-type", "application/octet-stream");
+        }
+        respond(stamped(std::move(reply), *known));
+      });
+}
+
+}  // namespace headrace::api

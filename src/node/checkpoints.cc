@@ -1,0 +1,82 @@
+#include "node/checkpoints.h"
+
+#include "checkpoint/commits.h"
+#include "checkpoint/names.h"
+#include "node/ledger.h"
+
+namespace headrace::node {
+namespace {
+
+// A manifest is written before its commit, which may yet fail.
+bool is_committed(const Place& folder) {
+  const std::vector<checkpoint::Commit> commits = checkpoint::Commits(folder.parent()).list();
+  return std::ranges::count(commits, folder.name(), &checkpoint::Commit::folder) > 0;
+}
+
+}  // namespace
+
+bool grow_checkpoint(const Site& site, const IntentRecord& record) {
+  const Intent& intent = *record.intent;
+  const auto tenant = site.snapshot()->tenant(record.tenant);
+  const Place folder = site.origins_for(record.tenant)(intent.place);
+  const Place manifest = folder / checkpoint::kManifestName;
+  const bool is_sealed = manifest.stat() && is_committed(folder);
+  Files files;
+  uint64_t bytes = 0;
+  for (const ObjectInfo& entry : folder.store->list(folder.key)) {
+    if (entry.is_folder || entry.key.ends_with(kTemporarySuffix) ||
+        !(entry.key == manifest.key ? is_sealed : is_included(intent, entry.key))) {
+      continue;
+    }
+    files.push_back({entry.key + folder.store->query(), entry.version, entry.size});
+    bytes += entry.size;
+  }
+  std::ranges::sort(files);
+  if (!is_sealed && files == *record.files) return false;
+  if (is_sealed && files.size() == 1)
+    throw Error(Code::kInvalid, "{}: has none of the files that were asked for", folder.key);
+  check_files(site, *tenant, intent, files);
+  site.catalog.decide([&](db::Transaction& t) {
+    check_quotas(t, site, *tenant, record.id, intent, bytes, files.size());
+    t.execute(R"(UPDATE intents SET files = $2, bytes = $3, file_count = $4, sealed = $5,
+                 revision = revision + 1, state = 'running'
+                 WHERE id = $1 AND revision = $6 AND ended_ms = 0)",
+              {record.id, encode_files(files), bytes, files.size(), is_sealed, record.revision});
+  });
+  return true;
+}
+
+void finish_copy(const Site& site, const IntentRecord& record) {
+  const Place folder = site.origins_for(record.tenant)(record.intent->place);
+  const Place target = copy_of(site, *record.intent);
+  site.snapshot()->tenant(record.tenant)->check_write(target.typed());
+  std::map<std::string, uint64_t, std::less<>> copied;
+  for (const ObjectInfo& entry : target.store->list(target.key))
+    copied[entry.key.substr(target.key.size() + 1)] = entry.size;
+  if (copied.contains(checkpoint::kManifestName)) return;
+  const auto is_there = [&](const std::string& name) {
+    const ObjectVersion* const file = record.find((folder / name).typed());
+    if (file != nullptr && (!copied.contains(name) || copied[name] != file->size))
+      throw Error(Code::kChanged, "{}: was removed or changed after it was copied", (target / name).key);
+    return file != nullptr;
+  };
+  const Place source = folder / checkpoint::kManifestName;
+  checkpoint::Manifest manifest =
+      checkpoint::decode_manifest(source.read(checkpoint::kLargestManifestBytes), source.key);
+  std::erase_if(manifest.shards, [&](const auto& group) {
+    return !std::ranges::all_of(group.second, [&](uint32_t rank) {
+      const std::string name = checkpoint::shard_name(group.first, rank);
+      return is_there(name) && is_there(name + std::string(checkpoint::kSumsSuffix));
+    });
+  });
+  std::erase_if(manifest.entries, [&](const checkpoint::Entry& entry) {
+    const std::string group =
+        entry.is_tensor() ? entry.group : checkpoint::group_of(entry.name.substr(0, entry.name.find('.')));
+    return entry.is_tensor() ? !manifest.shards.contains(group) : !is_included(*record.intent, group + "-");
+  });
+  for (uint32_t rank = 0; manifest.has_own && rank < manifest.world_size; ++rank)
+    manifest.has_own = is_there(checkpoint::own_name(rank));
+  (target / checkpoint::kManifestName).write(checkpoint::encode_manifest(manifest));
+}
+
+}  // namespace headrace::node

@@ -1,0 +1,44 @@
+// The steps that one node takes for the whole cluster. Each intent and channel falls to a node by
+// hashing, and to another if that one dies. Every step may be taken twice, so there is no election.
+#pragma once
+
+#include <set>
+
+#include "base/workers.h"
+#include "node/ledger.h"
+
+namespace headrace::node {
+
+// Thread-safe.
+class Coordinator {
+ public:
+  explicit Coordinator(Site& site);
+
+  void wake() { ticker_.wake(); }
+  // This node's own outcome has changed, so it looks whether the intent's has.
+  void review(const std::string& intent);
+
+ private:
+  struct Watch {
+    Clock::time_point due;
+    uint64_t done_bytes = 0;
+    Clock::time_point moved_at = Clock::now();
+    bool is_busy = false;
+    bool is_wanted = false;
+  };
+
+  Duration tick();
+  bool is_own(const cluster::View& view, const std::string& place, const std::string& name) const;
+  bool settles(const cluster::View& view, const IntentRecord& record) const;
+  // Runs `step` on a worker, unless it is running or has run within `interval`.
+  void every(Duration interval, const std::string& name, std::function<bool()> step);
+  bool settle(const std::string& id);
+
+  Site& site_;
+  std::mutex mutex_;
+  std::map<std::string, Watch> watches_;
+  Workers workers_{8};
+  Ticker ticker_;
+};
+
+}  // namespace headrace::node

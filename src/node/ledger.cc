@@ -1,0 +1,260 @@
+#include "node/ledger.h"
+
+#include <nlohmann/json.hpp>
+#include <set>
+
+#include "base/process.h"
+#include "base/text.h"
+
+namespace headrace::node {
+namespace {
+
+constexpr int64_t kForever = std::numeric_limits<int64_t>::max();
+constexpr int64_t kRememberedMs = 7LL * 86'400'000;
+constexpr int64_t kMostEnded = 10'000;
+constexpr int64_t kMostEndedListed = 200;
+
+Error no_such(const std::string& id) {
+  return Error(Code::kNotFound, "there is no intent {}", quote(id))
+      .with_hint("`headrace intents --all` lists them");
+}
+
+// Its state and its brief.
+db::Row find_own(db::Transaction& t, const Tenant& tenant, const std::string& id) {
+  if (!is_plain_name(id)) throw no_such(id);
+  const db::Rows rows = t.query("SELECT state, brief, tenant, expires_ms FROM intents WHERE id = $1", {id});
+  if (rows.empty() || (!tenant.is_admin && rows[0].text(2) != tenant.name)) throw no_such(id);
+  return rows[0];
+}
+
+uint64_t total_of(const cluster::View& view, const Json& brief, uint64_t bytes) {
+  if (brief["kind"] == "plan") return 0;
+  const Intent intent = read_intent(Field::adopt(brief, "the catalog", Code::kCorrupt));
+  uint64_t copies = intent.destination.empty() ? 0 : 1;
+  for (const std::string& zone : intent.zones) copies += copies_in(view, intent, zone);
+  return bytes * copies;
+}
+
+Json describe(db::Transaction& t, const cluster::View& view, const db::Row& row) {
+  const Json brief = Json::parse(row.text(2));
+  Json result = brief;
+  uint64_t done = 0;
+  uint64_t moved = 0;
+  uint64_t read = 0;
+  double byte_hours = 0;
+  const IntentState state = intent_state_named(row.text(4));
+  std::string problem = row.text(5);
+  for (const db::Row& part :
+       t.query(R"(SELECT node, done_bytes, moved_bytes, read_bytes, byte_hours, problem FROM progress
+                  WHERE intent = $1)", {row.text(0)})) {
+    const bool counts = view.find(part.text(0)) != nullptr;
+    done += counts || state >= IntentState::kDone ? part.integer(1) : 0;
+    moved += part.integer(2);
+    read += part.integer(3);
+    byte_hours += part.number(4);
+    if (problem.empty() && counts && state < IntentState::kReady) problem = part.text(5);
+  }
+  const uint64_t total = brief["kind"] == "plan" ? done : total_of(view, brief, row.integer(9));
+  const auto time = [](int64_t ms) {
+    return ms == 0 || ms == kForever ? Json() : Json(static_cast<double>(ms) / 1000);
+  };
+  result.update({{"id", row.text(0)},
+                 {"tenant", row.text(1)},
+                 {"place", row.text(3)},
+                 {"state", row.text(4)},
+                 {"problem", problem},
+                 {"created_at", time(row.integer(6))},
+                 {"expires_at", time(row.integer(8) == 0 ? row.integer(7) : 0)},
+                 {"ended_at", time(row.integer(8))},
+                 {"bytes", row.integer(9)},
+                 {"files", row.integer(10)},
+                 {"total_bytes", total},
+                 {"done_bytes", std::min(done, total)},
+                 {"moved_bytes", moved},
+                 {"read_bytes", read},
+                 {"byte_hours", byte_hours}});
+  if (brief["kind"] == "plan") result["step"] = row.integer(11);
+  return result;
+}
+
+constexpr std::string_view kDescribed =
+    R"(SELECT id, tenant, brief, summary, state, problem, created_ms, expires_ms, ended_ms, bytes,
+       file_count, step FROM intents )";
+
+}  // namespace
+
+std::string insert_intent(db::Transaction& t, const Site& site, const Tenant& tenant,
+                          const Admitted& admitted, bool is_leased) {
+  const Intent& intent = admitted.intent;
+  std::string id = intent.id.empty() ? random_id().substr(0, 12) : intent.id;
+  const std::string spec = dump_json(as_json(intent));
+  const db::Rows old = t.query("SELECT tenant, ended_ms, spec, created_ms FROM intents WHERE id = $1", {id});
+  int64_t now = t.now_ms();
+  if (!old.empty()) {
+    const bool is_live = old[0].integer(1) == 0;
+    if (old[0].text(0) != tenant.name || (is_live && old[0].text(2) != spec))
+      throw Error(Code::kExists, "another intent has the id {}", quote(id));
+    if (is_live) return id;
+    now = std::max(now, old[0].integer(3) + 1);  // Nodes tell the two apart by it.
+    t.execute("DELETE FROM intents WHERE id = $1", {id});
+    t.execute("DELETE FROM progress WHERE intent = $1", {id});
+  }
+  check_quotas(t, site, tenant, id, intent, admitted.bytes, admitted.files.size());
+  Json brief = as_json(intent);
+  brief.erase("state");
+  const bool is_sealed = intent.kind != Intent::Kind::kCheckpoint;
+  t.execute(R"(INSERT INTO intents (id, tenant, kind, spec, brief, summary, state, created_ms, expires_ms,
+                 step, sealed, bytes, file_count, files)
+               VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14))",
+            {id, tenant.name, name_of(intent.kind), spec, dump_json(brief), storable(admitted.summary),
+             is_sealed ? "running" : "waiting", now,
+             is_leased ? now + (intent.ttl / std::chrono::milliseconds(1)) : kForever, admitted.step,
+             is_sealed, admitted.bytes, admitted.files.size(), encode_files(admitted.files)});
+  return id;
+}
+
+Json submit_intent(Site& site, const Tenant& tenant, const Intent& intent) {
+  // Before the origin is listed, so that a flood costs little.
+  const auto known = site.snapshot();
+  const auto own = std::ranges::count_if(known->intents, [&](const auto& entry) {
+    return entry.second->tenant == tenant.name && entry.first != intent.id;
+  });
+  if (std::cmp_greater_equal(own, tenant.intents))
+    site.catalog.read([&](db::Transaction& t) { check_quotas(t, site, tenant, intent.id, intent, 0, 0); });
+  const Admitted admitted = admit(site, tenant, intent);
+  std::string id;
+  site.catalog.decide([&](db::Transaction& t) { id = insert_intent(t, site, tenant, admitted, true); });
+  site.announce();
+  return describe_intent(site, tenant, id);
+}
+
+Json describe_intent(const Site& site, const Tenant& tenant, const std::string& id) {
+  Json result;
+  site.catalog.read([&](db::Transaction& t) {
+    find_own(t, tenant, id);
+    result = describe(t, *site.snapshot()->view, t.query(fmt::format("{} WHERE id = $1", kDescribed), {id}).at(0));
+  });
+  return result;
+}
+
+Json list_intents(const Site& site, const Tenant& tenant, bool with_ended) {
+  Json rows;
+  const auto view = site.snapshot()->view;
+  const std::string_view only = tenant.is_admin ? "" : std::string_view(tenant.name);
+  site.catalog.read([&](db::Transaction& t) {
+    rows = Json::array();
+    const std::string mine = fmt::format("{} WHERE ($1 = '' OR tenant = $1) AND ended_ms", kDescribed);
+    db::Rows found = t.query(mine + " > 0 ORDER BY ended_ms DESC LIMIT $2", {only, with_ended ? kMostEndedListed : 0});
+    std::ranges::reverse(found);
+    std::ranges::move(t.query(mine + " = 0 ORDER BY created_ms", {only}), std::back_inserter(found));
+    for (const db::Row& row : found) rows.push_back(describe(t, *view, row));
+  });
+  return rows;
+}
+
+Json renew_intent(Site& site, const Tenant& tenant, const std::string& id, const Field& body) {
+  body.allow_only({"step", "steps_per_second"});
+  int64_t expires_ms = 0;
+  site.catalog.write([&](db::Transaction& t) {
+    const db::Row row = find_own(t, tenant, id);
+    const Duration ttl = parse_stored(row.text(1))["ttl"].duration();
+    expires_ms = std::max(t.now_ms() + (ttl / std::chrono::milliseconds(1)), row.integer(3));
+    if (t.execute("UPDATE intents SET expires_ms = $2 WHERE id = $1 AND ended_ms = 0", {id, expires_ms}) == 0) {
+      throw Error(row.text(0) == "expired" ? Code::kNotFound : Code::kState, "the intent {} has ended: it is {}",
+                  quote(id), row.text(0));
+    }
+    if (const auto step = body.find("step")) {
+      const auto pace = body.find("steps_per_second");
+      t.execute("UPDATE intents SET step = $2, pace = $3 WHERE id = $1",
+                {id, step->integer(0, kForever), std::clamp(pace ? pace->number() : 0, 0.0, 1e9)});
+    }
+  });
+  return {{"id", id}, {"expires_at", expires_ms == kForever ? Json() : Json(static_cast<double>(expires_ms) / 1000)}};
+}
+
+void end_intent(db::Transaction& t, const std::string& id, IntentState state, const std::string& problem) {
+  t.execute(R"(UPDATE intents SET state = $2, problem = $3, ended_ms = $4, files = '', spec = ''
+               WHERE id = $1 AND ended_ms = 0)",
+            {id, name_of(state), storable(problem), t.now_ms()});
+}
+
+Json cancel_intent(Site& site, const Tenant& tenant, const std::string& id) {
+  site.catalog.write([&](db::Transaction& t) {
+    find_own(t, tenant, id);
+    end_intent(t, id, IntentState::kCancelled);
+  });
+  site.announce();
+  return describe_intent(site, tenant, id);
+}
+
+void write_reports(db::Transaction& t, const std::string& node, const std::vector<Report>& reports) {
+  for (const Report& report : reports) {
+    t.execute(R"(INSERT INTO progress VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)
+                 ON CONFLICT (intent, node) DO UPDATE SET stamp = $3, outcome = $4, problem = $5,
+                 done_bytes = $6, moved_bytes = progress.moved_bytes + $7,
+                 read_bytes = progress.read_bytes + $8, byte_hours = progress.byte_hours + $9)",
+              {report.intent, node, report.stamp, static_cast<int>(report.outcome), storable(report.problem),
+               report.done_bytes, report.moved_bytes, report.read_bytes, report.byte_hours});
+  }
+}
+
+Tally tally(const Site& site, const Snapshot& known, const IntentRecord& record) {
+  db::Rows rows;
+  site.catalog.read([&](db::Transaction& t) {
+    rows = t.query("SELECT node, outcome, done_bytes, problem FROM progress WHERE intent = $1 AND stamp = $2",
+                   {record.id, record.stamp_under(*known.view)});
+  });
+  const Intent& intent = *record.intent;
+  std::set<std::string> zones(intent.zones.begin(), intent.zones.end());
+  if (!intent.destination.empty()) zones.insert(writing_zone(*known.view, intent));
+  std::map<std::string_view, const db::Row*> reports;
+  for (const db::Row& row : rows) reports[row.text(0)] = &row;
+  Tally all;
+  bool is_under_way = false;
+  const cluster::View::Pool* const pool = known.view->pool_of(record.place);
+  for (const std::string& zone : zones) {
+    if (pool == nullptr || pool->size_of(zone) == 0)
+      return {Outcome::kUnderWay, 0, fmt::format("no node in zone {} reads it", quote(zone))};
+    for (const cluster::Member* member : pool->zones.at(zone)) {
+      if (member->is_draining) continue;
+      const db::Row* const row = reports[member->id];
+      const auto outcome = row == nullptr ? Outcome::kUnderWay : static_cast<Outcome>(row->integer(1));
+      is_under_way = is_under_way || outcome == Outcome::kUnderWay;
+      if (outcome == Outcome::kShort) all.outcome = Outcome::kShort;
+      if (row == nullptr) continue;
+      all.done_bytes += row->integer(2);
+      if (all.problem.empty()) all.problem = row->text(3);
+    }
+  }
+  if (is_under_way) all.outcome = Outcome::kUnderWay;
+  return all;
+}
+
+bool set_state(const Site& site, const IntentRecord& record, IntentState state,
+               const std::string& stamp, const std::string& problem) {
+  if (state == record.state && stamp == record.stamp) return false;
+  site.catalog.write([&](db::Transaction& t) {
+    t.execute(R"(UPDATE intents SET state = $2, stamp = $3, problem = $4
+                 WHERE id = $1 AND ended_ms = 0 AND revision = $5 AND created_ms = $6)",
+              {record.id, name_of(state), stamp, storable(problem), record.revision, record.created_ms});
+  });
+  return true;
+}
+
+bool expire_intents(const Site& site) {
+  uint64_t expired = 0;
+  site.catalog.write([&](db::Transaction& t) {
+    const int64_t now = t.now_ms();
+    expired = t.execute(R"(UPDATE intents SET state = 'expired', ended_ms = $1, files = '', spec = ''
+                           WHERE ended_ms = 0 AND expires_ms < $1)", {now});
+    const db::Rows last = t.query("SELECT ended_ms FROM intents ORDER BY ended_ms DESC LIMIT 1 OFFSET $1", {kMostEnded});
+    const int64_t before = std::max(now - kRememberedMs, last.empty() ? 0 : last[0].integer(0));
+    t.execute("DELETE FROM progress WHERE intent IN (SELECT id FROM intents WHERE ended_ms BETWEEN 1 AND $1)", {before});
+    t.execute("DELETE FROM intents WHERE ended_ms BETWEEN 1 AND $1", {before});
+    t.execute("DELETE FROM nodes WHERE seen_ms < $1", {now - 86'400'000});
+    t.execute("DELETE FROM followers WHERE seen_ms < $1", {now - 600'000});
+  });
+  return expired > 0;
+}
+
+}  // namespace headrace::node

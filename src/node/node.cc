@@ -1,0 +1,158 @@
+#include "node/node.h"
+
+#include <unistd.h>
+
+#include <nlohmann/json.hpp>
+
+#include "base/settings.h"
+#include "base/text.h"
+#include "node/administration.h"
+#include "node/status.h"
+
+namespace headrace::node {
+namespace {
+
+constexpr Duration kHeartbeat = std::chrono::milliseconds(500);
+constexpr Duration kLongestSync = std::chrono::seconds(1);
+constexpr Duration kBetweenTellings = std::chrono::milliseconds(20);
+
+Url url_of(const Options& options, const ListenAddress& address) {
+  std::string host = address.host.find(':') == std::string::npos ? address.host : "[" + address.host + "]";
+  if (std::array<char, 256> name{}; address.is_wildcard && ::gethostname(name.data(), name.size() - 1) == 0)
+    host = name.data();
+  const std::string scheme = options.server.certificate_file.empty() ? "http" : "https";
+  std::string text = options.advertise.empty() ? host : options.advertise;
+  if (!has_scheme(text)) {
+    const bool has_port = text.find(':') != std::string::npos && !text.ends_with(']');
+    text = fmt::format("{}://{}{}", scheme, text, has_port ? "" : fmt::format(":{}", address.port));
+  }
+  const std::optional<Url> url = parse_url(text);
+  if (!url || url->path != "/")
+    throw Error(Code::kUsage, "--advertise must be a host or a URL with no path, not {}", quote(text));
+  return *url;
+}
+
+}  // namespace
+
+Node::Node(const Options& options, const HttpServer& server, const cluster::Key& first_key,
+           const Opener& opener)
+    : server_(server),
+      site_(options, url_of(options, server.address()), opener),
+      fills_(site_),
+      reads_(site_, fills_),
+      lookups_(site_),
+      scheduler_(site_, fills_),
+      coordinator_(site_),
+      upkeep_(site_) {
+  if (!first_key.access.empty() && !add_first_administrator(site_.catalog, first_key))
+    warn("the catalog has its administrators already, and HEADRACE_ACCESS_KEY is not one's");
+  if (!server.address().is_loopback && !site_.catalog.load({}, options.dead_after, true).has_administrator) {
+    throw Error(Code::kUsage, "with no key a node serves only loopback, not {}", server.address().host)
+        .with_hint("set HEADRACE_ACCESS_KEY and HEADRACE_SECRET_KEY to the first administrator's");
+  }
+  const auto while_running = [this](std::function<void()> wake) {
+    return [this, wake = std::move(wake)] {
+      const std::lock_guard lock(waking_);
+      if (is_running_) wake();
+    };
+  };
+  site_.on_change = while_running([this] {
+    scheduler_.wake();
+    coordinator_.wake();
+  });
+  site_.report_soon = while_running([this] { heart_->wake(); });
+  site_.tell_others = while_running([this] {
+    must_tell_ = true;
+    teller_->wake();
+  });
+  beat(true);
+  const std::lock_guard lock(waking_);
+  teller_.emplace([this] {
+    if (must_tell_.exchange(false)) {
+      sync_others();
+      std::this_thread::sleep_for(kBetweenTellings);
+    }
+    return std::chrono::hours(1);
+  });
+  heart_.emplace([this] {
+    try {
+      beat(false);
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the site has said so.
+    }
+    return kHeartbeat;
+  });
+  is_running_ = true;
+}
+
+Node::~Node() {
+  leave();
+  fills_.stop();
+}
+
+bool Node::is_open(const Snapshot& known) const {
+  return server_.address().is_loopback && !known.has_administrator;
+}
+
+void Node::beat(bool is_first) {
+  const std::string member = dump_json(cluster::as_json(site_.self));
+  std::vector<std::string> finished;
+  try {
+    scheduler_.report([&](const std::vector<Report>& reports) {
+      site_.catalog.write([&](db::Transaction& t) {
+        // What was said under this id, or at this address, was an earlier process's.
+        for (const db::Row& row : is_first ? t.query("SELECT id, member FROM nodes") : db::Rows()) {
+          if (row.text(0) == site_.self.id || parse_stored(row.text(1))["url"].text() == site_.self.url.origin())
+            t.execute("DELETE FROM nodes WHERE id = $1", {row.text(0)});
+        }
+        t.execute(R"(INSERT INTO nodes VALUES ($1, $2, 0, $3, $4)
+                     ON CONFLICT (id) DO UPDATE SET member = $2, seen_ms = $3, stats = $4)",
+                  {site_.self.id, member, t.now_ms(), dump_json(stats_of(site_, http_counters()))});
+        write_reports(t, site_.self.id, reports);
+      });
+      for (const Report& report : reports) {
+        if (report.is_news) finished.push_back(report.intent);
+      }
+    });
+  } catch (const Error&) {
+    site_.refresh();
+    throw;
+  }
+  for (const std::string& id : finished) coordinator_.review(id);
+  site_.refresh();
+}
+
+void Node::sync_others() {
+  const auto view = site_.snapshot()->view;
+  try {
+    const TimeLimit limit(kLongestSync, "telling the others");
+    parallel_for(view->members().size(), 32, [&](size_t i) {
+      const cluster::Member& member = view->members()[i];
+      if (member.id != site_.self.id && !site_.caller->is_down(member.url))
+        site_.caller->send(member.url, {.method = "POST", .url = "/v1/sync"});
+    });
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): their heartbeats will read it.
+  }
+}
+
+void Node::leave() {
+  {
+    const std::lock_guard lock(waking_);
+    if (!std::exchange(is_running_, false)) return;
+  }
+  heart_.reset();
+  teller_.reset();
+  try {
+    const Interruptible whatever_the_caller_was_told([] {});
+    const TimeLimit limit(2 * kLongestSync, "leaving");
+    scheduler_.report([this](const std::vector<Report>& reports) {
+      site_.catalog.write([&](db::Transaction& t) {
+        write_reports(t, site_.self.id, reports);
+        t.execute("DELETE FROM nodes WHERE id = $1", {site_.self.id});
+      });
+    });
+    sync_others();
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): its silence will tell.
+  }
+}
+
+}  // namespace headrace::node

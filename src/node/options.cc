@@ -1,0 +1,89 @@
+#include "node/options.h"
+
+#include <filesystem>
+
+#include "base/settings.h"
+#include "intent/intent.h"
+#include "store/place.h"
+
+namespace headrace::node {
+namespace {
+
+std::string path_of(const Field& field, const std::string& folder) {
+  const std::string& text = field.text();
+  if (text.empty() || text.find('\0') != std::string::npos) throw field.complaint("is not a path");
+  if (has_scheme(text)) return text;
+  if (text.starts_with("~/")) return environment("HOME").value_or("~") + text.substr(1);
+  return (std::filesystem::path(folder) / text).lexically_normal();
+}
+
+void read_origins(const Field& root, const std::string& folder, Options& options) {
+  if (const auto origins = root.find("origins")) {
+    for (const Field& origin : origins->elements()) {
+      if (origin.is_text()) {
+        options.origins.push_back({path_of(origin, folder)});
+        continue;
+      }
+      origin.allow_only({"place", "zone"});
+      const auto zone = origin.find("zone");
+      options.origins.push_back({path_of(origin["place"], folder), zone ? read_plain_name(*zone) : ""});
+    }
+  }
+  if (const auto zone = root.find("origin_zone")) {
+    for (OriginOptions& origin : options.origins) {
+      if (origin.zone.empty()) origin.zone = read_plain_name(*zone);
+    }
+  }
+}
+
+void read_tuning(const Field& root, Options& options) {
+  if (const auto size = root.find("cache_size")) options.disk_bytes = size->size();
+  if (const auto size = root.find("memory")) options.memory_bytes = size->size();
+  if (const auto weight = root.find("weight")) {
+    options.weight = weight->number();
+    if (options.weight < 0.001 || options.weight > 1000)
+      throw weight->complaint("must be from 0.001 to 1000");
+  }
+  if (const auto copies = root.find("copies"))
+    options.copies = static_cast<uint32_t>(copies->integer(1, kMostCopies));
+  if (const auto reads = root.find("reads_per_copy"))
+    options.reads_per_copy = static_cast<uint32_t>(reads->integer(0, 1'000'000));
+  if (const auto most = root.find("max_connections"))
+    options.server.most_connections = most->integer(16, 1'000'000);
+  if (const auto time = root.find("dead_after")) {
+    options.dead_after = time->duration();
+    if (options.dead_after < std::chrono::seconds(2)) throw time->complaint("must be at least 2s");
+  }
+}
+
+}  // namespace
+
+void apply_settings(const Field& root, const std::string& folder, Options& options) {
+  root.allow_only({"listen", "advertise", "zone", "catalog", "origins", "origin_zone", "cache_dir",
+                   "cache_size", "memory", "weight", "copies", "reads_per_copy", "max_connections",
+                   "dead_after", "tls_cert", "tls_key", "ca_file"});
+  if (const auto listen = root.find("listen"))
+    options.server.listen = listen->is_text() ? listen->text() : std::to_string(listen->integer());
+  if (const auto url = root.find("advertise")) options.advertise = url->text();
+  if (const auto zone = root.find("zone")) options.zone = read_plain_name(*zone);
+  for (const auto& [key, path] : {std::pair{"catalog", &options.catalog},
+                                  {"cache_dir", &options.cache_dir},
+                                  {"tls_cert", &options.server.certificate_file},
+                                  {"tls_key", &options.server.key_file},
+                                  {"ca_file", &options.ca_file}}) {
+    if (const auto field = root.find(key)) *path = path_of(*field, folder);
+  }
+  read_origins(root, folder, options);
+  read_tuning(root, options);
+}
+
+std::string catalog_or_default(const std::string& given) {
+  if (!given.empty()) return given;
+  if (const auto named = environment("HEADRACE_CATALOG")) return *named;
+  if (const auto data = environment("XDG_DATA_HOME")) return *data + "/headrace/catalog.db";
+  if (const auto home = environment("HOME")) return *home + "/.local/share/headrace/catalog.db";
+  throw Error(Code::kUsage, "there is no home folder for a catalog")
+      .with_hint("give --catalog, or set HEADRACE_CATALOG");
+}
+
+}  // namespace headrace::node

@@ -1,0 +1,43 @@
+// The settings of a node. docs/cluster.md is the manual.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/json.h"
+#include "net/http_server.h"
+
+namespace headrace::node {
+
+struct OriginOptions {
+  std::string place;
+  std::string zone;
+};
+
+struct Options {
+  ServerOptions server{.listen = "127.0.0.1:7400"};
+  std::string advertise;  // The URL that others use. By default from the address it listens on.
+  std::string ca_file;    // For other nodes' certificates.
+  std::string zone = "default";
+  std::string catalog;
+  std::vector<OriginOptions> origins;
+
+  std::string cache_dir;
+  std::optional<uint64_t> disk_bytes;
+  uint64_t memory_bytes = kGiB;
+  double weight = 1;
+  uint32_t copies = 1;
+  // A block gains a copy for each so many reads in the last seconds. 0: never.
+  uint32_t reads_per_copy = 8;
+  Duration dead_after = std::chrono::seconds(6);
+};
+
+// Applies the keys of a configuration file, or flags spelled the same. Relative paths start at
+// `folder`.
+void apply_settings(const Field& root, const std::string& folder, Options& options);
+
+// A flag's, or HEADRACE_CATALOG, or a file in the user's data folder.
+std::string catalog_or_default(const std::string& given);
+
+}  // namespace headrace::node

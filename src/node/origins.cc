@@ -1,0 +1,169 @@
+#include "node/origins.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <filesystem>
+
+#include "base/process.h"
+#include "base/settings.h"
+#include "base/text.h"
+#include "cluster/prefix.h"
+#include "store/local_file.h"
+
+namespace headrace::node {
+namespace {
+
+constexpr size_t kMostReaders = 256;
+
+// A link or a pipe may be put in a file's place at any moment, so what was opened is what counts.
+ObjectInfo look_at_file(const std::string& path) {
+  const Descriptor file(path, O_PATH, "open");
+  std::error_code failure;
+  const auto real = std::filesystem::read_symlink(fmt::format("/proc/self/fd/{}", file.get()), failure);
+  struct stat status = {};
+  if (real != path || ::fstat(file.get(), &status) != 0 || !S_ISREG(status.st_mode))
+    throw Error(Code::kUnsupported, "{}: is a link, or not a plain file", printable(path));
+  return describe_file(path, status);
+}
+
+// A change within the tick of the file's last would leave its version the same.
+void wait_out_tick(const ObjectInfo& file) {
+  const int64_t tick_ms = file.version.ends_with(".0") ? 2000 : 20;
+  const int64_t age_ms = now_ms() - file.modified_ms;
+  if (age_ms > -tick_ms && age_ms < tick_ms)
+    sleep_interruptibly(std::chrono::milliseconds(tick_ms - age_ms));
+}
+
+class GuardedStore final : public Store {
+ public:
+  GuardedStore(const Origins& origins, std::shared_ptr<Store> store, Origins::Guard guard)
+      : origins_(origins), store_(std::move(store)), guard_(std::move(guard)) {}
+
+  std::string server() const override { return store_->server(); }
+  std::string query() const override { return store_->query(); }
+
+  std::optional<ObjectInfo> stat(const std::string& key) const override {
+    return allow(key, guard_.look).stat(key);
+  }
+  std::vector<ObjectInfo> list(const std::string& folder) const override {
+    return allow(folder, guard_.look).list(folder);
+  }
+  void walk(const std::string& folder, const Visit& visit) const override {
+    if (folder.starts_with('/')) return Store::walk(folder, visit);  // Each link is checked.
+    allow(folder, guard_.look).walk(folder, visit);
+  }
+  std::shared_ptr<Reader> open(const std::string& key) const override {
+    return allow(key, guard_.read).open(key);
+  }
+  StoredChecksums checksums(const ObjectInfo& object) const override {
+    return allow(object.key, guard_.look).checksums(object);
+  }
+  std::unique_ptr<Writer> create(const std::string& key, IfExists /*if_exists*/) override {
+    throw Error(Code::kDenied, "{}: may only be read", key);
+  }
+  void remove(const std::string& key) override { create(key, IfExists::kFail); }
+
+ private:
+  const Store& allow(const std::string& key,
+                     const std::function<void(const std::string&)>& check) const {
+    const Place place = origins_.resolve(key + query());
+    check(place.typed());
+    return *place.store;
+  }
+
+  const Origins& origins_;
+  std::shared_ptr<Store> store_;
+  Origins::Guard guard_;
+};
+
+}  // namespace
+
+Origins::Origins(const std::vector<OriginOptions>& origins, const Opener& opener) {
+  for (const OriginOptions& origin : origins) {
+    const Place place = opener(origin.place);
+    const std::string typed = cluster::without_links(place.typed());
+    if (!cluster::is_clean(typed))
+      throw Error(Code::kUsage, "{}: an origin has no empty, '.' or '..' parts", printable(typed));
+    if (!place.is_remote() && !place.stat()) warn(fmt::format("the origin {} does not exist", typed));
+    origins_.push_back({{typed, place.store->server(), origin.zone}, place.store});
+  }
+}
+
+std::vector<cluster::OriginInfo> Origins::describe() const {
+  std::vector<cluster::OriginInfo> infos;
+  infos.reserve(origins_.size());
+  for (const Origin& origin : origins_) infos.push_back(origin.info);
+  return infos;
+}
+
+const Origins::Origin* Origins::find(std::string_view typed) const {
+  const auto found = std::ranges::find_if(
+      origins_, [typed](const Origin& origin) { return cluster::covers(origin.info.place, typed); });
+  return found == origins_.end() || !cluster::is_clean(typed) ? nullptr : &*found;
+}
+
+bool Origins::has(std::string_view typed) const { return find(typed) != nullptr; }
+
+Place Origins::locate(std::string_view typed) const {
+  const Origin* const origin = find(typed);
+  if (origin == nullptr) {
+    throw Error(Code::kUnsupported, "{}: is not in one of the node's origins", printable(typed))
+        .with_hint("`headrace status` lists them, and `headrace serve --origin` adds one");
+  }
+  return {origin->store, std::string(cluster::split_typed(typed).key)};
+}
+
+Place Origins::resolve(std::string_view typed) const {
+  Place place = locate(typed);
+  if (place.is_remote()) return place;
+  const std::string real = cluster::without_links(place.key);
+  if (!has(real))
+    throw Error(Code::kUnsupported, "{}: is a link out of the node's origins", printable(typed));
+  return locate(real);
+}
+
+Opener Origins::guarded(Guard guard) const {
+  using Stores = std::map<const Store*, std::shared_ptr<Store>>;
+  Stores stores;
+  for (const Origin& origin : origins_)
+    stores[origin.store.get()] = std::make_shared<GuardedStore>(*this, origin.store, guard);
+  return [this, stores = std::move(stores)](const std::string& typed) {
+    Place place = locate(typed);
+    place.store = stores.at(place.store.get());
+    return place;
+  };
+}
+
+std::shared_ptr<Reader> Origins::open(const ObjectVersion& object) const {
+  const Place place = locate(object.place);
+  const ObjectInfo claimed{place.key, object.size, object.version};
+  // S3 itself checks the version and the size at each read.
+  if (place.key.starts_with("s3:")) return place.store->open_version(claimed);
+  const auto expect = [&](const ObjectInfo& found) {
+    if (found.version != claimed.version || found.size != claimed.size)
+      throw Error(Code::kChanged, "{}: was replaced or changed", printable(place.key));
+  };
+  if (!place.is_remote()) {
+    const ObjectInfo file = look_at_file(place.key);
+    expect(file);
+    wait_out_tick(file);
+    return place.store->open_version(file);
+  }
+  std::unique_lock lock(mutex_);
+  if (const auto known = readers_.find(object); known != readers_.end()) return known->second;
+  lock.unlock();
+  std::shared_ptr<Reader> reader = place.open();
+  expect(reader->info());
+  lock.lock();
+  if (readers_.size() == kMostReaders) readers_.clear();
+  return readers_[object] = std::move(reader);
+}
+
+void Origins::read(const ObjectVersion& object, uint64_t offset, std::span<char> out) const {
+  const std::shared_ptr<Reader> reader = open(object);
+  reader->read(offset, out);
+  reader->check_unchanged();
+}
+
+}  // namespace headrace::node

@@ -1,0 +1,273 @@
+#include "node/scheduler.h"
+
+#include <ranges>
+
+namespace headrace::node {
+namespace {
+
+constexpr Duration kTick = std::chrono::milliseconds(500);
+constexpr Duration kAfterFailure = std::chrono::seconds(2);
+constexpr Duration kBetweenAccounts = std::chrono::seconds(5);
+// So that the lock is let go now and then.
+constexpr unsigned kOrdersInTurn = 4096;
+
+auto urgency_of(const IntentRecord& record) {
+  const Intent& intent = *record.intent;
+  const Duration within = intent.within.value_or(intent.kind == Intent::Kind::kPlan ? Duration() : kTick * 7200);
+  return std::pair(-static_cast<int>(intent.priority),
+                   record.created_ms + (within / std::chrono::milliseconds(1)));
+}
+
+}  // namespace
+
+Scheduler::Scheduler(Site& site, Fills& fills)
+    : site_(site), fills_(fills), ticker_([this] { return tick(); }) {}
+
+Duration Scheduler::tick() {
+  const std::lock_guard lock(mutex_);
+  if (const auto known = site_.snapshot(); known != known_ && known->view) follow(known);
+  std::vector<Finished> finished;
+  {
+    const std::lock_guard inner(finished_mutex_);
+    finished.swap(finished_);
+  }
+  for (Finished& one : finished) take_in(one);
+  const Duration pause = issue_all();
+  const double hours = seconds_of(since(std::exchange(ticked_at_, Clock::now()))) / 3600;
+  for (const auto& [id, task] : tasks_) {
+    task->byte_hours += hours * static_cast<double>(task->account->held_bytes);
+    judge(*task);
+  }
+  return pause;
+}
+
+std::shared_ptr<Scheduler::Task> Scheduler::make_task(const IntentRecord& record) {
+  const Intent& intent = *record.intent;
+  auto task = std::make_shared<Task>();
+  task->account->keeps = intent.kind != Intent::Kind::kPlan;
+  task->account->copies = std::max(intent.copies, 1U);
+  if (record.is_in(site_.self.zone) && intent.replication == 0) {
+    task->orders = intent.kind == Intent::Kind::kPlan ? make_plan_orders(site_, [this] { wake(); })
+                                                      : make_file_orders(site_);
+  }
+  if (!intent.destination.empty())
+    task->copier = std::make_unique<Copier>(site_, copiers_, task->account, [this] { wake(); });
+  return task;
+}
+
+void Scheduler::follow(const std::shared_ptr<const Snapshot>& known) {
+  known_ = known;
+  std::erase_if(tasks_, [&](const auto& entry) {
+    Task& task = *entry.second;
+    const auto found = known->intents.find(entry.first);
+    if (found != known->intents.end() && found->second->created_ms == task.record->created_ms)
+      return false;
+    task.account->is_live = false;
+    fills_.preempt(*task.account);
+    task.copier.reset();
+    // A planner may take a moment to stop.
+    closer_.post(0, [orders = std::shared_ptr(std::move(task.orders))] {});
+    ended_.push_back(entry.second);
+    return true;
+  });
+  for (const auto& [id, record] : known->intents) {
+    const auto tenant = known->tenants.find(record->tenant);
+    if (tenant == known->tenants.end()) continue;
+    if (!record->is_in(site_.self.zone) && record->intent->destination.empty()) continue;
+    std::shared_ptr<Task>& task = tasks_[id];
+    if (!task) task = make_task(*record);
+    task->record = record;
+    task->tenant = tenant->second;
+    if (task->orders) task->orders->follow(record, known->view);
+    if (std::string stamp = record->stamp_under(*known->view); stamp != task->stamp) {
+      task->stamp = std::move(stamp);
+      restart(*task);
+    }
+    task->is_paused = must_give_way(*task);
+    if (task->is_paused && task->running > 0) fills_.preempt(*task->account);
+    if (task->copier) task->copier->follow(record, known->view, task->is_paused);
+  }
+}
+
+// An urgent intent for another zone shares only the links between zones.
+bool Scheduler::must_give_way(const Task& task) const {
+  const Intent& own = *task.record->intent;
+  if (own.priority == Priority::kUrgent) return false;
+  const cluster::View::Pool* const pool = known_->view->pool_of(task.record->place);
+  const bool crosses = pool != nullptr && !pool->origin.zone.empty() && pool->origin.zone != site_.self.zone;
+  return std::ranges::any_of(known_->intents | std::views::values, [&](const auto& other) {
+    return other->intent->priority == Priority::kUrgent && other->state == IntentState::kRunning &&
+           other->intent->replication == 0 && (crosses || other->is_in(site_.self.zone));
+  });
+}
+
+void Scheduler::restart(Task& task) {
+  ++task.pass;
+  task.done_bytes = 0;
+  task.is_short = false;
+  task.account->has_lost = false;
+  task.put_back.clear();
+  if (task.orders) task.orders->restart();
+}
+
+void Scheduler::take_in(Finished& finished) {
+  Task& task = *finished.task;
+  --task.running;
+  running_bytes_ -= finished.order.bytes();
+  if (finished.pass != task.pass || !task.account->is_live) return;
+  if (!finished.failure) {
+    task.done_bytes += finished.order.bytes();
+    return;
+  }
+  const Code code = finished.failure->code();
+  if (code == Code::kCancelled) {
+    task.put_back.push_back(std::move(finished.order));
+  } else if (code == Code::kExists && !task.account->keeps) {
+    // All that the cache has is needed sooner. The run will fetch it itself.
+  } else if (code == Code::kExists || code == Code::kIo) {
+    task.problem = finished.failure->what();
+    task.put_back.push_back(std::move(finished.order));
+    task.resting_until = Clock::now() + kAfterFailure;
+  } else {
+    task.problem = finished.failure->what();
+    task.is_short = true;
+  }
+}
+
+// False if the task has no order now.
+bool Scheduler::issue(const std::shared_ptr<Task>& task) {
+  std::optional<Order> order;
+  if (task->put_back.empty()) {
+    order = task->orders->next();
+    if (!order) return false;
+  } else {
+    order = std::move(task->put_back.front());
+    task->put_back.pop_front();
+  }
+  const Intent& intent = *task->record->intent;
+  try {
+    site_.check_read(*known_, *task->tenant, order->object.place);
+  } catch (const Error& problem) {
+    task->problem = problem.what();
+    task->is_short = true;
+    return true;
+  }
+  const BlockCache::Pin block = site_.cache.pin(order->object, order->index);
+  site_.cache.hold(block, order->slices, task->account,
+                   {task->tenant->name, order->worth, order->is_extra});
+  if (site_.cache.missing(block, order->slices) == 0) {
+    task->done_bytes += order->bytes();
+    return true;
+  }
+  ++task->running;
+  running_bytes_ += order->bytes();
+  served_[task->tenant->name] += static_cast<double>(order->bytes()) / task->tenant->share;
+  fills_.ensure({.block = block,
+                 .slices = order->slices,
+                 .tenant = task->tenant,
+                 .worth = order->worth,
+                 .account = task->account,
+                 .via = intent.zones.size() > 1 ? intent.zones.front() : ""},
+                [this, sent = Finished{task, task->pass, *order}](const std::optional<Error>& failure) {
+                  {
+                    const std::lock_guard lock(finished_mutex_);
+                    finished_.emplace_back(sent).failure = failure;
+                  }
+                  wake();
+                });
+  return true;
+}
+
+Duration Scheduler::issue_all() {
+  const auto now = Clock::now();
+  auto wake_at = now + kTick;
+  // By tenant, the most urgent last.
+  std::map<std::string, std::vector<std::shared_ptr<Task>>> lines;
+  for (const auto& [id, task] : tasks_) {
+    if (!task->orders || task->is_paused || now < task->resting_until) continue;
+    if (task->account->has_lost && task->outcome != Outcome::kUnderWay) restart(*task);
+    if (!task->put_back.empty() || !task->orders->is_exhausted()) lines[task->tenant->name].push_back(task);
+  }
+  for (auto& [tenant, line] : lines) {
+    std::ranges::sort(line, std::greater(), [](const auto& task) { return urgency_of(*task->record); });
+    served_[tenant] = std::max(served_[tenant], least_served_);
+  }
+  const uint64_t window = fills_.window_bytes();
+  for (unsigned count = 0; !lines.empty(); ++count) {
+    if (count == kOrdersInTurn) return Duration(100);
+    const auto turn = std::ranges::min_element(lines, {}, [this](const auto& line) { return served_[line.first]; });
+    const std::shared_ptr<Task>& task = turn->second.back();
+    // Others' queues and losses have set the window, and they have now stopped.
+    const bool is_urgent = task->record->intent->priority == Priority::kUrgent;
+    if (running_bytes_ >= (is_urgent ? 2 * window + 4 * kBlockBytes : window)) break;
+    least_served_ = served_[turn->first];
+    const auto crossing_time = fills_.crossing_time(turn->first);
+    const cluster::View::Pool* const pool = known_->view->pool_of(task->record->place);
+    const bool is_held = crossing_time > now && (pool == nullptr || pool->origin.zone != site_.self.zone);
+    if (is_held) wake_at = std::min(wake_at, crossing_time);
+    if (is_held || !issue(task)) turn->second.pop_back();
+    if (turn->second.empty()) lines.erase(turn);
+  }
+  return std::chrono::ceil<Duration>(wake_at - now);
+}
+
+void Scheduler::judge(Task& task) {
+  const bool has_fetched =
+      !task.orders || (task.running == 0 && task.put_back.empty() && task.orders->is_exhausted());
+  Outcome outcome = Outcome::kUnderWay;
+  if (has_fetched && (!task.copier || task.copier->is_done())) {
+    const std::string unplanned = task.orders ? task.orders->problem() : "";
+    if (!task.is_short) task.problem = unplanned;
+    outcome = task.problem.empty() ? Outcome::kWhole : Outcome::kShort;
+  } else if (task.copier && !task.copier->problem().empty()) {
+    task.problem = task.copier->problem();
+  }
+  const bool is_news = outcome != task.reported.outcome || task.stamp != task.reported.stamp;
+  const bool is_awaited = task.account->keeps || !task.record->intent->is_running;
+  task.outcome = outcome;
+  if (outcome != Outcome::kUnderWay && is_news && is_awaited) site_.report_soon();
+}
+
+void Scheduler::report(const std::function<void(const std::vector<Report>&)>& write) {
+  std::vector<Report> reports;
+  std::vector<std::pair<std::shared_ptr<Task>, Report>> totals;
+  std::unique_lock lock(mutex_);
+  const auto add = [&](const std::shared_ptr<Task>& task, bool is_last) {
+    const Report total{task->record->id,
+                       task->stamp,
+                       task->outcome,
+                       task->problem,
+                       task->done_bytes + (task->copier ? task->copier->done_bytes() : 0),
+                       task->account->moved_bytes,
+                       task->account->read_bytes,
+                       task->byte_hours};
+    const Report& last = task->reported;
+    const auto news = [](const Report& r) {
+      return std::tie(r.stamp, r.outcome, r.problem, r.done_bytes, r.moved_bytes, r.read_bytes);
+    };
+    if (news(total) == news(last) &&
+        (total.byte_hours == last.byte_hours || (!is_last && since(task->reported_at) < kBetweenAccounts))) {
+      return;
+    }
+    Report& report = reports.emplace_back(total);
+    report.is_news = !is_last && (total.outcome != last.outcome || total.stamp != last.stamp);
+    report.moved_bytes -= last.moved_bytes;
+    report.read_bytes -= last.read_bytes;
+    report.byte_hours -= last.byte_hours;
+    totals.emplace_back(task, total);
+  };
+  // One that was sent again under its id has a new task, whose word must be the last.
+  const size_t ended = ended_.size();
+  for (const auto& task : ended_) add(task, true);
+  for (const auto& [id, task] : tasks_) add(task, false);
+  lock.unlock();
+  write(reports);
+  lock.lock();
+  for (auto& [task, total] : totals) {
+    task->reported = std::move(total);
+    task->reported_at = Clock::now();
+  }
+  ended_.erase(ended_.begin(), ended_.begin() + static_cast<ptrdiff_t>(ended));
+}
+
+}  // namespace headrace::node

@@ -1,0 +1,91 @@
+#include "node/upstream.h"
+
+#include "base/process.h"
+
+namespace headrace::node {
+namespace {
+
+constexpr size_t kFanOut = 8;
+constexpr size_t kNodesTried = 3;
+// For this long a new node looks for its blocks where they were.
+constexpr int64_t kNewForMs = 15 * 60'000;
+
+cluster::Members holders_of(const Site& site, const cluster::View::Pool& pool,
+                            const BlockCache::Pin& block) {
+  const bool is_new = now_ms() - site.self.started_ms < kNewForMs;
+  cluster::Members holders = pool.rank(site.self.zone, block.name(), block.index(), kNodesTried, true);
+  std::erase_if(holders, [&](const cluster::Member* member) {
+    const bool was_before = is_new && member->started_ms < site.self.started_ms;
+    return member->id == site.self.id || !(member->is_draining || was_before);
+  });
+  return holders;
+}
+
+}  // namespace
+
+Route route_to(const Site& site, const BlockCache::Pin& block, uint32_t highest_level,
+               const std::string& via) {
+  Route route{.view = site.snapshot()->view};
+  const cluster::View::Pool* const pool = route.view->pool_of(block.object().place);
+  if (pool == nullptr) return route;
+  cluster::Members above;
+  for (const cluster::Member* member : pool->rank(site.self.zone, block.name(), block.index(), kNever)) {
+    if (member->id == site.self.id) break;
+    if (!site.caller->is_resting(member->url)) above.push_back(member);
+  }
+  route.is_extra = above.size() >= site.self.copies;
+  if (!above.empty() && highest_level > Route::kOtherZone) {
+    route.level = Route::kOtherZone;
+    for (size_t rank = above.size(); rank > 0; ++route.level) {
+      rank = (rank - 1) / kFanOut;
+      route.nodes.push_back(above[rank]);
+    }
+    route.level = std::min(route.level, highest_level);
+    // If the first has died, the second is the first.
+    if (above.size() > 1) route.nodes.push_back(above[1]);
+    return route;
+  }
+  route.holders = holders_of(site, *pool, block);
+  const std::string& home = pool->origin.zone.empty() ? via : pool->origin.zone;
+  route.crosses_zones = !home.empty() && home != site.self.zone;
+  if (route.crosses_zones && highest_level >= Route::kOtherZone) {
+    route.level = Route::kOtherZone;
+    route.nodes = pool->rank(home, block.name(), block.index(), kNodesTried);
+  }
+  return route;
+}
+
+std::string fetch(Site& site, const Route& route, const BlockCache::Pin& block, Interval range,
+                  const std::string& tenant, bool refetches, std::span<char> into) {
+  cluster::BlockRequest request{.object = block.object(),
+                                .index = block.index(),
+                                .range = range,
+                                .zone = site.self.zone,
+                                .refetches = refetches,
+                                .tenant = tenant,
+                                .level = 0,
+                                .is_cached_only = true};
+  for (const cluster::Member* holder : refetches ? cluster::Members() : route.holders) {
+    if (site.caller->is_down(holder->url) || !site.caller->read(holder->url, request, into).ok())
+      continue;
+    site.counters.peer_bytes += into.size();
+    return holder->url.authority();
+  }
+  request.is_cached_only = false;
+  if (route.level > Route::kOrigin) request.level = route.level - 1;
+  for (const cluster::Member* node : route.nodes) {
+    if (site.caller->is_down(node->url)) continue;
+    const Response response = site.caller->read(node->url, request, into);
+    if (response.status == 0) continue;
+    if (!response.ok()) throw cluster::error_of(response);
+    (route.crosses_zones ? site.counters.cross_zone_bytes : site.counters.peer_bytes) += into.size();
+    return node->url.authority();
+  }
+  if (route.level > Route::kOtherZone) throw Error(Code::kCancelled, "its first node has died");
+  site.origins.read(block.object(), (block.index() * kBlockBytes) + range.begin, into);
+  site.counters.origin_bytes += into.size();
+  if (route.crosses_zones) site.counters.cross_zone_bytes += into.size();
+  return "";
+}
+
+}  // namespace headrace::node
