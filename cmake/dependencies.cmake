@@ -1,6 +1,7 @@
 # The system's libraries. All that are missing are named at once, with the command that gets them.
 
 find_package(Threads REQUIRED)
+find_package(Boost 1.74 QUIET CONFIG)
 find_package(CLI11 QUIET)
 find_package(CURL QUIET)
 find_package(fmt QUIET)
@@ -22,7 +23,7 @@ foreach(pair
     simdjson_FOUND=libsimdjson-dev ZLIB_FOUND=zlib1g-dev TOML_INCLUDE_DIR=libtomlplusplus-dev
     CURL_FOUND=libcurl4-openssl-dev OPENSSL_FOUND=libssl-dev pugixml_FOUND=libpugixml-dev
     ISAL_LIBRARY=libisal-dev XXHASH_LIBRARY=libxxhash-dev ZSTD_LIBRARY=libzstd-dev
-    PROMETHEUS_PULL_LIBRARY=prometheus-cpp-dev)
+    PROMETHEUS_PULL_LIBRARY=prometheus-cpp-dev Boost_FOUND=libboost-dev)
   string(REPLACE "=" ";" pair ${pair})
   list(GET pair 0 found)
   list(GET pair 1 package)

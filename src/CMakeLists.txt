@@ -10,7 +10,7 @@ endfunction()
 
 headrace_layer(base fmt::fmt nlohmann_json::nlohmann_json Threads::Threads
                PRIVATE ${ISAL_LIBRARY} ${XXHASH_LIBRARY})
-headrace_layer(net headrace_base PRIVATE CURL::libcurl OpenSSL::Crypto
+headrace_layer(net headrace_base PRIVATE Boost::headers CURL::libcurl OpenSSL::SSL
                ${PROMETHEUS_PULL_LIBRARY} ${PROMETHEUS_CORE_LIBRARY})
 headrace_layer(store headrace_net PRIVATE OpenSSL::Crypto pugixml::pugixml)
 headrace_layer(cache headrace_store PRIVATE ${XXHASH_LIBRARY})

@@ -49,12 +49,12 @@ struct ServerOptions {
 
   // Past it, the connection idle for longest makes way; if none is idle, the new one gets 503.
   size_t most_connections = 8192;
-  size_t most_header_bytes = 32 * kKiB;        // 431
-  uint64_t most_body_bytes = 4 * kMiB;         // 413
-  uint64_t all_bodies_bytes = 32 * kMiB;       // Read and not yet answered. Others wait.
-  Duration idle = std::chrono::seconds(60);    // Between requests.
+  size_t most_header_bytes = 32 * kKiB;         // 431
+  uint64_t most_body_bytes = 4 * kMiB;          // 413
+  uint64_t all_bodies_bytes = 32 * kMiB;        // Read and not yet answered. Others wait.
+  Duration idle = std::chrono::seconds(60);     // Between requests.
   Duration arrival = std::chrono::seconds(20);  // For a handshake, a whole header, a whole body.
-  Duration stall = std::chrono::seconds(60);   // For a client to take some more of an answer.
+  Duration stall = std::chrono::seconds(60);    // For a client to take some more of an answer.
 };
 
 struct ListenAddress {

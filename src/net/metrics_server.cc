@@ -1,16 +1,15 @@
 #include "net/metrics_server.h"
 
-#include <arpa/inet.h>
 #include <openssl/crypto.h>
 #include <prometheus/collectable.h>
 #include <prometheus/exposer.h>
 #include <prometheus/metric_family.h>
-
-#include <charconv>
+#include <prometheus/text_serializer.h>
 
 #include "base/error.h"
 #include "base/settings.h"
 #include "base/text.h"
+#include "net/http_server.h"
 
 namespace headrace {
 namespace {
@@ -21,53 +20,42 @@ prometheus::MetricType type_of(const Metric& metric) {
   return metric.samples.empty() || metric.samples.front().quantiles.empty() ? Gauge : Summary;
 }
 
+std::vector<prometheus::MetricFamily> families_of(const std::vector<Metric>& metrics) {
+  std::vector<prometheus::MetricFamily> families;
+  for (const Metric& metric : metrics) {
+    auto& family =
+        families.emplace_back(prometheus::MetricFamily{metric.name, metric.help, type_of(metric)});
+    for (const Metric::Sample& sample : metric.samples) {
+      prometheus::ClientMetric& added = family.metric.emplace_back();
+      for (const auto& [name, value] : sample.labels) added.label.push_back({name, value});
+      added.counter.value = added.gauge.value = added.summary.sample_sum = sample.value;
+      added.summary.sample_count = sample.count;
+      for (const auto& [share, value] : sample.quantiles)
+        added.summary.quantile.push_back({share, value});
+    }
+  }
+  return families;
+}
+
 class Collector final : public prometheus::Collectable {
  public:
   explicit Collector(std::function<std::vector<Metric>()> collect) : collect_(std::move(collect)) {}
 
-  std::vector<prometheus::MetricFamily> Collect() const override {
-    std::vector<prometheus::MetricFamily> families;
-    for (const Metric& metric : collect_()) {
-      auto& family = families.emplace_back(
-          prometheus::MetricFamily{metric.name, metric.help, type_of(metric)});
-      for (const Metric::Sample& sample : metric.samples) {
-        prometheus::ClientMetric& added = family.metric.emplace_back();
-        for (const auto& [name, value] : sample.labels) added.label.push_back({name, value});
-        added.counter.value = added.gauge.value = added.summary.sample_sum = sample.value;
-        added.summary.sample_count = sample.count;
-        for (const auto& [share, value] : sample.quantiles)
-          added.summary.quantile.push_back({share, value});
-      }
-    }
-    return families;
-  }
+  std::vector<prometheus::MetricFamily> Collect() const override { return families_of(collect_()); }
 
  private:
   std::function<std::vector<Metric>()> collect_;
 };
 
-struct Address {
-  std::string host;
-  uint16_t port = 0;
-  bool is_loopback = false;
-};
-
 // Only numbers reach the library, whose own syntax has lists, redirects and TLS.
-Address parse_address(const std::string& text) {
-  const size_t colon = text.rfind(':');
-  Address address{.host = colon == std::string::npos ? "" : lower_case(text.substr(0, colon))};
-  if (address.host.empty() || address.host == "localhost") address.host = "127.0.0.1";
-  const std::string_view port = std::string_view(text).substr(colon + 1);
-  const auto [end, problem] = std::from_chars(port.begin(), port.end(), address.port);
-  in_addr number{};
-  if (problem != std::errc() || end != port.end() ||
-      ::inet_pton(AF_INET, address.host.c_str(), &number) != 1) {
+ListenAddress parse_address(const std::string& text) {
+  ListenAddress address = parse_listen_address("metrics", text);
+  if (address.host.find(':') != std::string::npos) {
     throw Error(
         Code::kUsage,
         "metrics must be a port, or an IPv4 address and a port such as 127.0.0.1:9400, not {}",
         quote(text));
   }
-  address.is_loopback = address.host.starts_with("127.");
   return address;
 }
 
@@ -77,6 +65,10 @@ bool is_equal_secret(const std::string& a, const std::string& b) {
 
 }  // namespace
 
+std::string metrics_text(const std::vector<Metric>& metrics) {
+  return prometheus::TextSerializer().Serialize(families_of(metrics));
+}
+
 struct MetricsServer::Parts {
   std::shared_ptr<Collector> collector;
   std::optional<prometheus::Exposer> exposer;
@@ -85,7 +77,7 @@ struct MetricsServer::Parts {
 MetricsServer::MetricsServer(const std::string& address,
                              std::function<std::vector<Metric>()> collect)
     : parts_(std::make_unique<Parts>()) {
-  const auto [host, port, is_loopback] = parse_address(address);
+  const auto [host, port, is_loopback, is_wildcard] = parse_address(address);
   const std::string user = environment("HEADRACE_ACCESS_KEY").value_or("");
   const std::string password = environment("HEADRACE_SECRET_KEY").value_or("");
   if (!is_loopback && (user.empty() || password.empty())) {

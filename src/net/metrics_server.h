@@ -22,6 +22,9 @@ struct Metric {
   std::vector<Sample> samples;
 };
 
+// In Prometheus' text format.
+std::string metrics_text(const std::vector<Metric>& metrics);
+
 // A forked child must neither use nor destroy its parent's.
 class MetricsServer {
  public:
