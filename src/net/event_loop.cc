@@ -2,6 +2,8 @@
 
 // Boost 1.74 uses std::exchange without including it.
 #include <utility>
+// Under Clang it would also use std::result_of, which C++20 has dropped.
+#define BOOST_ASIO_HAS_STD_INVOKE_RESULT 1
 // Its coroutines are not needed, and slow to compile.
 #define BOOST_ASIO_DISABLE_CO_AWAIT
 #include <boost/asio/executor_work_guard.hpp>

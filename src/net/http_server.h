@@ -32,7 +32,9 @@ struct FileRange {
 
 struct Reply {
   int status = 200;
-  std::vector<std::pair<std::string, std::string>> headers;  // The server adds the length.
+  // The server adds the date and the length; only an empty answer to HEAD may state its own length.
+  // "Connection: close" is obeyed. A line break in one makes the answer a 500.
+  std::vector<std::pair<std::string, std::string>> headers;
   std::string body;
   FileRange file;  // Follows `body`.
 };
@@ -49,9 +51,11 @@ struct ServerOptions {
 
   // Past it, the connection idle for longest makes way; if none is idle, the new one gets 503.
   size_t most_connections = 8192;
-  size_t most_header_bytes = 32 * kKiB;         // 431
-  uint64_t most_body_bytes = 4 * kMiB;          // 413
-  uint64_t all_bodies_bytes = 32 * kMiB;        // Read and not yet answered. Others wait.
+  size_t most_header_bytes = 32 * kKiB;  // 431
+  uint64_t most_body_bytes = 4 * kMiB;   // 413
+  // Read and not yet answered. Others wait, and get 503 after `stall`. A body within one
+  // connection's share of it (4 KiB) is not counted, and never waits.
+  uint64_t all_bodies_bytes = 32 * kMiB;
   Duration idle = std::chrono::seconds(60);     // Between requests.
   Duration arrival = std::chrono::seconds(20);  // For a handshake, a whole header, a whole body.
   Duration stall = std::chrono::seconds(60);    // For a client to take some more of an answer.
@@ -91,7 +95,7 @@ class HttpServer {
 
   void start(Handler handler);
   // Takes no new requests, gives those under way `grace`, and closes all. The handler is not called
-  // after it returns.
+  // after it returns, and must not call it.
   void stop(Duration grace);
 
  private:

@@ -31,6 +31,7 @@ class RequestReader {
   // These are of the last head.
   const Manner& manner() const { return manner_; }
   bool expects_continue() const { return expects_continue_; }
+  bool has_body() const { return is_chunked_ || length_ > 0; }
   // The body is no longer than this.
   uint64_t body_bound() const { return is_chunked_ ? most_body_bytes_ : length_; }
 

@@ -263,11 +263,14 @@ bool ServerConnection::receive() {
 
 bool ServerConnection::read_head() {
   if (!reader_.read_head()) return receive();
-  if (reader_.body_bound() == 0) {
+  if (!reader_.has_body()) {
     dispatch();
     return true;
   }
   enter(Phase::kQueued);
+  // A few clients that announce large bodies and send them slowly must not hold up small ones.
+  const ServerOptions& options = server_.options;
+  if (reader_.body_bound() <= options.all_bodies_bytes / options.most_connections) return true;
   claim_ = std::make_unique<BodyBudget::Claim>(
       server_.budget, reader_.body_bound(),
       [loop = lane_.loop(), resume = resumption()] { loop->post(resume); });
@@ -275,7 +278,7 @@ bool ServerConnection::read_head() {
 }
 
 bool ServerConnection::claim_room() {
-  if (!claim_->is_granted()) return false;
+  if (claim_ && !claim_->is_granted()) return false;
   if (reader_.expects_continue() && !reader_.has_input()) {
     writer_.emplace();
     enter(Phase::kContinue);

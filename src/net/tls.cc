@@ -105,8 +105,8 @@ const BIO_METHOD* TlsSession::socket_method() {
     });
     BIO_meth_set_write(method, [](BIO* wire, const char* bytes, int size) {
       auto* self = static_cast<TlsSession*>(BIO_get_data(wire));
-      return self->report(
-          wire, send_to(self->socket_, {bytes, static_cast<size_t>(size)}, {}, MSG_DONTWAIT));
+      return self->report(wire, send_to(self->socket_, {bytes, static_cast<size_t>(size)}, {},
+                                        MSG_DONTWAIT | (self->has_more_ ? MSG_MORE : 0)));
     });
     BIO_meth_set_ctrl(
         method, [](BIO*, int command, long, void*) { return command == BIO_CTRL_FLUSH ? 1L : 0L; });
@@ -181,8 +181,10 @@ Moved TlsSession::peek() {
 Moved TlsSession::write(std::string_view bytes) {
   ERR_clear_error();
   size_t written = 0;
+  has_more_ = bytes.size() > kTlsRecordBytes;
   const int result =
       SSL_write_ex(ssl_.get(), bytes.data(), std::min(bytes.size(), kTlsRecordBytes), &written);
+  has_more_ = false;
   return outcome(result, written);
 }
 

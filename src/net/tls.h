@@ -70,6 +70,7 @@ class TlsSession {
   Moved last_on_wire_;
   uint64_t wire_bytes_ = 0;
   unsigned long failure_ = 0;
+  bool has_more_ = false;  // Another record follows at once, and may share a packet.
 };
 
 }  // namespace headrace

@@ -175,6 +175,9 @@ TEST(DirectClient, TellsBadAnswersApart) {
   EXPECT_TRUE(failed(answered_with("SSH-2.0\r\n\r\n"), kRefused, "not HTTP"));
   EXPECT_TRUE(failed(answered_with(ok + std::string(100'000, 'a')), kRefused, "header is over"));
   EXPECT_TRUE(failed(answered_with(ok + "Content-Length: 1, 2\r\n\r\n"), kRefused, "understood"));
+  const std::string trailer =
+      "Transfer-Encoding: chunked\r\n\r\n0\r\na: b\r\n " + std::string(9000, 'c');
+  EXPECT_NO_THROW(answered_with(ok + trailer + "\r\n\r\n"));
   EXPECT_TRUE(failed(answered_with("\x15\x03\x03"), kRefused, "https://"));
 }
 

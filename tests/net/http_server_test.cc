@@ -161,7 +161,7 @@ TEST(HttpServer, RefusesWhatIsDoubtfulOrTooLarge) {
       {put + "Expect: wonders\r\n\r\n", "417"},
       {put + "a: " + std::string(5000, 'a'), "431 the header is over 4"},
       {many + "\r\n", "431 there are over"},
-      {put + "Content-Length: 9000000\r\n\r\n" + std::string(9'000'000, 'a'), "413"},
+      {put + "Content-Length: 8000000\r\n\r\n" + std::string(8'000'000, 'a'), "413"},
   };
   for (const auto& [request, answer] : cases) {
     SCOPED_TRACE(request.substr(0, 100));
@@ -214,7 +214,7 @@ TEST(HttpServer, GivesATrickleOneDeadline) {
     while (wire.is_silent_for(10ms)) wire.send("a");
     EXPECT_EQ(wire.read_answer(), fmt::format("408 the {} did not arrive within 0.1 s\n", part));
   }
-  Wire blank(server.port());
+  const Wire blank(server.port());
   while (blank.is_silent_for(10ms)) blank.send("\r\n");
   EXPECT_EQ(Wire(server.port()).read_to_end(), "");
 }
@@ -314,7 +314,7 @@ TEST(HttpServer, MakesWayByClosingTheConnectionIdleForLongest) {
 TEST(HttpServer, MakesBodiesWaitForRoom) {
   Holder holder;
   const Served server({.all_bodies_bytes = 5}, holder.handler());
-  Wire first(server.port());
+  const Wire first(server.port());
   first.send("PUT /hold HTTP/1.1\r\nContent-Length: 4\r\n\r\naaaa");
   const Respond respond = holder.take();
   Wire second(server.port());
@@ -323,6 +323,23 @@ TEST(HttpServer, MakesBodiesWaitForRoom) {
   EXPECT_EQ(Wire(server.port()).get("/"), "200 GET / ");
   respond({});
   EXPECT_EQ(second.read_answer(), "200 PUT / bbbbbbbb");
+}
+
+TEST(HttpServer, LetsASmallBodyPassLargeOnesThatDawdle) {
+  const Served server({.most_connections = 10, .all_bodies_bytes = 100, .arrival = 1h});
+  Wire slow(server.port());
+  slow.send("PUT / HTTP/1.1\r\nExpect: 100-continue\r\nContent-Length: 100\r\n\r\n");
+  slow.read_head();
+  Wire quick(server.port());
+  quick.send("PUT / HTTP/1.1\r\nContent-Length: 2\r\n\r\nhi");
+  EXPECT_EQ(quick.read_answer(), "200 PUT / hi");
+}
+
+TEST(HttpServer, ReadsChunksEvenIfItTakesNoBodies) {
+  const Served server({.most_body_bytes = 0});
+  Wire wire(server.port());
+  wire.send("PUT / HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n1\r\na\r\n0\r\n\r\n");
+  EXPECT_TRUE(has(wire.read_answer(), "413"));
 }
 
 TEST(HttpServer, GivesUpOnABodyThatFindsNoRoom) {

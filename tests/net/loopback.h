@@ -204,7 +204,7 @@ class Wire {
 
   // "STATUS BODY"
   std::string read_answer() {
-    const std::string head = read_head();
+    std::string head = read_head();
     const size_t at = head.find("Content-Length: ");
     if (at == std::string::npos) return head;
     return head.substr(9, 4) + read(std::stoull(head.substr(at + 16)));
