@@ -6,8 +6,10 @@ find_package(CURL QUIET)
 find_package(fmt QUIET)
 find_package(nlohmann_json QUIET)
 find_package(OpenSSL QUIET)
+find_package(PostgreSQL 14 QUIET)  # The first libpq with pipelines.
 find_package(pugixml QUIET)
 find_package(simdjson QUIET)
+find_package(SQLite3 3.37 QUIET)
 find_package(ZLIB QUIET)
 find_path(TOML_INCLUDE_DIR toml++/toml.h)
 find_library(ISAL_LIBRARY isal)
@@ -16,13 +18,18 @@ find_library(PROMETHEUS_PULL_LIBRARY prometheus-cpp-pull)
 find_library(XXHASH_LIBRARY xxhash)
 find_library(ZSTD_LIBRARY zstd)
 
+option(HEADRACE_POSTGRES "Let a cluster keep its state in PostgreSQL" ${PostgreSQL_FOUND})
+
 set(missing "")
+if(HEADRACE_POSTGRES AND NOT PostgreSQL_FOUND)
+  set(missing " libpq-dev")
+endif()
 foreach(pair
     CLI11_FOUND=libcli11-dev fmt_FOUND=libfmt-dev nlohmann_json_FOUND=nlohmann-json3-dev
     simdjson_FOUND=libsimdjson-dev ZLIB_FOUND=zlib1g-dev TOML_INCLUDE_DIR=libtomlplusplus-dev
     CURL_FOUND=libcurl4-openssl-dev OPENSSL_FOUND=libssl-dev pugixml_FOUND=libpugixml-dev
     ISAL_LIBRARY=libisal-dev XXHASH_LIBRARY=libxxhash-dev ZSTD_LIBRARY=libzstd-dev
-    PROMETHEUS_PULL_LIBRARY=prometheus-cpp-dev)
+    PROMETHEUS_PULL_LIBRARY=prometheus-cpp-dev SQLite3_FOUND=libsqlite3-dev)
   string(REPLACE "=" ";" pair ${pair})
   list(GET pair 0 found)
   list(GET pair 1 package)

@@ -12,6 +12,7 @@ headrace_layer(base fmt::fmt nlohmann_json::nlohmann_json Threads::Threads
                PRIVATE ${ISAL_LIBRARY} ${XXHASH_LIBRARY})
 headrace_layer(net headrace_base PRIVATE CURL::libcurl OpenSSL::Crypto
                ${PROMETHEUS_PULL_LIBRARY} ${PROMETHEUS_CORE_LIBRARY})
+headrace_layer(db headrace_base PRIVATE SQLite::SQLite3)
 headrace_layer(store headrace_net PRIVATE OpenSSL::Crypto pugixml::pugixml)
 headrace_layer(cache headrace_store PRIVATE ${XXHASH_LIBRARY})
 headrace_layer(copy headrace_store PRIVATE OpenSSL::Crypto ${ISAL_LIBRARY})
@@ -26,6 +27,12 @@ headrace_layer(open headrace_store)
 headrace_layer(cli headrace_audit headrace_checkpoint headrace_copy headrace_open headrace_prepare
                headrace_report PRIVATE CLI11::CLI11)
 
+if(HEADRACE_POSTGRES)
+  target_compile_definitions(headrace_db PUBLIC HEADRACE_POSTGRES)
+  target_link_libraries(headrace_db PRIVATE PostgreSQL::PostgreSQL)
+else()
+  set_source_files_properties(db/postgres.cc db/postgres_wire.cc PROPERTIES HEADER_FILE_ONLY ON)
+endif()
 target_include_directories(headrace_plan SYSTEM PRIVATE ${TOML_INCLUDE_DIR})
 set_source_files_properties(cli/cli.cc loader/method.cc PROPERTIES
                             COMPILE_DEFINITIONS HEADRACE_VERSION="${PROJECT_VERSION}")

@@ -3,6 +3,7 @@
 // and RETURNING. Nothing is left in a session, so a pooler may stand in front of PostgreSQL.
 #pragma once
 
+#include <concepts>
 #include <functional>
 #include <initializer_list>
 #include <memory>
@@ -16,7 +17,8 @@
 
 namespace headrace::db {
 
-// A parameter. Text must be UTF-8 with no NUL, or the statement throws kInvalid.
+// A parameter. Text must be UTF-8 with no NUL, and a number not NaN, or the statement throws
+// kInvalid.
 class Value {
  public:
   // NOLINTBEGIN(google-explicit-constructor)
@@ -54,7 +56,8 @@ class Row {
 using Rows = std::vector<Row>;
 using Values = std::initializer_list<Value>;
 
-// Belongs to the thread that it is handed to.
+// Belongs to the thread that it is handed to. A statement throws kExists for a key that is taken.
+// One that fails ends the transaction, even if the work catches the error.
 class Transaction {
  public:
   virtual ~Transaction() = default;
@@ -67,7 +70,8 @@ class Transaction {
 };
 
 // Thread-safe. A database that is down or silent throws kIo within a few seconds, and the next call
-// connects again. Waits call `check_interrupt`.
+// connects again. So does a lock that stays taken, and work that idles for ten seconds may lose its
+// transaction. Waits call `check_interrupt`. The child of a fork must not use it.
 class Database {
  public:
   using Work = std::function<void(Transaction&)>;
@@ -87,7 +91,8 @@ class Database {
 };
 
 // A postgresql:// or postgres:// URL, or the path of a SQLite file, which is made with its folders
-// for its owner alone. Throws kUsage, kUnsupported if this build lacks PostgreSQL, or kIo.
+// for its owner alone. Throws kUsage, kUnsupported if this build lacks PostgreSQL, kCorrupt for a
+// file that is something else, or kIo.
 std::shared_ptr<Database> open_database(const std::string& typed);
 
 // Brings a `part` of the schema to version `steps.size()`; step i leads from version i. Any number

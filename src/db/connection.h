@@ -1,0 +1,49 @@
+// What a back end supplies. `make_pool` turns it into a Database.
+#pragma once
+
+#include "base/error.h"
+#include "base/interrupt.h"
+#include "db/database.h"
+
+namespace headrace::db {
+
+// How long a lock, a free connection or a silent server is waited for.
+inline constexpr Duration kPatience = std::chrono::seconds(5);
+
+enum class Access : std::uint8_t { kRead, kWrite };
+
+struct Outcome {
+  Rows rows;
+  uint64_t changed_rows = 0;
+};
+
+// The transaction has lost to another, and may succeed if it is run again.
+class Conflict : public Error {
+ public:
+  explicit Conflict(Error error) : Error(std::move(error)) {}
+};
+
+// One transaction after another, each on one thread.
+class Connection {
+ public:
+  virtual ~Connection() = default;
+
+  virtual void begin(Access access) = 0;
+  virtual Outcome run(std::string_view statement, Values values) = 0;
+  virtual int64_t now_ms() = 0;
+  virtual void commit() = 0;
+
+  // Ends the transaction after any failure, without waiting. False if the connection is spent.
+  virtual bool roll_back() noexcept = 0;
+};
+
+struct Backend {
+  std::string name;
+  std::function<std::unique_ptr<Connection>()> connect;
+  bool has_one_writer = false;
+};
+
+// Connects once, so that a wrong place fails now.
+std::shared_ptr<Database> make_pool(Backend backend);
+
+}  // namespace headrace::db

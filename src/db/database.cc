@@ -1,0 +1,59 @@
+#include "db/database.h"
+
+#include "base/error.h"
+#include "db/postgres.h"
+#include "db/sqlite.h"
+
+namespace headrace::db {
+namespace {
+
+Error mismatch(size_t column, std::string_view expected) {
+  return {Code::kCorrupt, "column {} of a row of the database is not {}", column, expected};
+}
+
+}  // namespace
+
+bool Row::is_null(size_t column) const {
+  return std::holds_alternative<std::monostate>(cells_.at(column));
+}
+
+int64_t Row::integer(size_t column) const {
+  if (const auto* whole = std::get_if<int64_t>(&cells_.at(column))) return *whole;
+  const double real = number(column);
+  if (real >= -0x1p63 && real < 0x1p63) return static_cast<int64_t>(real);
+  throw mismatch(column, "an integer of 64 bits");
+}
+
+double Row::number(size_t column) const {
+  if (is_null(column)) return 0;
+  if (const auto* real = std::get_if<double>(&cells_[column])) return *real;
+  if (const auto* whole = std::get_if<int64_t>(&cells_[column])) return static_cast<double>(*whole);
+  throw mismatch(column, "a number");
+}
+
+const std::string& Row::text(size_t column) const {
+  static const std::string empty;
+  if (is_null(column)) return empty;
+  if (const auto* held = std::get_if<std::string>(&cells_[column])) return *held;
+  throw mismatch(column, "text");
+}
+
+std::shared_ptr<Database> open_database(const std::string& typed) {
+  if (typed.starts_with("postgresql://") || typed.starts_with("postgres://")) {
+#ifdef HEADRACE_POSTGRES
+    return make_pool(postgres_backend(typed));
+#else
+    throw Error(Code::kUnsupported, "this build cannot use PostgreSQL")
+        .with_hint("install libpq-dev, and build again with -DHEADRACE_POSTGRES=ON");
+#endif
+  }
+  // A mistyped URL or a libpq connection string may hold a password, so it is not shown, nor made
+  // the name of a file.
+  if (typed.empty() || typed.starts_with("postgres:") || typed.starts_with("postgresql:") ||
+      typed.find("://") != std::string::npos || typed.find("password=") != std::string::npos) {
+    throw Error(Code::kUsage, "a database is a postgresql:// URL or the path of a SQLite file");
+  }
+  return make_pool(sqlite_backend(typed));
+}
+
+}  // namespace headrace::db

@@ -1,0 +1,220 @@
+#include "db/postgres_wire.h"
+
+#include <libpq-fe.h>
+#include <poll.h>
+
+#include <array>
+#include <charconv>
+#include <optional>
+
+#include "base/text.h"
+
+namespace headrace::db {
+namespace {
+
+// The ids of built-in types never change.
+constexpr Oid kInferred = 0;
+constexpr Oid kBoolean = 16;
+constexpr Oid kBigint = 20;
+constexpr Oid kSmallint = 21;
+constexpr Oid kInteger = 23;
+constexpr Oid kText = 25;
+constexpr Oid kReal = 700;
+constexpr Oid kDouble = 701;
+constexpr Oid kNumeric = 1700;
+
+struct Parameter {
+  Oid type = kInferred;
+  std::optional<std::string> text;
+};
+
+Parameter parameter_of(const Value::Held& held) {
+  if (const auto* whole = std::get_if<int64_t>(&held)) return {kBigint, std::to_string(*whole)};
+  if (const auto* real = std::get_if<double>(&held)) return {kDouble, fmt::format("{}", *real)};
+  if (const auto* text = std::get_if<std::string_view>(&held)) return {kText, std::string(*text)};
+  return {};
+}
+
+template <typename Number>
+bool parse(std::string_view text, Number& number) {
+  const char* end = text.data() + text.size();
+  const auto [stop, problem] = std::from_chars(text.data(), end, number);
+  return problem == std::errc() && stop == end;
+}
+
+Row::Cell cell_of(const PGresult* result, int row, int column) {
+  if (PQgetisnull(result, row, column) != 0) return {};
+  const std::string_view text(PQgetvalue(result, row, column), PQgetlength(result, row, column));
+  switch (PQftype(result, column)) {
+    case kBoolean:
+      return int64_t{text == "t" ? 1 : 0};
+    case kSmallint:
+    case kInteger:
+    case kBigint:
+    case kNumeric:  // What SUM gives. A double would round it.
+      if (int64_t whole = 0; parse(text, whole)) return whole;
+      [[fallthrough]];
+    case kReal:
+    case kDouble:
+      if (double real = 0; parse(text, real)) return real;
+      [[fallthrough]];
+    default:
+      return std::string(text);
+  }
+}
+
+Outcome outcome_of(PGresult* result) {
+  Outcome outcome;
+  outcome.rows.reserve(PQntuples(result));
+  for (int row = 0; row < PQntuples(result); ++row) {
+    std::vector<Row::Cell> cells(PQnfields(result));
+    for (int column = 0; Row::Cell & cell : cells) cell = cell_of(result, row, column++);
+    outcome.rows.emplace_back(std::move(cells));
+  }
+  if (!std::string_view(PQcmdStatus(result)).starts_with("SELECT")) {
+    parse(PQcmdTuples(result), outcome.changed_rows);
+  }
+  return outcome;
+}
+
+std::string first_line(std::string_view message) {
+  return printable(message.substr(0, message.find('\n')));
+}
+
+std::string_view field_of(const PGresult* result, int field) {
+  const char* value = PQresultErrorField(result, field);
+  return value == nullptr ? "" : value;
+}
+
+// The last value of a keyword counts, so the URL overrides those before it.
+PGconn* start_connecting(const std::string& url) {
+  const auto settings = std::to_array<std::pair<const char*, const char*>>({
+      {"fallback_application_name", "headrace"},
+      // So that a firewall does not forget a kept connection.
+      {"keepalives_idle", "30"},
+      // Within `kPatience`, so that libpq goes on to a URL's next host if one is unreachable.
+      {"tcp_user_timeout", "4000"},
+      {"dbname", url.c_str()},
+      {"client_encoding", "UTF8"},
+  });
+  std::array<const char*, settings.size() + 1> keywords{};
+  std::array<const char*, settings.size() + 1> values{};
+  for (size_t i = 0; i < settings.size(); ++i) std::tie(keywords[i], values[i]) = settings[i];
+  PGconn* handle = PQconnectStartParams(keywords.data(), values.data(), /*expand_dbname=*/1);
+  if (handle == nullptr) throw std::bad_alloc();
+  return handle;
+}
+
+}  // namespace
+
+void PostgresWire::Release::operator()(pg_conn* handle) const { PQfinish(handle); }
+void PostgresWire::Release::operator()(pg_result* result) const { PQclear(result); }
+
+PostgresWire::PostgresWire(const std::string& url, std::string name)
+    : name_(std::move(name)), handle_(start_connecting(url)) {
+  PGconn* handle = handle_.get();
+  PQsetNoticeProcessor(handle, [](void*, const char*) {}, nullptr);
+  for (auto state = PGRES_POLLING_WRITING; state != PGRES_POLLING_OK;) {
+    if (state == PGRES_POLLING_FAILED || PQstatus(handle) == CONNECTION_BAD) {
+      throw breakage("cannot connect");
+    }
+    if (await(state == PGRES_POLLING_READING ? POLLIN : POLLOUT)) state = PQconnectPoll(handle);
+  }
+  if (PQsetnonblocking(handle, 1) != 0 || PQenterPipelineMode(handle) == 0) {
+    throw breakage("cannot connect");
+  }
+}
+
+void PostgresWire::queue(std::string_view statement, Values values) {
+  std::vector<Parameter> parameters;
+  parameters.reserve(values.size());  // `texts` points into it.
+  std::vector<Oid> types;
+  std::vector<const char*> texts;
+  for (const Value& value : values) {
+    const Parameter& parameter = parameters.emplace_back(parameter_of(value.held()));
+    types.push_back(parameter.type);
+    texts.push_back(parameter.text ? parameter.text->c_str() : nullptr);
+  }
+  last_statement_ = statement;
+  if (PQsendQueryParams(handle_.get(), last_statement_.c_str(), static_cast<int>(values.size()),
+                        types.data(), texts.data(), nullptr, nullptr, /*resultFormat=*/0) == 0) {
+    is_sound_ = false;
+    throw breakage("the connection broke");
+  }
+}
+
+Outcome PostgresWire::exchange() {
+  is_sound_ = false;
+  last_heard_ = Clock::now();
+  if (PQpipelineSync(handle_.get()) == 0) throw breakage("the connection broke");
+  for (; posted_batches_ > 0; --posted_batches_) read_batch();
+  const Result result = read_batch();
+  is_sound_ = true;
+  if (PQresultStatus(result.get()) == PGRES_FATAL_ERROR) throw_refusal(result.get());
+  return outcome_of(result.get());
+}
+
+void PostgresWire::post(const char* statement) noexcept {
+  PGconn* handle = handle_.get();
+  is_sound_ = is_sound_ &&
+              PQsendQueryParams(handle, statement, 0, nullptr, nullptr, nullptr, nullptr, 0) != 0 &&
+              PQpipelineSync(handle) != 0 && PQflush(handle) == 0;
+  ++posted_batches_;
+}
+
+bool PostgresWire::await(int events) {
+  check_interrupt();
+  pollfd socket{.fd = PQsocket(handle_.get()), .events = static_cast<int16_t>(events)};
+  if (::poll(&socket, 1, kInterruptInterval / std::chrono::milliseconds(1)) > 0) {
+    last_heard_ = Clock::now();
+    return true;
+  }
+  if (since(last_heard_) > kPatience) {
+    throw Error(Code::kIo, "{}: no answer for {} s", name_, seconds_of(kPatience));
+  }
+  return false;
+}
+
+void PostgresWire::transfer() {
+  const int unsent = PQflush(handle_.get());
+  if (unsent >= 0) await(unsent == 0 ? POLLIN : POLLIN | POLLOUT);
+  // Even with no event, since TLS may hold bytes that it has taken from the socket.
+  if (unsent < 0 || PQconsumeInput(handle_.get()) == 0) throw breakage("the connection broke");
+}
+
+// The first failure, or else the last result.
+PostgresWire::Result PostgresWire::read_batch() {
+  for (Result kept;;) {
+    while (PQisBusy(handle_.get()) != 0) transfer();
+    if (PQstatus(handle_.get()) == CONNECTION_BAD) throw breakage("the connection broke");
+    Result result(PQgetResult(handle_.get()));
+    if (!result) continue;  // Between two statements.
+    if (PQresultStatus(result.get()) == PGRES_PIPELINE_SYNC) return kept;
+    if (field_of(result.get(), PG_DIAG_SEVERITY_NONLOCALIZED) == "FATAL") {
+      throw Error(Code::kIo, "{}: the server ended the connection: {}", name_,
+                  first_line(field_of(result.get(), PG_DIAG_MESSAGE_PRIMARY)));
+    }
+    if (!kept || PQresultStatus(kept.get()) != PGRES_FATAL_ERROR) kept = std::move(result);
+  }
+}
+
+Error PostgresWire::breakage(std::string_view action) const {
+  return {Code::kIo, "{}: {}: {}", name_, action, first_line(PQerrorMessage(handle_.get()))};
+}
+
+void PostgresWire::throw_refusal(const pg_result* result) const {
+  const std::string_view state = field_of(result, PG_DIAG_SQLSTATE);
+  // A key, a table or its type.
+  const bool is_taken = state == "23505" || state == "42P07" || state == "42710";
+  const std::string_view cause =
+      state.empty() ? PQresultErrorMessage(result) : field_of(result, PG_DIAG_MESSAGE_PRIMARY);
+  const auto error = [&] {
+    return Error(is_taken ? Code::kExists : Code::kIo, "{}: cannot run {}: {}", name_,
+                 quote(last_statement_), first_line(cause));
+  };
+  // A failure to serialize, or a deadlock.
+  if (state == "40001" || state == "40P01") throw Conflict(error());
+  throw error();
+}
+
+}  // namespace headrace::db

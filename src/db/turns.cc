@@ -1,0 +1,46 @@
+#include "db/turns.h"
+
+#include "db/connection.h"
+
+namespace headrace::db {
+
+void Turns::pass_on() {
+  if (waiters_.empty()) {
+    ++free_;
+    return;
+  }
+  waiters_.front()->has_turn = true;
+  waiters_.front()->called.notify_one();
+  waiters_.pop_front();
+}
+
+Turn::Turn(Turns& turns, const std::string& database) : turns_(turns) {
+  std::unique_lock lock(turns.mutex_);
+  if (turns.free_ > 0) {
+    --turns.free_;
+    return;
+  }
+  Turns::Waiter waiter;
+  turns.waiters_.push_back(&waiter);
+  const auto start = Clock::now();
+  try {
+    wait_interruptibly(waiter.called, lock,
+                       [&] { return waiter.has_turn || since(start) > kPatience; });
+    if (!waiter.has_turn) {
+      throw Error(Code::kIo, "{}: earlier transactions have kept it busy for {} s", database,
+                  seconds_of(kPatience));
+    }
+  } catch (...) {
+    if (!lock) lock.lock();
+    turns.waiters_.remove(&waiter);
+    if (waiter.has_turn) turns.pass_on();
+    throw;
+  }
+}
+
+Turn::~Turn() {
+  const std::lock_guard lock(turns_.mutex_);
+  turns_.pass_on();
+}
+
+}  // namespace headrace::db
