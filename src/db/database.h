@@ -21,14 +21,14 @@ namespace headrace::db {
 // kInvalid.
 class Value {
  public:
-  // NOLINTBEGIN(google-explicit-constructor)
+  // NOLINTBEGIN(misc-explicit-constructor)
   Value(std::nullptr_t) {}
   Value(std::integral auto number) : held_(static_cast<int64_t>(number)) {}
   Value(double number) : held_(number) {}
   Value(std::string_view text) : held_(text) {}
   Value(const std::string& text) : held_(std::string_view(text)) {}
   Value(const char* text) : held_(std::string_view(text)) {}
-  // NOLINTEND(google-explicit-constructor)
+  // NOLINTEND(misc-explicit-constructor)
 
   using Held = std::variant<std::monostate, int64_t, double, std::string_view>;
   const Held& held() const { return held_; }

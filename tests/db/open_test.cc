@@ -17,9 +17,10 @@ TEST(OpenDatabase, MakesAFileAndItsFoldersForTheirOwnerAlone) {
   const auto database = open_database(file);
   execute(*database, "CREATE TABLE things (id BIGINT)");
   EXPECT_EQ(database->name(), file);
-  EXPECT_EQ(fs::status((scratch / "a").key).permissions(), fs::perms(0700));
+  EXPECT_EQ(fs::status((scratch / "a").key).permissions(), fs::perms::owner_all);
   for (const char* suffix : {"", "-wal", "-shm"}) {
-    EXPECT_EQ(fs::status(file + suffix).permissions(), fs::perms(0600));
+    EXPECT_EQ(fs::status(file + suffix).permissions(),
+              fs::perms::owner_read | fs::perms::owner_write);
   }
 }
 
@@ -47,10 +48,10 @@ TEST(OpenDatabase, SaysThatAFolderIsReadOnly) {
   if (::geteuid() == 0) GTEST_SKIP() << "root may write anywhere";
   const Scratch scratch;
   open_database((scratch / "old.db").key);
-  fs::permissions(scratch.place().key, fs::perms(0500));
+  fs::permissions(scratch.place().key, fs::perms::owner_write, fs::perm_options::remove);
   EXPECT_TRUE(fails([&] { open_database((scratch / "old.db").key); }, Code::kIo, "for writing"));
   EXPECT_TRUE(fails([&] { open_database((scratch / "new.db").key); }, Code::kIo, "denied"));
-  fs::permissions(scratch.place().key, fs::perms(0700));
+  fs::permissions(scratch.place().key, fs::perms::owner_all);
 }
 
 void expect_discreet_failure(const std::string& typed, Code code) {

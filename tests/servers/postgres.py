@@ -74,7 +74,7 @@ class Postgres:
             running(
                 [*self._prefix, *self._as_owner, self._programs / "postgres", *options],
                 log=self._folder / "postgres.log",
-                is_ready=lambda: subprocess.run(ask).returncode == 0,
+                is_ready=lambda: subprocess.run([*map(str, ask)]).returncode == 0,
                 environment={"PGDATA": str(self._data)},
             )
         )
