@@ -44,6 +44,12 @@ class ForwardingStore : public Store {
     return inner_->unfinished(key);
   }
   std::shared_ptr<void> claim(const std::string& folder) override { return inner_->claim(folder); }
+  std::optional<unsigned> replication(const std::string& key) const override {
+    return inner_->replication(key);
+  }
+  void set_replication(const std::string& key, unsigned copies) override {
+    inner_->set_replication(key, copies);
+  }
 
  protected:
   // Every reader passes through this.

@@ -78,4 +78,8 @@ void Store::remove_many(std::span<const std::string> keys) {
   for (const std::string& key : keys) remove(key);
 }
 
+void Store::set_replication(const std::string& key, unsigned /*copies*/) {
+  throw Error(Code::kUnsupported, "{}: its store has no setting for the number of copies", key);
+}
+
 }  // namespace headrace

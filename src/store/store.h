@@ -155,6 +155,16 @@ class Store {
   // clears what dead writers left in it. Throws kExists if it is claimed. A store that has no
   // locks returns null.
   virtual std::shared_ptr<void> claim(const std::string& /*folder*/) { return nullptr; }
+
+  // How many copies of a file the store is told to keep, if it has such a setting. One that has
+  // throws kNotFound for an absent file, and kUnsupported for one that is erasure-coded.
+  virtual std::optional<unsigned> replication(const std::string& /*key*/) const {
+    return std::nullopt;
+  }
+
+  // The store makes or drops copies afterwards, and the version stays. Throws as `replication`
+  // does, kUnsupported if there is no such setting, or kIo if the server refuses.
+  virtual void set_replication(const std::string& key, unsigned copies);
 };
 
 }  // namespace headrace

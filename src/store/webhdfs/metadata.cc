@@ -9,6 +9,8 @@ namespace {
 
 using Kind = Fault::Kind;
 
+constexpr unsigned kMostCopies = 32767;  // A Java short.
+
 Field parse_answer(const Answer& answer, const std::string& key) {
   try {
     return Field::parse(answer.response.body, key + ": the server's answer", Code::kIo);
@@ -105,6 +107,41 @@ void remove(Cluster& cluster, const Target& target) {
   if (answer.fault && answer.fault.kind != Kind::kNotFound) {
     throw answer.fault.error(target.key, "remove");
   }
+}
+
+unsigned replication(Cluster& cluster, const Target& file) {
+  const Answer answer = cluster.try_call(
+      {.key = file.key, .action = "look up", .path = file.path, .op = "GETFILESTATUS"});
+  if (answer.fault) throw answer.fault.error(file.key, "look up");
+  const Field status = parse_answer(answer, file.key)["FileStatus"];
+  if (status["type"].text() == "DIRECTORY") {
+    throw Error(Code::kNotFound, "{}: it is a folder, and only files are replicated", file.key);
+  }
+  // Such a file reports one copy, whatever its policy.
+  const std::optional<Field> is_coded = status.find("ecBit");
+  if ((is_coded && is_coded->boolean()) || status.find("ecPolicy")) {
+    throw Error(Code::kUnsupported, "{}: it is erasure-coded, not replicated", file.key)
+        .with_hint("copy it to a folder that has had `hdfs ec -setPolicy -replicate`");
+  }
+  return static_cast<unsigned>(status["replication"].integer(0, kMostCopies));
+}
+
+void set_replication(Cluster& cluster, const Target& file, unsigned copies) {
+  const std::string action = fmt::format("set its replication to {}", copies);
+  if (copies == 0 || copies > kMostCopies) {
+    throw Error(Code::kUsage, "{}: cannot {}: HDFS takes 1 to {}", file.key, action, kMostCopies);
+  }
+  const Answer answer =
+      cluster.try_call({.key = file.key,
+                        .action = action,
+                        .method = "PUT",
+                        .path = file.path,
+                        .op = fmt::format("SETREPLICATION&replication={}", copies)});
+  if (answer.fault) throw answer.fault.error(file.key, action);
+  if (parse_answer(answer, file.key)["boolean"].boolean()) return;
+  // A bare "false" stands for an absent file, a folder or erasure coding. This throws for each.
+  replication(cluster, file);
+  throw Error(Code::kIo, "{}: cannot {}: the name node refuses", file.key, action);
 }
 
 }  // namespace headrace::webhdfs

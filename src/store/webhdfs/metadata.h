@@ -30,4 +30,8 @@ std::vector<ObjectInfo> entries_of(Cluster& cluster, const Target& folder);
 
 void remove(Cluster& cluster, const Target& target);
 
+// As in `Store`.
+unsigned replication(Cluster& cluster, const Target& file);
+void set_replication(Cluster& cluster, const Target& file, unsigned copies);
+
 }  // namespace headrace::webhdfs

@@ -87,6 +87,14 @@ class WebHdfsStore final : public Store {
     clear(key, idle, Depth::kFolder);
   }
 
+  std::optional<unsigned> replication(const std::string& key) const override {
+    return webhdfs::replication(*cluster_, target(key));
+  }
+
+  void set_replication(const std::string& key, unsigned copies) override {
+    webhdfs::set_replication(*cluster_, target(key), copies);
+  }
+
  private:
   void clear(const std::string& key, Duration idle, Depth depth) {
     const auto latest = std::chrono::system_clock::now().time_since_epoch() - idle;
