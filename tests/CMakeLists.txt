@@ -14,6 +14,9 @@ add_executable(fault_proxy ${sources})
 target_include_directories(fault_proxy PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(fault_proxy PRIVATE headrace_options fmt::fmt Threads::Threads)
 
+add_executable(delay_line delay/main.cc)
+target_link_libraries(delay_line PRIVATE headrace_options Threads::Threads)
+
 add_library(power_cut MODULE power_cut/power_cut.cc)
 target_link_libraries(power_cut PRIVATE headrace_options ${CMAKE_DL_LIBS})
 

@@ -19,10 +19,11 @@ class Minio:
     secret_key: str
     region: str
     ca_file: Path | None
+    host: str = "127.0.0.1"
 
     @property
     def endpoint(self) -> str:
-        return f"{'https' if self.ca_file else 'http'}://127.0.0.1:{self.port}"
+        return f"{'https' if self.ca_file else 'http'}://{self.host}:{self.port}"
 
     def environment(self, endpoint: str | None = None) -> dict[str, str]:
         """The variables that send a client here, or to a proxy in front, and nowhere else."""
@@ -58,12 +59,16 @@ def run_minio(
     region: str = "us-east-1",
     ca_file: Path | None = None,
     port: int | None = None,
+    host: str = "127.0.0.1",
 ) -> Iterator[Minio]:
-    """With `ca_file` it serves TLS, from public.crt and private.key in `folder`/certs."""
+    """With `ca_file` it serves TLS, from public.crt and private.key in `folder`/certs.
+
+    To run it on a `Host` of `tests.servers.network`, enter that and give its address as `host`.
+    """
     program = shutil.which("minio", path=INSTALLED / "minio/bin") or shutil.which("minio")
     if program is None:
         raise MissingServerError("MinIO is not installed: run `make servers`")
-    server = Minio(port or free_port(), access_key, secret_key, region, ca_file)
+    server = Minio(port or free_port(), access_key, secret_key, region, ca_file, host)
     (folder / "data").mkdir(parents=True, exist_ok=True)
     opener = urllib.request.build_opener(
         urllib.request.ProxyHandler({}),
@@ -74,7 +79,7 @@ def run_minio(
         with opener.open(f"{server.endpoint}/minio/health/cluster", timeout=5):
             return True
 
-    places = "--address", f"127.0.0.1:{server.port}", "--certs-dir", folder / "certs"
+    places = "--address", f"{host}:{server.port}", "--certs-dir", folder / "certs"
     with running(
         [program, "server", "--quiet", *places, folder / "data"],
         log=folder / "minio.log",
