@@ -6,13 +6,16 @@ add_executable(headrace_tests ${sources})
 target_include_directories(headrace_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 # Tests compile far faster with less optimization, and spend their time in the libraries.
 target_compile_options(headrace_tests PRIVATE -O1)
-target_link_libraries(headrace_tests PRIVATE headrace_cli GTest::gtest_main)
+target_link_libraries(headrace_tests PRIVATE headrace_cli headrace_db GTest::gtest_main)
 gtest_discover_tests(headrace_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 600)
 
 file(GLOB sources CONFIGURE_DEPENDS proxy/*.cc)
 add_executable(fault_proxy ${sources})
 target_include_directories(fault_proxy PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(fault_proxy PRIVATE headrace_options fmt::fmt Threads::Threads)
+
+add_executable(delay_line delay/main.cc)
+target_link_libraries(delay_line PRIVATE headrace_options Threads::Threads)
 
 add_library(power_cut MODULE power_cut/power_cut.cc)
 target_link_libraries(power_cut PRIVATE headrace_options ${CMAKE_DL_LIBS})

@@ -36,10 +36,10 @@ Array<Value> array_from(const Read& read) {
 // its locks.
 class PythonDataset {
  public:
-  PythonDataset(const nb::bytes& place, CacheSettings cache) : cache_(std::move(cache)) {
+  PythonDataset(const nb::bytes& place, CacheSettings cache, cluster::ClusterSettings nodes) : cache_(std::move(cache)), nodes_(std::move(nodes)) {
     const std::string typed = to_string(place);
     const Patiently released;
-    open_ = std::make_unique<Open>(typed, cache_);
+    open_ = std::make_unique<Open>(typed, cache_, nodes_);
   }
 
   ~PythonDataset() {

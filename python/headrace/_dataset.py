@@ -24,10 +24,14 @@ class Dataset:
         cache_size: int | str | None = None,
         cache_eviction: _arguments.Eviction | None = None,
         cache_ttl: float | str | None = None,
+        cluster: _arguments.Names | None = None,
+        zone: str | None = None,
+        access_key: str | None = None,
     ) -> None:
-        """A remote one is read through the host cache, whose options are the loader's."""
+        """A remote one is read through the nodes and the host cache, as the loader's are."""
         cache = _arguments.cache(cache_dir, cache_size, cache_eviction, cache_ttl)
-        self.__setstate__((_arguments.place("place", place), cache))
+        nodes = _arguments.cluster(cluster, zone, access_key)
+        self.__setstate__((_arguments.place("place", place), cache, nodes))
 
     def __len__(self) -> int:
         return self._native.documents
@@ -72,11 +76,12 @@ class Dataset:
         return number % len(self)
 
     def __getstate__(self) -> tuple[Any, ...]:
-        return self._native.place, self._cache
+        return self._native.place, self._cache, self._cluster
 
     def __setstate__(self, pickled: tuple[Any, ...]) -> None:
-        place, self._cache = pickled
-        self._native = _core.Dataset(place, _core.CacheSettings(*self._cache))
+        place, self._cache, self._cluster = pickled
+        cache, nodes = _core.CacheSettings(*self._cache), _core.ClusterSettings(*self._cluster)
+        self._native = _core.Dataset(place, cache, nodes)
 
     def __repr__(self) -> str:
         return f"<Dataset {self.place!r}: {len(self):,} documents, {self.tokens:,} tokens>"

@@ -26,8 +26,9 @@ class Prefetcher {
   // calls it at a time.
   std::optional<StepToRead> next();
 
-  // These two are thread-safe. See Fetches::wait_for.
+  // These are thread-safe. See Fetches::wait_for.
   void wait_for(uint64_t step) { fetches_.wait_for(step); }
+  uint64_t fetched_step() const { return fetches_.fetched_step(); }
   bool has_fetched(uint64_t step) const { return step < fetches_.fetched_step(); }
 
  private:
