@@ -30,22 +30,28 @@ std::string folder_in(const Place& place, const checkpoint::Listed& listed) {
 
 void bind_place(const nb::module_& module) {
   nb::class_<PythonPlace>(module, "Place")
-      .def("__init__",
-           [](PythonPlace* self, const nb::bytes& typed, const cluster::ClusterSettings* nodes) {
-             const std::string text = to_string(typed);
-             const Patiently released;
-             new (self) PythonPlace(with_cluster(make_opener(), nodes != nullptr ? *nodes : cluster::ClusterSettings())(text));
-           }, nb::arg("place"), nb::arg("cluster").none() = nb::none())
-      .def("expect",
-           [](const PythonPlace& self, const std::string& folder, const std::vector<std::string>& keys, uint32_t readers) {
-             const Place place = folder.empty() ? *self : *self / folder;
-             const Patiently released;
-             auto sink = place.store->intents(place.key);
-             std::vector<std::string> include = checkpoint::name_starts_of(keys);
-             if (!include.empty()) include.emplace_back(checkpoint::kManifestName);
-             const Intent intent{.place = place.typed(), .include = include, .readers = readers};
-             return sink ? std::make_unique<PythonIntent>(std::move(sink), intent) : nullptr;
-           }, "Tells the nodes, if any, that a checkpoint is about to be read.")
+      .def(
+          "__init__",
+          [](PythonPlace* self, const nb::bytes& typed, const cluster::ClusterSettings* nodes) {
+            const std::string text = to_string(typed);
+            const Patiently released;
+            new (self) PythonPlace(with_cluster(
+                make_opener(), nodes != nullptr ? *nodes : cluster::ClusterSettings())(text));
+          },
+          nb::arg("place"), nb::arg("cluster").none() = nb::none())
+      .def(
+          "expect",
+          [](const PythonPlace& self, const std::string& folder,
+             const std::vector<std::string>& keys, uint32_t readers) {
+            const Place place = folder.empty() ? *self : *self / folder;
+            const Patiently released;
+            auto sink = place.store->intents(place.key);
+            std::vector<std::string> include = checkpoint::name_starts_of(keys);
+            if (!include.empty()) include.emplace_back(checkpoint::kManifestName);
+            const Intent intent{.place = place.typed(), .include = include, .readers = readers};
+            return sink ? std::make_unique<PythonIntent>(std::move(sink), intent) : nullptr;
+          },
+          "Tells the nodes, if any, that a checkpoint is about to be read.")
       .def_prop_ro("typed", [](const PythonPlace& self) { return to_bytes(self->typed()); })
       .def("open",
            [](const PythonPlace& self, const nb::bytes& name) {
@@ -118,7 +124,8 @@ void bind_checkpoint(nb::module_& module) {
   module.def("parse_duration", [](const std::string& what, const std::string& text) {
     return seconds_of(parse_duration(what, text));
   });
-  nb::class_<PythonIntent>(module, "KeptIntent").def("close", &PythonIntent::close, nb::call_guard<WithoutGil>());
+  nb::class_<PythonIntent>(module, "KeptIntent")
+      .def("close", &PythonIntent::close, nb::call_guard<WithoutGil>());
   bind_place(module);
   nb::class_<PythonCheckpoint>(module, "Checkpoint")
       .def(
@@ -139,7 +146,8 @@ void bind_checkpoint(nb::module_& module) {
                    [](const PythonCheckpoint& self) { return self->counts().requests.load(); })
       .def_prop_ro("bytes_read",
                    [](const PythonCheckpoint& self) { return self->counts().bytes.load(); })
-      .def("expect_readers", [](const PythonCheckpoint& self, uint32_t ranks) { self->expect_readers(ranks); })
+      .def("expect_readers",
+           [](const PythonCheckpoint& self, uint32_t ranks) { self->expect_readers(ranks); })
       .def("entries", entries_of, "Each one's name, path, value, type, shape and stored name.")
       .def("chunks", chunks_of, "Each one's offset and size.")
       .def("read", read, "Takes each box's entry, offset and size, and contiguous memory for it.")

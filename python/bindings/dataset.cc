@@ -36,7 +36,8 @@ Array<Value> array_from(const Read& read) {
 // its locks.
 class PythonDataset {
  public:
-  PythonDataset(const nb::bytes& place, CacheSettings cache, cluster::ClusterSettings nodes) : cache_(std::move(cache)), nodes_(std::move(nodes)) {
+  PythonDataset(const nb::bytes& place, CacheSettings cache, cluster::ClusterSettings nodes)
+      : cache_(std::move(cache)), nodes_(std::move(nodes)) {
     const std::string typed = to_string(place);
     const Patiently released;
     open_ = std::make_unique<Open>(typed, cache_, nodes_);
@@ -69,7 +70,8 @@ class PythonDataset {
 
  private:
   struct Open {
-    Open(const std::string& place, const CacheSettings& cache, const cluster::ClusterSettings& nodes)
+    Open(const std::string& place, const CacheSettings& cache,
+         const cluster::ClusterSettings& nodes)
         : opener(with_cache(with_cluster(make_opener(), nodes), cache)),
           dataset(std::make_shared<const Dataset>(opener(place), opener)),
           origins(dataset) {}
@@ -110,7 +112,8 @@ void bind_dataset(const nb::module_& module) {
           },
           nb::arg("dir"), nb::arg("size"), nb::arg("eviction"), nb::arg("ttl"));
   nb::class_<PythonDataset>(module, "Dataset")
-      .def(nb::init<const nb::bytes&, CacheSettings, cluster::ClusterSettings>(), nb::arg("place"), nb::arg("cache"), nb::arg("cluster"))
+      .def(nb::init<const nb::bytes&, CacheSettings, cluster::ClusterSettings>(), nb::arg("place"),
+           nb::arg("cache"), nb::arg("cluster"))
       .def_prop_ro("documents", [](PythonDataset& self) { return self.dataset().documents(); })
       .def_prop_ro("tokens", [](PythonDataset& self) { return self.dataset().tokens(); })
       .def_prop_ro("place",

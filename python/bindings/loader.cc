@@ -186,8 +186,10 @@ void bind_loader(const nb::module_& module) {
           nb::arg("context_size"), nb::arg("zigzag"), nb::arg("counts_loss_tokens"),
           nb::arg("run_log"), nb::arg("metrics_address"));
   nb::class_<PythonLoader>(module, "Loader")
-      .def(nb::init<const nb::bytes&, bool, const LoaderOptions&, const CacheSettings&, const cluster::ClusterSettings&>(),
-           nb::arg("recipe"), nb::arg("is_json"), nb::arg("options"), nb::arg("cache"), nb::arg("cluster"))
+      .def(nb::init<const nb::bytes&, bool, const LoaderOptions&, const CacheSettings&,
+                    const cluster::ClusterSettings&>(),
+           nb::arg("recipe"), nb::arg("is_json"), nb::arg("options"), nb::arg("cache"),
+           nb::arg("cluster"))
       .def("next", &PythonLoader::next)
       .def("lend", &PythonLoader::lend, nb::arg("address"), nb::arg("bytes"), nb::arg("owner"),
            "Have a later batch built at `address`; its `lender` will be `owner`.")

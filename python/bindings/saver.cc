@@ -182,8 +182,10 @@ void bind_commits(const nb::module_& module) {
           nb::kw_only(), nb::arg("keep_last"), nb::arg("keep_every"), nb::arg("timeout"),
           nb::arg("lease"));
   nb::class_<Committer>(module, "Committer")
-      .def("__init__", [](Committer* self, const PythonPlace& place,
-                          const CommitOptions& options) { new (self) Committer(place->direct(), options); })
+      .def("__init__",
+           [](Committer* self, const PythonPlace& place, const CommitOptions& options) {
+             new (self) Committer(place->direct(), options);
+           })
       .def("begin",
            [](const Committer& self, const AttemptRow& attempt) {
              const Patiently released;
@@ -197,7 +199,9 @@ void bind_commits(const nb::module_& module) {
   nb::class_<Recovery>(module, "Recovery")
       .def("__init__",
            [](Recovery* self, const PythonPlace& place, const PythonPlace& local,
-              const CommitOptions& options) { new (self) Recovery(place->direct(), local->direct(), options); })
+              const CommitOptions& options) {
+             new (self) Recovery(place->direct(), local->direct(), options);
+           })
       .def(
           "drain", [](const Recovery& self) { self->drain(); }, nb::call_guard<Patiently>())
       .def(
@@ -242,22 +246,26 @@ void bind_saver(nb::module_& module) {
   module.def("default_staging_threads", checkpoint::default_staging_threads);
   module.def("fail_at_exit", fail_at_exit, "Turn an exit status of 0 into 1.");
   nb::class_<checkpoint::Evaluation>(module, "Evaluation")
-      .def("__init__", [](checkpoint::Evaluation* self, uint64_t every, std::vector<std::string> keys, size_t keep,
-                          const std::string& intent) {
-        new (self) checkpoint::Evaluation{every, std::move(keys), keep, read_intent(Field::parse(intent, "evaluation", Code::kUsage))};
+      .def("__init__", [](checkpoint::Evaluation* self, uint64_t every,
+                          std::vector<std::string> keys, size_t keep, const std::string& intent) {
+        new (self)
+            checkpoint::Evaluation{every, std::move(keys), keep,
+                                   read_intent(Field::parse(intent, "evaluation", Code::kUsage))};
       });
   nb::class_<PythonSaver>(module, "Saver")
       .def(
           "__init__",
           [](PythonSaver* self, const PythonPlace& place, const CommitOptions& commit,
-             uint32_t rank, uint32_t world_size, uint64_t memory_bytes, const PythonPlace* local, const checkpoint::Evaluation* evaluation) {
+             uint32_t rank, uint32_t world_size, uint64_t memory_bytes, const PythonPlace* local,
+             const checkpoint::Evaluation* evaluation) {
             checkpoint::SaverOptions options{rank, world_size, memory_bytes, std::nullopt, commit};
             if (local != nullptr) options.local = **local;
             if (evaluation != nullptr) options.evaluation = *evaluation;
             new (self) PythonSaver(*place, options);
           },
           nb::arg("place"), nb::arg("commit"), nb::kw_only(), nb::arg("rank"),
-          nb::arg("world_size"), nb::arg("memory_bytes"), nb::arg("local").none() = nb::none(), nb::arg("evaluation").none() = nb::none())
+          nb::arg("world_size"), nb::arg("memory_bytes"), nb::arg("local").none() = nb::none(),
+          nb::arg("evaluation").none() = nb::none())
       .def(
           "save",
           [](const PythonSaver& self, const AttemptRow& attempt, PythonSnapshot& captured,

@@ -140,7 +140,9 @@ class Cluster:
         if wait is None:
             return release
         channel, number = release["channel"], release["release"]
-        return dict(json.loads(self._native.wait_for_release(channel, number, wait == "live", None)))
+        return dict(
+            json.loads(self._native.wait_for_release(channel, number, wait == "live", None))
+        )
 
     def publish(
         self,
@@ -167,7 +169,9 @@ class Cluster:
             priority=priority,
             patience=_seconds("patience", patience),
         )
-        return self._await(self._ask("POST", _route("channels", channel, "releases"), body, typed), wait)
+        return self._await(
+            self._ask("POST", _route("channels", channel, "releases"), body, typed), wait
+        )
 
     def rollback(
         self,
@@ -178,7 +182,9 @@ class Cluster:
     ) -> Row:
         """Announce the release that was live before, or release `to`, again."""
         _check_wait(wait)
-        return self._await(self._ask("POST", _route("channels", channel, "rollback"), _request(to=to)), wait)
+        return self._await(
+            self._ask("POST", _route("channels", channel, "rollback"), _request(to=to)), wait
+        )
 
     def channel(self, name: str) -> Row:
         """Its releases and its followers."""

@@ -105,7 +105,9 @@ class BaseLoader(Generic[AnyBatch]):
 
     def _open(self) -> None:
         options, cache = _core.LoaderOptions(**self._options), _core.CacheSettings(*self._cache)
-        self._native = _core.Loader(*self._recipe, options, cache, _core.ClusterSettings(*self._cluster))
+        self._native = _core.Loader(
+            *self._recipe, options, cache, _core.ClusterSettings(*self._cluster)
+        )
         if self._options["run_log"]:  # Its last line, even if the loader is never collected.
             weakref.finalize(self, self._native.pause)
 

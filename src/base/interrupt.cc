@@ -3,8 +3,8 @@
 #include <thread>
 
 #include "base/error.h"
-#include "base/settings.h"
 #include "base/exit_gate.h"
+#include "base/settings.h"
 
 namespace headrace {
 namespace {
@@ -24,11 +24,12 @@ Interruptible::Interruptible(std::stop_token stop)
 Interruptible::~Interruptible() { innermost = outer_; }
 
 TimeLimit::TimeLimit(Duration limit, std::string what)
-    : until_late_([limit, what = std::move(what), start = Clock::now(), outer = current_interrupt()] {
-        if (outer != nullptr) (*outer)();
-        if (since(start) > limit)
-          throw Error(Code::kIo, "{} took over {}", what, format_duration(limit));
-      }) {}
+    : until_late_(
+          [limit, what = std::move(what), start = Clock::now(), outer = current_interrupt()] {
+            if (outer != nullptr) (*outer)();
+            if (since(start) > limit)
+              throw Error(Code::kIo, "{} took over {}", what, format_duration(limit));
+          }) {}
 
 void check_interrupt() {
   check_not_exiting();

@@ -27,7 +27,8 @@ uint64_t BlockCache::room_in(const Tier& tier) const {
 Worth BlockCache::worth_of(const Block& block) const {
   const double used = std::chrono::duration<double>(block.used_at.time_since_epoch()).count();
   if (block.is_kept()) return {Worth::kKept, used};
-  if (block.is_extra && since(block.used_at) > std::chrono::seconds(5)) return {Worth::kSpare, used};
+  if (block.is_extra && since(block.used_at) > std::chrono::seconds(5))
+    return {Worth::kSpare, used};
   const float seconds =
       options_.next_use ? options_.next_use(block.object->second.name, block.index) : INFINITY;
   if (std::isinf(seconds)) return {Worth::kUnforeseen, used};

@@ -160,7 +160,8 @@ BlockFile BlockShelf::open(uint64_t slot, uint64_t bytes, bool to_write) const {
   if (memory_) return {memory_, slot * kSlotStride, slot, bytes};
   const std::string path = path_of(slot);
   const auto open_file = [&] {
-    return std::make_shared<const Descriptor>(path, to_write ? O_WRONLY | O_CREAT : O_RDONLY, "open");
+    return std::make_shared<const Descriptor>(path, to_write ? O_WRONLY | O_CREAT : O_RDONLY,
+                                              "open");
   };
   try {
     return {open_file(), 0, slot, bytes};

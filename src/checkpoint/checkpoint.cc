@@ -27,8 +27,7 @@ void perform(std::span<const Read> reads, bool is_far, BufferPool& buffers) {
   std::vector<std::span<const Read>> tasks;
   while (!reads.empty()) {
     size_t count = 1;
-    for (uint64_t bytes = 0;
-         !is_far && count < reads.size() && bytes < kLocalTaskBytes;) {
+    for (uint64_t bytes = 0; !is_far && count < reads.size() && bytes < kLocalTaskBytes;) {
       bytes += reads[count++].range.size();
     }
     tasks.push_back(reads.first(count));
@@ -158,16 +157,20 @@ void Checkpoint::announce(std::span<const Want> wants) {
   const auto sink = readers_ > 1 ? folder_.store->intents(folder_.key) : nullptr;
   if (!sink) return;
   std::map<std::string, std::pair<uint64_t, uint64_t>> bytes;  // By group: wanted, and saved.
-  for (const Want& want : wants) bytes[manifest_.entries[want.entry].group].first += want.into.size();
+  for (const Want& want : wants)
+    bytes[manifest_.entries[want.entry].group].first += want.into.size();
   for (const Entry& entry : manifest_.entries) {
     if (entry.is_tensor() && entry.same_as.empty()) bytes[entry.group].second += entry.bytes();
   }
   const std::lock_guard lock(mutex_);
   for (const auto& [group, sizes] : bytes) {
     if (sizes.first == 0 || sizes.second == 0 || announced_.contains(group)) continue;
-    const auto readers = std::clamp<Uint128>(Uint128{readers_} * sizes.first / sizes.second, 1, readers_);
-    announced_[group] = std::make_unique<KeptIntent>(
-        sink, Intent{.place = folder_.typed(), .include = {group + "-"}, .readers = static_cast<uint32_t>(readers)});
+    const auto readers =
+        std::clamp<Uint128>(Uint128{readers_} * sizes.first / sizes.second, 1, readers_);
+    announced_[group] =
+        std::make_unique<KeptIntent>(sink, Intent{.place = folder_.typed(),
+                                                  .include = {group + "-"},
+                                                  .readers = static_cast<uint32_t>(readers)});
   }
 }
 

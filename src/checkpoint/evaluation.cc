@@ -1,5 +1,6 @@
 #include "checkpoint/evaluation.h"
 
+#include <algorithm>
 #include <future>
 
 #include "base/settings.h"
@@ -12,7 +13,8 @@ constexpr Duration kLongestWait = std::chrono::seconds(3);
 }  // namespace
 
 bool Evaluation::has_group(std::string_view group) const {
-  return std::ranges::any_of(keys, [group](const std::string& key) { return group_of(key) == group; });
+  return std::ranges::any_of(keys,
+                             [group](const std::string& key) { return group_of(key) == group; });
 }
 
 std::vector<std::string> name_starts_of(const std::vector<std::string>& keys) {
@@ -42,7 +44,8 @@ void EvaluationHints::send(const Attempt& attempt, bool warns) {
     intent.place = (place_ / attempt.name()).typed();
     sent_[attempt.name()] = sink->submit(intent);
   } catch (const std::exception& problem) {
-    if (warns) warn(fmt::format("step {} is not sent to evaluation: {}", attempt.step, problem.what()));
+    if (warns)
+      warn(fmt::format("step {} is not sent to evaluation: {}", attempt.step, problem.what()));
   }
 }
 

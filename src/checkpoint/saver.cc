@@ -95,7 +95,8 @@ std::shared_ptr<Saving> Saver::prepare(const Attempt& attempt, Snapshot snapshot
                    .id = attempt.name(),
                    .shards = plan_shards(snapshot, shares, options_.rank)};
   if (const auto& evaluation = options_.evaluation) {  // They leave while the rest is written.
-    std::ranges::stable_partition(job.shards, [&](const ShardPlan& plan) { return evaluation->has_group(plan.group); });
+    std::ranges::stable_partition(
+        job.shards, [&](const ShardPlan& plan) { return evaluation->has_group(plan.group); });
   }
   for (const ShardPlan& plan : job.shards) saving->bytes_ += plan.bytes();
   if (options_.local) {

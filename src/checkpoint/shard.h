@@ -37,7 +37,8 @@ class Shard {
   };
 
   // Reads the header, and verifies it. `counts` must outlive it.
-  Shard(const Place& file, std::string_view id, ReadCounts& counts, const Open& open = &Place::open);
+  Shard(const Place& file, std::string_view id, ReadCounts& counts,
+        const Open& open = &Place::open);
 
   const std::string& key() const { return data_->info().key; }
   uint64_t bytes() const { return data_->info().size; }

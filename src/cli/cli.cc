@@ -95,17 +95,25 @@ class CommandLine {
 
   CLI::App& with_cluster_options(CLI::App& c, bool with_zone = true) {
     cluster::ClusterSettings& s = context_.cluster;
-    text_option(c, "--cluster", "URLS", s.nodes, "Any nodes, with commas between; or none [HEADRACE_CLUSTER]")->group("Cluster");
-    if (with_zone) text_option(c, "--zone", "NAME", s.zone, "Where this host stands [HEADRACE_ZONE]")->group("Cluster");
-    text_option(c, "--access-key", "KEY", s.access_key, "With HEADRACE_SECRET_KEY [HEADRACE_ACCESS_KEY]")->group("Cluster");
-    text_option(c, "--ca-file", "FILE", s.ca_file, "For the nodes' certificates [HEADRACE_CA_FILE]")->group("Cluster");
+    text_option(c, "--cluster", "URLS", s.nodes,
+                "Any nodes, with commas between; or none [HEADRACE_CLUSTER]")
+        ->group("Cluster");
+    if (with_zone)
+      text_option(c, "--zone", "NAME", s.zone, "Where this host stands [HEADRACE_ZONE]")
+          ->group("Cluster");
+    text_option(c, "--access-key", "KEY", s.access_key,
+                "With HEADRACE_SECRET_KEY [HEADRACE_ACCESS_KEY]")
+        ->group("Cluster");
+    text_option(c, "--ca-file", "FILE", s.ca_file, "For the nodes' certificates [HEADRACE_CA_FILE]")
+        ->group("Cluster");
     return c;
   }
 
   // One that can find the nodes in the catalog too.
   CLI::App& controlling(CLI::App& c, bool with_zone = true) {
     text_option(with_cluster_options(c, with_zone), "--catalog", "FILE|URL", context_.catalog,
-                "In place of --cluster and a key [HEADRACE_CATALOG]")->group("Cluster");
+                "In place of --cluster and a key [HEADRACE_CATALOG]")
+        ->group("Cluster");
     return c;
   }
 
@@ -115,7 +123,8 @@ class CommandLine {
     const char* help;
   };
 
-  static void add_settings(CLI::App& c, ClusterArguments& into, std::initializer_list<Setting> settings) {
+  static void add_settings(CLI::App& c, ClusterArguments& into,
+                           std::initializer_list<Setting> settings) {
     for (const auto& [name, value, help] : settings) {
       std::string key = std::string(name).substr(2);
       if (value == nullptr) {
@@ -123,7 +132,8 @@ class CommandLine {
         continue;
       }
       std::ranges::replace(key, '-', '_');
-      option(c, name, value, [&into, key](const std::string& text) { into.values[key] = text; }, help);
+      option(
+          c, name, value, [&into, key](const std::string& text) { into.values[key] = text; }, help);
     }
   }
 
@@ -131,9 +141,9 @@ class CommandLine {
   CLI::App& cached_command(const char* name, const char* summary, std::function<int()> action,
                            bool with_zone = true) {
     CLI::App& c = command(name, summary, served([this, action = std::move(action)] {
-      context_.opener = with_cache(context_.opener, cache_);
-      return action();
-    }));
+                            context_.opener = with_cache(context_.opener, cache_);
+                            return action();
+                          }));
     with_cluster_options(c, with_zone);
     add_cache_options(c);
     return c;
@@ -318,24 +328,25 @@ class CommandLine {
   }
 
   void add_warm() {
-    CLI::App& c =
-        cached_command("warm", "Fill the cluster's cache, or this host's, ahead of need",
-                       [&] { return run_warm(context_, warm_); }, false);
+    CLI::App& c = cached_command(
+        "warm", "Fill the cluster's cache, or this host's, ahead of need",
+        [&] { return run_warm(context_, warm_); }, false);
     add_place(c, warm_.place, "place", "A dataset, a Megatron pair, files, or a recipe");
     text_option(c, "--steps", "A:B", warm_.steps, "From step A to before B [as many as fit]");
     text_option(c, "--ranks", "A:B", warm_.ranks, "This host's data-parallel ranks, or one [all]");
     text_option(c, "--world-size", "N", warm_.world_size, "The number of data-parallel ranks");
-    add_settings(c, warm_.intent, {
-        {"--zone", "NAMES", "The zones to bring it into [HEADRACE_ZONE]"},
-        {"--copies", "N", "Of each block in each zone [1]"},
-        {"--readers", "N", "How many will read it at once, to choose the copies by"},
-        {"--replication", "N", "On HDFS, raise the files' own replication instead"},
-        {"--include", "STARTS", "Only files whose names start with one of these"},
-        {"--priority", "NAME", "background, normal or urgent [normal]"},
-        {"--ttl", "TIME", "How long it is kept [1h]"},
-        {"--within", "TIME", "When it is needed; the earliest goes first"},
-        {"--wait", nullptr, "Return when it is done, as it always does for this host's cache"},
-        {"--local", nullptr, "Fill this host's cache, though there is a cluster"}});
+    add_settings(
+        c, warm_.intent,
+        {{"--zone", "NAMES", "The zones to bring it into [HEADRACE_ZONE]"},
+         {"--copies", "N", "Of each block in each zone [1]"},
+         {"--readers", "N", "How many will read it at once, to choose the copies by"},
+         {"--replication", "N", "On HDFS, raise the files' own replication instead"},
+         {"--include", "STARTS", "Only files whose names start with one of these"},
+         {"--priority", "NAME", "background, normal or urgent [normal]"},
+         {"--ttl", "TIME", "How long it is kept [1h]"},
+         {"--within", "TIME", "When it is needed; the earliest goes first"},
+         {"--wait", nullptr, "Return when it is done, as it always does for this host's cache"},
+         {"--local", nullptr, "Fill this host's cache, though there is a cluster"}});
   }
 
   void add_checkpoint() {
@@ -383,7 +394,8 @@ class CommandLine {
   }
 
   void add_ls() {
-    CLI::App& c = command("ls", "List files and folders", served([&] { return run_ls(context_, ls_); }));
+    CLI::App& c =
+        command("ls", "List files and folders", served([&] { return run_ls(context_, ls_); }));
     with_cluster_options(c);
     c.add_option("places", ls_.places, "Files, folders and patterns [.]")->type_name("PLACE");
     c.add_flag("-l,--long", ls_.details, "Show sizes and times");
@@ -418,108 +430,134 @@ class CommandLine {
   void add_serve() {
     CLI::App& c = command("serve", "Run a node: a cache in front of origins, which acts on intents",
                           [&] { return run_serve(context_, cluster_); });
-    c.add_option("--origin", cluster_.lists["origin"], "A place that it may read; one flag for each")
-        ->type_name("PLACE")->allow_extra_args(false);
-    add_settings(c, cluster_, {
-        {"--origin-zone", "NAME", "The zone that the origins stand in"},
-        {"--listen", "ADDRESS", "HOST:PORT; port 0 takes a free one [127.0.0.1:7400]"},
-        {"--advertise", "URL", "Where others find it, or only the host [from --listen]"},
-        {"--zone", "NAME", "Where it stands [HEADRACE_ZONE, or default]"},
-        {"--catalog", "FILE|URL", "A SQLite file or a postgresql:// URL [HEADRACE_CATALOG]"},
-        {"--config", "FILE", "These settings in TOML; flags go before it"},
-        {"--cache-dir", "FOLDER", "For its blocks [HEADRACE_CACHE_DIR]"},
-        {"--cache-size", "SIZE", "The most on the disk; 0 for none [HEADRACE_CACHE_SIZE]"},
-        {"--memory", "SIZE", "The most in memory [1GiB]"},
-        {"--weight", "N", "Its share of the zone's blocks [1]"},
-        {"--copies", "N", "Of every block; the same on all of a zone's nodes [1]"},
-        {"--reads-per-copy", "N", "A hot block gains a copy for so many reads; 0 for never [8]"},
-        {"--dead-after", "TIME", "How long a node may be silent [6s]"},
-        {"--max-connections", "N", "At once [8192]"},
-        {"--tls-cert", "FILE", "Its certificate, as PEM. It then speaks only TLS"},
-        {"--tls-key", "FILE", "The certificate's key"},
-        {"--ca-file", "FILE", "For other nodes' certificates [HEADRACE_CA_FILE]"}});
+    c.add_option("--origin", cluster_.lists["origin"],
+                 "A place that it may read; one flag for each")
+        ->type_name("PLACE")
+        ->allow_extra_args(false);
+    add_settings(
+        c, cluster_,
+        {{"--origin-zone", "NAME", "The zone that the origins stand in"},
+         {"--listen", "ADDRESS", "HOST:PORT; port 0 takes a free one [127.0.0.1:7400]"},
+         {"--advertise", "URL", "Where others find it, or only the host [from --listen]"},
+         {"--zone", "NAME", "Where it stands [HEADRACE_ZONE, or default]"},
+         {"--catalog", "FILE|URL", "A SQLite file or a postgresql:// URL [HEADRACE_CATALOG]"},
+         {"--config", "FILE", "These settings in TOML; flags go before it"},
+         {"--cache-dir", "FOLDER", "For its blocks [HEADRACE_CACHE_DIR]"},
+         {"--cache-size", "SIZE", "The most on the disk; 0 for none [HEADRACE_CACHE_SIZE]"},
+         {"--memory", "SIZE", "The most in memory [1GiB]"},
+         {"--weight", "N", "Its share of the zone's blocks [1]"},
+         {"--copies", "N", "Of every block; the same on all of a zone's nodes [1]"},
+         {"--reads-per-copy", "N", "A hot block gains a copy for so many reads; 0 for never [8]"},
+         {"--dead-after", "TIME", "How long a node may be silent [6s]"},
+         {"--max-connections", "N", "At once [8192]"},
+         {"--tls-cert", "FILE", "Its certificate, as PEM. It then speaks only TLS"},
+         {"--tls-key", "FILE", "The certificate's key"},
+         {"--ca-file", "FILE", "For other nodes' certificates [HEADRACE_CA_FILE]"}});
     text_option(c, "--access-key", "KEY", context_.cluster.access_key,
                 "The first administrator's, with HEADRACE_SECRET_KEY [HEADRACE_ACCESS_KEY]");
   }
 
   void add_cluster_commands() {
-    controlling(command("status", "Show the nodes, and what they hold", [&] { return run_status(context_); }));
-    CLI::App& intents = controlling(command("intents", "List intents, or act on one", [&] { return run_intents(context_, cluster_); }));
-    text_option(intents, "action", "ACTION", cluster_.first, "list, show, wait, renew or cancel [list]");
+    controlling(command("status", "Show the nodes, and what they hold",
+                        [&] { return run_status(context_); }));
+    CLI::App& intents = controlling(command("intents", "List intents, or act on one",
+                                            [&] { return run_intents(context_, cluster_); }));
+    text_option(intents, "action", "ACTION", cluster_.first,
+                "list, show, wait, renew or cancel [list]");
     text_option(intents, "id", "ID", cluster_.second, "An intent's");
     add_settings(intents, cluster_, {{"--all", nullptr, "List those that ended last too"}});
-    CLI::App& drain = controlling(command("drain", "Make a node hand its blocks over, and exit", [&] { return run_drain(context_, cluster_); }));
+    CLI::App& drain = controlling(command("drain", "Make a node hand its blocks over, and exit",
+                                          [&] { return run_drain(context_, cluster_); }));
     text_option(drain, "node", "ID", cluster_.first, "As `status` shows it")->required();
     add_settings(drain, cluster_, {{"--wait", nullptr, "Return when it has left"}});
   }
 
   void add_rollout() {
-    CLI::App& publish = controlling(command("publish", "Load a model into zones, and announce it to followers",
-                                            [&] { return run_publish(context_, cluster_); }));
+    CLI::App& publish =
+        controlling(command("publish", "Load a model into zones, and announce it to followers",
+                            [&] { return run_publish(context_, cluster_); }));
     text_option(publish, "place", "PLACE", cluster_.first, "A folder or a file");
-    add_settings(publish, cluster_, {
-        {"--channel", "NAME", "That which the followers follow"},
-        {"--zones", "NAMES", "Where they are [this host's]"},
-        {"--copies", "N", "Of each block in each zone [1]"},
-        {"--priority", "NAME", "background, normal or urgent [normal]"},
-        {"--patience", "TIME", "How long those that are ready wait for stragglers [5m]"},
-        {"--rollback", nullptr, "Announce the release that was live before"},
-        {"--to", "N", "Or this earlier release"},
-        {"--wait", nullptr, "Return when the followers have switched, not when it is announced"},
-        {"--no-wait", nullptr, "Return at once"}});
+    add_settings(
+        publish, cluster_,
+        {{"--channel", "NAME", "That which the followers follow"},
+         {"--zones", "NAMES", "Where they are [this host's]"},
+         {"--copies", "N", "Of each block in each zone [1]"},
+         {"--priority", "NAME", "background, normal or urgent [normal]"},
+         {"--patience", "TIME", "How long those that are ready wait for stragglers [5m]"},
+         {"--rollback", nullptr, "Announce the release that was live before"},
+         {"--to", "N", "Or this earlier release"},
+         {"--wait", nullptr, "Return when the followers have switched, not when it is announced"},
+         {"--no-wait", nullptr, "Return at once"}});
     publish.get_option("--channel")->required();
     publish.get_option("--to")->needs("--rollback");
     publish.get_option("--wait")->excludes("--no-wait");
 
-    CLI::App& follow = controlling(command("follow", "Keep a folder at a channel's live release", [&] { return run_follow(context_, cluster_); }));
+    CLI::App& follow = controlling(command("follow", "Keep a folder at a channel's live release",
+                                           [&] { return run_follow(context_, cluster_); }));
     text_option(follow, "channel", "NAME", cluster_.first, "It need not exist yet")->required();
-    add_settings(follow, cluster_, {
-        {"--into", "FOLDER", "Its link `current` leads to the live release"},
-        {"--hook", "COMMAND", "Run by the shell after each switch"},
-        {"--name", "NAME", "As `channels` shows it [the host's]"},
-        {"--keep", "N", "Earlier releases that stay on the disk [1]"},
-        {"--once", nullptr, "Exit when the folder has the live release"}});
+    add_settings(follow, cluster_,
+                 {{"--into", "FOLDER", "Its link `current` leads to the live release"},
+                  {"--hook", "COMMAND", "Run by the shell after each switch"},
+                  {"--name", "NAME", "As `channels` shows it [the host's]"},
+                  {"--keep", "N", "Earlier releases that stay on the disk [1]"},
+                  {"--once", nullptr, "Exit when the folder has the live release"}});
     follow.get_option("--into")->required();
 
-    CLI::App& channels = controlling(command("channels", "Show channels' releases and followers", [&] { return run_channels(context_, cluster_); }));
+    CLI::App& channels = controlling(command("channels", "Show channels' releases and followers",
+                                             [&] { return run_channels(context_, cluster_); }));
     text_option(channels, "channel", "NAME", cluster_.first, "Only this one");
     add_settings(channels, cluster_, {{"--remove", nullptr, "Remove it, and free its copies"}});
   }
 
   void add_tenant() {
     CLI::App& group = this->group("tenant", "Manage keys, grants and quotas");
-    const auto add = [&](const char* name, const char* summary, std::string_view method) -> CLI::App& {
-      CLI::App& c = controlling(command_of(group, name, summary, [this, method] { return run_tenant(context_, method, cluster_); }), false);
-      if (method != "GET") text_option(c, "name", "NAME", cluster_.first, "The tenant's")->required();
+    const auto add = [&](const char* name, const char* summary,
+                         std::string_view method) -> CLI::App& {
+      CLI::App& c =
+          controlling(command_of(group, name, summary,
+                                 [this, method] { return run_tenant(context_, method, cluster_); }),
+                      false);
+      if (method != "GET")
+        text_option(c, "name", "NAME", cluster_.first, "The tenant's")->required();
       return c;
     };
     CLI::App& made = add("add", "Make a tenant, and print its keys", "POST");
     CLI::App& changed = add("set", "Change what is given, and leave the rest", "PATCH");
     for (CLI::App* c : {&made, &changed}) {
-      c->add_option("--read", cluster_.lists["read"], "A folder that it may read; one flag for each, or none")
-          ->type_name("PREFIX")->allow_extra_args(false);
+      c->add_option("--read", cluster_.lists["read"],
+                    "A folder that it may read; one flag for each, or none")
+          ->type_name("PREFIX")
+          ->allow_extra_args(false);
       c->add_option("--write", cluster_.lists["write"], "A folder that nodes may write to for it")
-          ->type_name("PREFIX")->allow_extra_args(false);
-      add_settings(*c, cluster_, {
-          {"--admin", nullptr, "It may do everything"},
-          {"--share", "N", "Its weight when there is not enough for all [1]"},
-          {"--cache", "SIZE", "The most that it caches in a zone [none]"},
-          {"--copies", "N", "The most copies of a block [64]"},
-          {"--priority", "NAME", "The highest that it may ask for [normal]"},
-          {"--bandwidth", "RATE", "The most into a zone from others, such as 100MB/s [none]"},
-          {"--intents", "N", "The most that are live at once [256]"}});
+          ->type_name("PREFIX")
+          ->allow_extra_args(false);
+      add_settings(
+          *c, cluster_,
+          {{"--admin", nullptr, "It may do everything"},
+           {"--share", "N", "Its weight when there is not enough for all [1]"},
+           {"--cache", "SIZE", "The most that it caches in a zone [none]"},
+           {"--copies", "N", "The most copies of a block [64]"},
+           {"--priority", "NAME", "The highest that it may ask for [normal]"},
+           {"--bandwidth", "RATE", "The most into a zone from others, such as 100MB/s [none]"},
+           {"--intents", "N", "The most that are live at once [256]"}});
     }
-    add_settings(changed, cluster_, {{"--no-admin", nullptr, "It may no longer do everything"},
-                                     {"--new-key", nullptr, "Replace its keys, and print the new ones"}});
+    add_settings(changed, cluster_,
+                 {{"--no-admin", nullptr, "It may no longer do everything"},
+                  {"--new-key", nullptr, "Replace its keys, and print the new ones"}});
     add("list", "List the tenants", "GET");
     add("remove", "Remove a tenant, and end its intents", "DELETE");
   }
 
   void add_rule() {
     CLI::App& group = this->group("rule", "Forbid a prefix to leave its zone");
-    const auto add = [&](const char* name, const char* summary, std::string_view method) -> CLI::App& {
-      CLI::App& c = controlling(command_of(group, name, summary, [this, method] { return run_rule(context_, method, cluster_); }), false);
-      if (method != "GET") text_option(c, "prefix", "PREFIX", cluster_.first, "A folder")->required();
+    const auto add = [&](const char* name, const char* summary,
+                         std::string_view method) -> CLI::App& {
+      CLI::App& c =
+          controlling(command_of(group, name, summary,
+                                 [this, method] { return run_rule(context_, method, cluster_); }),
+                      false);
+      if (method != "GET")
+        text_option(c, "prefix", "PREFIX", cluster_.first, "A folder")->required();
       return c;
     };
     CLI::App& made = add("add", "Keep what is under a prefix in one zone", "POST");

@@ -44,8 +44,12 @@ Field administer(const Context& context, std::string_view method, const std::str
   const std::string text = body.is_null() ? "" : dump_json(body);
   if (const auto client = named_cluster(context)) return client->ask(method, target, text);
   const node::Catalog catalog(node::catalog_or_default(context.catalog));
-  const api::Call call{std::string(method), api::parts_of(target), cluster::Parameters(target), text,
-                       {.tenant = std::make_shared<node::Tenant>(node::administrator(std::string(node::kOperator)))}};
+  const api::Call call{std::string(method),
+                       api::parts_of(target),
+                       cluster::Parameters(target),
+                       text,
+                       {.tenant = std::make_shared<node::Tenant>(
+                            node::administrator(std::string(node::kOperator)))}};
   Json result = api::administer(catalog, call).value_or(Json());
   if (method != "GET") {
     const cluster::ClientOptions options = options_from(context, catalog);
@@ -61,7 +65,8 @@ std::string place_for_nodes(const Context& context, const std::string& typed) {
   return cluster::without_links(context.opener(typed).typed());
 }
 
-Json as_request(const ClusterArguments& arguments, std::initializer_list<std::string_view> numbers) {
+Json as_request(const ClusterArguments& arguments,
+                std::initializer_list<std::string_view> numbers) {
   Json request = Json::object();
   for (const auto& [key, text] : arguments.values) {
     request[key] = text;
@@ -73,7 +78,8 @@ Json as_request(const ClusterArguments& arguments, std::initializer_list<std::st
       std::ranges::replace(flag, '_', '-');
       throw Error(Code::kUsage, "--{} must be a number, not {}", flag, quote(text));
     }
-    request[key] = number == std::floor(number) ? Json(static_cast<uint64_t>(number)) : Json(number);
+    request[key] =
+        number == std::floor(number) ? Json(static_cast<uint64_t>(number)) : Json(number);
   }
   return request;
 }

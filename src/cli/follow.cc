@@ -18,7 +18,8 @@ void run_hook(std::string command, std::vector<std::string> variables) {
   std::vector<char*> environment;
   environment.reserve(variables.size());
   for (std::string& variable : variables) environment.push_back(variable.data());
-  for (char** inherited = environ; *inherited != nullptr; ++inherited) environment.push_back(*inherited);
+  for (char** inherited = environ; *inherited != nullptr; ++inherited)
+    environment.push_back(*inherited);
   // The shell takes the last of two with one name.
   std::rotate(environment.begin(), environment.begin() + std::ssize(variables), environment.end());
   environment.push_back(nullptr);
@@ -29,18 +30,22 @@ void run_hook(std::string command, std::vector<std::string> variables) {
   ::posix_spawn_file_actions_init(&actions);
   ::posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
   pid_t child = 0;
-  const int failure = ::posix_spawn(&child, shell.c_str(), &actions, nullptr, words.data(), environment.data());
+  const int failure =
+      ::posix_spawn(&child, shell.c_str(), &actions, nullptr, words.data(), environment.data());
   ::posix_spawn_file_actions_destroy(&actions);
   if (failure != 0) throw system_error(failure, "run", "the hook");
   int status = 0;
   try {
-    while (::waitpid(child, &status, WNOHANG) == 0) sleep_interruptibly(std::chrono::milliseconds(5));
+    while (::waitpid(child, &status, WNOHANG) == 0)
+      sleep_interruptibly(std::chrono::milliseconds(5));
   } catch (const Error&) {
     ::kill(child, SIGTERM);
     throw;
   }
-  if (WIFSIGNALED(status)) throw Error(Code::kIo, "the hook was ended by signal {}", WTERMSIG(status));
-  if (WEXITSTATUS(status) != 0) throw Error(Code::kIo, "the hook exited with {}", WEXITSTATUS(status));
+  if (WIFSIGNALED(status))
+    throw Error(Code::kIo, "the hook was ended by signal {}", WTERMSIG(status));
+  if (WEXITSTATUS(status) != 0)
+    throw Error(Code::kIo, "the hook exited with {}", WEXITSTATUS(status));
 }
 
 }  // namespace
@@ -58,11 +63,15 @@ int run_follow(const Context& context, const ClusterArguments& arguments) {
       .switched =
           [&](uint64_t release, const std::string& path) {
             if (given.contains("hook")) {
-              run_hook(given["hook"], {"HEADRACE_CHANNEL=" + options.channel, fmt::format("HEADRACE_RELEASE={}", release),
+              run_hook(given["hook"], {"HEADRACE_CHANNEL=" + options.channel,
+                                       fmt::format("HEADRACE_RELEASE={}", release),
                                        "HEADRACE_RELEASE_PATH=" + path});
             }
             notes.note(fmt::format("Switched to release {}.", release));
-            if (context.json) fmt::print("{}\n", dump_json({{"channel", options.channel}, {"release", release}, {"path", path}}));
+            if (context.json)
+              fmt::print(
+                  "{}\n",
+                  dump_json({{"channel", options.channel}, {"release", release}, {"path", path}}));
             static_cast<void>(std::fflush(stdout));
           },
       .note = [&notes](const std::string& text) { notes.note(printable(text)); }};

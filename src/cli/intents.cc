@@ -8,15 +8,19 @@ namespace headrace {
 namespace {
 
 void print_intents(const Context& context, const Json& intents) {
-  std::vector<std::vector<std::string>> table{{"id", "tenant", "kind", "state", "done", "zones", "priority",
-                                               "moved", "read", "GiB-hours", "place"}};
+  std::vector<std::vector<std::string>> table{{"id", "tenant", "kind", "state", "done", "zones",
+                                               "priority", "moved", "read", "GiB-hours", "place"}};
   for (const Json& intent : intents) {
     const uint64_t total = intent["total_bytes"];
-    table.push_back({intent["id"], intent["tenant"], intent["kind"], intent["state"],
-                     total == 0 || intent["kind"] == "plan" ? "-" : fmt::format("{}%", 100 * intent["done_bytes"].get<uint64_t>() / total),
-                     fmt::format("{}", fmt::join(intent.value("zones", std::vector<std::string>{"-"}), ",")),
-                     intent["priority"], format_size(intent["moved_bytes"]), format_size(intent["read_bytes"]),
-                     fmt::format("{:.3f}", intent["byte_hours"].get<double>() / kGiB), printable(intent["place"].get<std::string>())});
+    table.push_back(
+        {intent["id"], intent["tenant"], intent["kind"], intent["state"],
+         total == 0 || intent["kind"] == "plan"
+             ? "-"
+             : fmt::format("{}%", 100 * intent["done_bytes"].get<uint64_t>() / total),
+         fmt::format("{}", fmt::join(intent.value("zones", std::vector<std::string>{"-"}), ",")),
+         intent["priority"], format_size(intent["moved_bytes"]), format_size(intent["read_bytes"]),
+         fmt::format("{:.3f}", intent["byte_hours"].get<double>() / kGiB),
+         printable(intent["place"].get<std::string>())});
   }
   ProgressBar notes("", context.quiet);
   if (intents.empty()) return notes.note("There are no intents.");
@@ -43,8 +47,10 @@ int run_intents(const Context& context, const ClusterArguments& arguments) {
     ProgressBar bar("Waiting", context.quiet);
     wait_for_intent(*client, arguments.second, shown_in(bar));
   }
-  const Field answer = lists ? client->ask("GET", arguments.flags.contains("all") ? "/v1/intents?all" : "/v1/intents")
-                             : client->ask(action == "cancel" ? "DELETE" : "GET", route);
+  const Field answer =
+      lists
+          ? client->ask("GET", arguments.flags.contains("all") ? "/v1/intents?all" : "/v1/intents")
+          : client->ask(action == "cancel" ? "DELETE" : "GET", route);
   if (context.json) {
     print_json(answer.json());
   } else {

@@ -23,14 +23,16 @@ node::Options options_of(const Context& context, ClusterArguments arguments) {
   options.cache_dir = cache.dir;
   options.disk_bytes = cache.disk_bytes;
   options.ca_file = cluster::resolve({.nodes = "none"}).ca_file;
-  if (const auto zone = environment("HEADRACE_ZONE")) options.zone = check_plain_name("HEADRACE_ZONE", *zone);
+  if (const auto zone = environment("HEADRACE_ZONE"))
+    options.zone = check_plain_name("HEADRACE_ZONE", *zone);
   if (const auto config = arguments.values.extract("config")) {
     const Place file = context.opener(config.mapped());
     apply_settings(parse_toml(file.read(kMiB), file.key), file.parent().key, options);
   }
   Json flags = as_request(arguments, {"weight", "copies", "reads_per_copy", "max_connections"});
   flags["origins"] = arguments.lists["origin"];
-  apply_settings(Field::adopt(flags, "serve", Code::kUsage), std::filesystem::current_path(), options);
+  apply_settings(Field::adopt(flags, "serve", Code::kUsage), std::filesystem::current_path(),
+                 options);
   options.catalog = node::catalog_or_default(options.catalog);
   if (options.server.certificate_file.empty() != options.server.key_file.empty())
     throw Error(Code::kUsage, "--tls-cert and --tls-key go together");
@@ -58,7 +60,8 @@ sigset_t prepare_process() {
 
 int run_serve(const Context& context, const ClusterArguments& arguments) {
   const node::Options options = options_of(context, arguments);
-  const cluster::Key key = cluster::resolve({.nodes = "none", .access_key = context.cluster.access_key}).key;
+  const cluster::Key key =
+      cluster::resolve({.nodes = "none", .access_key = context.cluster.access_key}).key;
   if (key.access.empty() != key.secret.empty())
     throw Error(Code::kUsage, "HEADRACE_ACCESS_KEY and HEADRACE_SECRET_KEY go together");
   const sigset_t stops = prepare_process();
@@ -68,16 +71,24 @@ int run_serve(const Context& context, const ClusterArguments& arguments) {
   if (options.origins.empty()) warn("the node has no --origin, so it reads nothing");
   if (!server.address().is_loopback && options.server.certificate_file.empty())
     warn("with no --tls-cert, data crosses the network in the clear");
-  server.start([&api](Incoming request, Respond respond) { api.handle(std::move(request), std::move(respond)); });
+  server.start([&api](Incoming request, Respond respond) {
+    api.handle(std::move(request), std::move(respond));
+  });
   node.sync_others();
   const cluster::Member& self = node.site().self;
-  fmt::print("{}\n", dump_json({{"url", self.url.origin()},
-                                {"listen", fmt::format(fmt::runtime(server.address().host.find(':') == std::string::npos ? "{}:{}" : "[{}]:{}"),
-                                                       server.address().host, server.address().port)},
-                                {"id", self.id},
-                                {"zone", self.zone}}));
+  fmt::print(
+      "{}\n",
+      dump_json(
+          {{"url", self.url.origin()},
+           {"listen", fmt::format(fmt::runtime(server.address().host.find(':') == std::string::npos
+                                                   ? "{}:{}"
+                                                   : "[{}]:{}"),
+                                  server.address().host, server.address().port)},
+           {"id", self.id},
+           {"zone", self.zone}}));
   static_cast<void>(std::fflush(stdout));
-  for (const timespec pause{0, 100'000'000}; !node.has_drained() && ::sigtimedwait(&stops, nullptr, &pause) < 0;) {
+  for (const timespec pause{0, 100'000'000};
+       !node.has_drained() && ::sigtimedwait(&stops, nullptr, &pause) < 0;) {
   }
   node.leave();
   server.stop(kGrace);

@@ -7,8 +7,8 @@ namespace headrace {
 namespace {
 
 void print_nodes(const Json& nodes) {
-  std::vector<std::vector<std::string>> table{
-      {"node", "zone", "url", "state", "cached", "of", "served", "hits", "from origins", "from zones"}};
+  std::vector<std::vector<std::string>> table{{"node", "zone", "url", "state", "cached", "of",
+                                               "served", "hits", "from origins", "from zones"}};
   std::set<std::string> origins;
   for (const Json& node : nodes) {
     const auto figure = [&node](const char* key) { return node.value(key, uint64_t{0}); };
@@ -20,10 +20,12 @@ void print_nodes(const Json& nodes) {
                      format_size(figure("origin_bytes")), format_size(figure("cross_zone_bytes"))});
     for (const Json& origin : node["origins"]) {
       const std::string zone = origin["zone"];
-      origins.insert(printable(origin["place"].get<std::string>()) + (zone.empty() ? "" : ", in zone " + zone));
+      origins.insert(printable(origin["place"].get<std::string>()) +
+                     (zone.empty() ? "" : ", in zone " + zone));
     }
   }
-  std::ranges::stable_sort(table.begin() + 1, table.end(), {}, [](const auto& row) { return row[1]; });
+  std::ranges::stable_sort(table.begin() + 1, table.end(), {},
+                           [](const auto& row) { return row[1]; });
   print_table(table);
   fmt::print("\n");
   for (const std::string& origin : origins) fmt::print("origin   {}\n", origin);
@@ -46,8 +48,9 @@ int run_status(const Context& context) {
   for (const auto& [state, count] : status["intents"].items())
     fmt::print("intents  {} {}\n", count.get<uint64_t>(), printable(state));
   const Json& catalog = status["catalog"];
-  fmt::print("catalog  {}\n", printable(catalog["up"] == true ? catalog.value("name", "up")
-                                                              : "down: " + catalog.value("problem", "reads go on")));
+  fmt::print("catalog  {}\n",
+             printable(catalog["up"] == true ? catalog.value("name", "up")
+                                             : "down: " + catalog.value("problem", "reads go on")));
   return 0;
 }
 
@@ -58,7 +61,8 @@ int run_drain(const Context& context, const ClusterArguments& arguments) {
   const auto is_there = [&] {
     try {
       const Field answer = client->ask("GET", "/v1/members");
-      return std::ranges::any_of(answer["nodes"].json(), [&id](const Json& node) { return node["id"] == id; });
+      return std::ranges::any_of(answer["nodes"].json(),
+                                 [&id](const Json& node) { return node["id"] == id; });
     } catch (const Error& problem) {
       if (problem.code() != Code::kIo) throw;
       return false;  // It was the last.
@@ -67,7 +71,8 @@ int run_drain(const Context& context, const ClusterArguments& arguments) {
   const bool waits = arguments.flags.contains("wait");
   while (waits && is_there()) sleep_interruptibly(std::chrono::milliseconds(250));
   ProgressBar("", context.quiet)
-      .note(fmt::format("The node {} {}.", printable(id), waits ? "has left" : "hands its blocks over, and then exits"));
+      .note(fmt::format("The node {} {}.", printable(id),
+                        waits ? "has left" : "hands its blocks over, and then exits"));
   if (context.json) print_json({{"node", id}, {"state", waits ? "gone" : "draining"}});
   return 0;
 }

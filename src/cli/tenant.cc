@@ -24,17 +24,22 @@ Json settings_of(const Context& context, const ClusterArguments& arguments) {
 }
 
 void print_tenants(const Json& tenants) {
-  std::vector<std::vector<std::string>> table{
-      {"tenant", "access key", "share", "cache", "copies", "priority", "bandwidth", "read", "write"}};
+  std::vector<std::vector<std::string>> table{{"tenant", "access key", "share", "cache", "copies",
+                                               "priority", "bandwidth", "read", "write"}};
   for (const Json& tenant : tenants) {
     const auto limit = [&tenant](const char* key, const char* unit) {
       return tenant[key].is_null() ? "any" : format_size(tenant[key]) + unit;
     };
     const auto grants = [&tenant](const char* key) {
-      return tenant["admin"] == true ? "all" : printable(fmt::format("{}", fmt::join(tenant[key].get<std::vector<std::string>>(), " ")));
+      return tenant["admin"] == true
+                 ? "all"
+                 : printable(fmt::format(
+                       "{}", fmt::join(tenant[key].get<std::vector<std::string>>(), " ")));
     };
-    table.push_back({tenant["name"], tenant["access_key"], fmt::format("{}", tenant["share"].get<double>()), limit("cache", ""),
-                     dump_json(tenant["copies"]), tenant["priority"], limit("bandwidth", "/s"), grants("read"), grants("write")});
+    table.push_back({tenant["name"], tenant["access_key"],
+                     fmt::format("{}", tenant["share"].get<double>()), limit("cache", ""),
+                     dump_json(tenant["copies"]), tenant["priority"], limit("bandwidth", "/s"),
+                     grants("read"), grants("write")});
   }
   print_table(table);
 }
@@ -43,16 +48,20 @@ void print_tenants(const Json& tenants) {
 
 int run_tenant(const Context& context, std::string_view method, const ClusterArguments& arguments) {
   const bool lists = method == "GET";
-  const std::string route = lists ? "/v1/tenants"
-                                  : fmt::format("/v1/tenants/{}{}", check_plain_name("a tenant's name", arguments.first),
-                                                arguments.flags.contains("new-key") ? "?rekey" : "");
-  const Field answer = administer(context, method, route, lists || method == "DELETE" ? Json() : settings_of(context, arguments));
+  const std::string route =
+      lists ? "/v1/tenants"
+            : fmt::format("/v1/tenants/{}{}", check_plain_name("a tenant's name", arguments.first),
+                          arguments.flags.contains("new-key") ? "?rekey" : "");
+  const Field answer =
+      administer(context, method, route,
+                 lists || method == "DELETE" ? Json() : settings_of(context, arguments));
   const Json& result = answer.json();
   ProgressBar notes("", context.quiet);
   if (context.json) {
     print_json(result);
   } else if (result.contains("secret_key")) {
-    fmt::print("HEADRACE_ACCESS_KEY={}\nHEADRACE_SECRET_KEY={}\n", answer["access_key"].text(), answer["secret_key"].text());
+    fmt::print("HEADRACE_ACCESS_KEY={}\nHEADRACE_SECRET_KEY={}\n", answer["access_key"].text(),
+               answer["secret_key"].text());
     notes.note("The secret is not shown again.");
   } else if (method == "DELETE") {
     notes.note(fmt::format("Removed the tenant {}.", arguments.first));
@@ -66,7 +75,8 @@ int run_rule(const Context& context, std::string_view method, const ClusterArgum
   Json body = as_request(arguments, {});
   const std::string prefix = method == "GET" ? "" : place_for_nodes(context, arguments.first);
   body["prefix"] = prefix;
-  const Field answer = administer(context, method, "/v1/rules?prefix=" + percent_encode(prefix), method == "POST" ? body : Json());
+  const Field answer = administer(context, method, "/v1/rules?prefix=" + percent_encode(prefix),
+                                  method == "POST" ? body : Json());
   if (context.json) {
     print_json(answer.json());
   } else if (method != "DELETE") {

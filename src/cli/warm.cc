@@ -45,7 +45,8 @@ Intent intent_of(const Context& context, const WarmArguments& arguments) {
   }
   if (names_recipe(context, arguments.place)) {
     Explainer run = open_run(context, arguments.place);
-    const Interval steps = parse_range("--steps", arguments.steps.value_or(":"), {run.first_step(), kNever});
+    const Interval steps =
+        parse_range("--steps", arguments.steps.value_or(":"), {run.first_step(), kNever});
     expect_step(run.plan(), run.recipe(), steps.begin, steps.begin);
     request.update({{"state", Json::parse(encode_state(run.run(), steps.begin))},
                     {"end_step", std::min(steps.end, run.recipe().steps.value_or(kNever))},
@@ -66,9 +67,10 @@ int warm_cluster(const Context& context, const WarmArguments& arguments) {
   if (arguments.intent.flags.contains("wait")) {
     intent = wait_for_intent(*client, id, shown_in(bar));
     bar.clear();
-    bar.note(fmt::format("Warmed {}; {} had to be fetched.",
-                         format_size(intent[intent.find("step") ? "done_bytes" : "bytes"].integer()),
-                         format_size(intent["moved_bytes"].integer())));
+    bar.note(
+        fmt::format("Warmed {}; {} had to be fetched.",
+                    format_size(intent[intent.find("step") ? "done_bytes" : "bytes"].integer()),
+                    format_size(intent["moved_bytes"].integer())));
   } else {
     bar.note(fmt::format("The nodes are at it; `headrace intents wait {}` follows them.", id));
   }
@@ -83,11 +85,14 @@ int warm_cluster(const Context& context, const WarmArguments& arguments) {
 }  // namespace
 
 int run_warm(const Context& context, const WarmArguments& arguments) {
-  const bool is_local = arguments.intent.flags.contains("local") || arguments.ranks || arguments.world_size;
+  const bool is_local =
+      arguments.intent.flags.contains("local") || arguments.ranks || arguments.world_size;
   const auto& settings = arguments.intent.values;
   if (is_local && !settings.empty())
-    throw Error(Code::kUsage, "--{} is for the cluster, and not for this host's cache", settings.begin()->first);
-  if (!is_local && (!settings.empty() || named_cluster(context))) return warm_cluster(context, arguments);
+    throw Error(Code::kUsage, "--{} is for the cluster, and not for this host's cache",
+                settings.begin()->first);
+  if (!is_local && (!settings.empty() || named_cluster(context)))
+    return warm_cluster(context, arguments);
   ProgressBar bar("Warming", context.quiet);
   const Progress progress = [&bar](uint64_t done, uint64_t total) { bar.update(done, total); };
   const bool is_run = names_recipe(context, arguments.place);

@@ -70,7 +70,8 @@ bool Caller::is_alive(const Url& node, Clock::time_point asked_at) {
 
 Response Caller::send(const Url& node, Request request) {
   if (!key_.access.empty())
-    request.headers["authorization"] = sign(key_, request.method, request.url, request.body, now_ms());
+    request.headers["authorization"] =
+        sign(key_, request.method, request.url, request.body, now_ms());
   if (request.method == "POST") request.headers["content-type"] = "application/json";
   Meter::note(Meter::kRequest);
   Response response;
@@ -92,9 +93,9 @@ Response Caller::read(const Url& node, const BlockRequest& block, std::span<char
   BlockRequest asked = block;
   for (int attempt = 0; attempt < 2; ++attempt, asked.rechecks = true) {
     Response response = send(node, {.url = target_of(asked), .into = into});
-    if (!response.ok() ||
-        (response.received == into.size() &&
-         response.header(kCrcHeader) == fmt::format("{:08x}", crc32c({into.data(), into.size()})))) {
+    if (!response.ok() || (response.received == into.size() &&
+                           response.header(kCrcHeader) ==
+                               fmt::format("{:08x}", crc32c({into.data(), into.size()})))) {
       return response;
     }
     Meter::note(Meter::kRetry);

@@ -42,7 +42,8 @@ std::shared_ptr<const View> Client::view() {
     const bool must_wait = !view_ && !problem_;
     lock.unlock();
     std::unique_lock turn(refreshing_, std::try_to_lock);
-    while (must_wait && !turn && !turn.try_lock_until(std::chrono::system_clock::now() + kInterruptInterval))
+    while (must_wait && !turn &&
+           !turn.try_lock_until(std::chrono::system_clock::now() + kInterruptInterval))
       check_interrupt();
     if (turn) refresh();
     lock.lock();
@@ -79,7 +80,8 @@ void Client::notice(const Response& response) {
   if (own_views_) return;
   const std::lock_guard lock(mutex_);
   const std::string_view stamp = response.header(kViewHeader);
-  if (response.status == 0 || (view_ && !stamp.empty() && stamp != view_->stamp())) is_stale_ = true;
+  if (response.status == 0 || (view_ && !stamp.empty() && stamp != view_->stamp()))
+    is_stale_ = true;
 }
 
 std::optional<Client::Route> Client::route(std::string_view typed) {
@@ -106,18 +108,21 @@ std::optional<Client::Route> Client::route(std::string_view typed) {
 }
 
 // A few of the zone's, then a few others, then those that the user named; any that are down last.
-std::vector<Url> Client::nodes_for(const std::shared_ptr<const View>& view, std::string_view place) {
+std::vector<Url> Client::nodes_for(const std::shared_ptr<const View>& view,
+                                   std::string_view place) {
   std::vector<Url> nodes;
   if (view) {
     Members members;
     if (const View::Pool* const pool = view->pool_of(place)) {
-      for (const auto& [zone, some] : pool->zones) members.insert(members.end(), some.begin(), some.end());
+      for (const auto& [zone, some] : pool->zones)
+        members.insert(members.end(), some.begin(), some.end());
     } else {
       for (const Member& member : view->members()) members.push_back(&member);
     }
     const std::lock_guard lock(mutex_);
     std::ranges::sort(members, {}, [this](const Member* member) {
-      return std::tuple(member->zone != home_zone_, member->is_draining, member->hash * (2 * turn_ + 1));
+      return std::tuple(member->zone != home_zone_, member->is_draining,
+                        member->hash * (2 * turn_ + 1));
     });
     for (size_t i = 0; i < members.size(); ++i) {
       if (i < kMostNodesTried || i + 2 >= members.size()) nodes.push_back(members[i]->url);
@@ -147,7 +152,8 @@ Field Client::ask(std::string_view method, const std::string& target, const std:
                   std::string_view place) {
   const std::shared_ptr<const View> known = view();
   if (const std::lock_guard lock(mutex_); !known && problem_) throw Error(*problem_);
-  return ask_of(nodes_for(known, place), {.method = std::string(method), .url = target, .body = body});
+  return ask_of(nodes_for(known, place),
+                {.method = std::string(method), .url = target, .body = body});
 }
 
 Field Client::send(Intent intent) {
@@ -157,7 +163,8 @@ Field Client::send(Intent intent) {
   // It may be sent twice, and a running plan comes from each of a rank's model-parallel peers.
   if (intent.id.empty()) {
     const bool is_shared = intent.kind == Intent::Kind::kPlan && intent.is_running;
-    intent.id = is_shared ? digest_of(options_.key.access + dump_json(as_json(intent))) : random_id();
+    intent.id =
+        is_shared ? digest_of(options_.key.access + dump_json(as_json(intent))) : random_id();
     intent.id.resize(12);
   }
   return ask("POST", "/v1/intents", dump_json(as_json(intent)), intent.place);

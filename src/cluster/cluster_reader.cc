@@ -130,9 +130,9 @@ uint32_t crc_of_block(Client& client, const ObjectVersion& object, uint64_t inde
                              .range = {0, object.bytes_in(index)},
                              .tenant = client.tenant()};
   const auto route = client.route(object.place);
-  for (const Member* node : route ? route->pool->rank(route->zone, object_name("", object.place),
-                                                      index, kSpareNodes)
-                                  : Members()) {
+  for (const Member* node :
+       route ? route->pool->rank(route->zone, object_name("", object.place), index, kSpareNodes)
+             : Members()) {
     const Response response =
         client.caller().send(node->url, {.url = target_of(request, "/v1/checksums")});
     if (response.status == 0) continue;

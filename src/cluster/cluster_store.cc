@@ -115,7 +115,8 @@ class ClusterStore final : public ForwardingStore {
   }
 
   // The nodes' answer; or nothing, once `ask_origin` has been called in their place.
-  std::optional<Field> look_up(const std::string& key, std::string_view what, std::string_view flags,
+  std::optional<Field> look_up(const std::string& key, std::string_view what,
+                               std::string_view flags,
                                const std::function<void()>& ask_origin) const {
     const auto target = find(key);
     if (target && !looks_for_itself(*target)) return ask(*target, what, flags, ask_origin);
@@ -125,10 +126,9 @@ class ClusterStore final : public ForwardingStore {
 
   std::optional<Field> ask(const Target& target, std::string_view what, std::string_view flags,
                            const std::function<void()>& ask_origin) const {
-    const Request request{
-        .url = fmt::format("/v1/{}?place={}&tenant={}{}", what,
-                           percent_encode(target.place, "/:"),
-                           client_->tenant(), flags)};
+    const Request request{.url = fmt::format("/v1/{}?place={}&tenant={}{}", what,
+                                             percent_encode(target.place, "/:"), client_->tenant(),
+                                             flags)};
     std::optional<Field> answer;
     const auto ask_nodes = [&](const Client::Route& route) -> std::optional<Error> {
       for (const Member* node :
@@ -172,9 +172,11 @@ class ClusterStore final : public ForwardingStore {
                  static_cast<uint32_t>((*answer)["copies"].integer(1, kMostCopies)));
   }
 
-  std::shared_ptr<Reader> serve(const ObjectInfo& object, std::string place, uint32_t copies) const {
-    return make_reader(client_, {object, std::move(place), copies,
-                                 [origin = inner(), object] { return origin->open_version(object); }});
+  std::shared_ptr<Reader> serve(const ObjectInfo& object, std::string place,
+                                uint32_t copies) const {
+    return make_reader(client_, {object, std::move(place), copies, [origin = inner(), object] {
+                                   return origin->open_version(object);
+                                 }});
   }
 
   std::shared_ptr<Client> client_;

@@ -22,13 +22,15 @@ std::string own_name(const std::string& folder) {
   std::array<char, 256> host{};
   ::gethostname(host.data(), host.size() - 1);
   const std::string name = std::string(host.data()).substr(0, 48);
-  return fmt::format("{}-{:.8}", is_plain_name(name) ? name : "host", digest_of(host.data() + folder));
+  return fmt::format("{}-{:.8}", is_plain_name(name) ? name : "host",
+                     digest_of(host.data() + folder));
 }
 
 // One thread listens to the cluster and one downloads, so that neither waits for a slow hook.
 class Follower {
  public:
-  Follower(const std::shared_ptr<Client>& client, const Opener& opener, const FollowOptions& options)
+  Follower(const std::shared_ptr<Client>& client, const Opener& opener,
+           const FollowOptions& options)
       : client_(client),
         opener_(with_cluster(opener, client)),
         options_(options),
@@ -64,7 +66,8 @@ class Follower {
       const auto must_switch = [this] {
         return live_ != serving_ && contents_.contains(live_) && Clock::now() >= hook_after_;
       };
-      wait_interruptibly(changed_, lock, [&] { return must_switch() || !notes_.empty() || fatal_; });
+      wait_interruptibly(changed_, lock,
+                         [&] { return must_switch() || !notes_.empty() || fatal_; });
       if (fatal_) throw Error(*fatal_);
       const std::vector<std::string> notes = std::exchange(notes_, {});
       const uint64_t release = must_switch() ? live_ : 0;
@@ -153,7 +156,8 @@ class Follower {
 
   Duration download() {
     std::unique_lock lock(mutex_);
-    std::erase_if(contents_, [this](auto& entry) { return entry.first != live_ && entry.first != next_; });
+    std::erase_if(contents_,
+                  [this](auto& entry) { return entry.first != live_ && entry.first != next_; });
     std::vector<uint64_t> wanted;
     for (const uint64_t release : {live_, options_.once ? 0 : next_}) {
       if (release != 0 && !contents_.contains(release)) wanted.push_back(release);
@@ -184,8 +188,8 @@ class Follower {
         const std::lock_guard lock(mutex_);
         if (release != live_ && release != next_) throw Error(Code::kCancelled, "it was replaced");
       });
-      std::string content =
-          folder_.download(client_->ask("GET", fmt::format("{}/releases/{}", route_, release)), opener_);
+      std::string content = folder_.download(
+          client_->ask("GET", fmt::format("{}/releases/{}", route_, release)), opener_);
       const std::lock_guard lock(mutex_);
       contents_[release] = std::move(content);
       notes_.push_back(fmt::format("Release {} is downloaded and verified.", release));
@@ -231,8 +235,8 @@ class Follower {
 
 }  // namespace
 
-void follow(const std::shared_ptr<Client>& client, const Opener& opener, const FollowOptions& options,
-            const FollowEvents& events) {
+void follow(const std::shared_ptr<Client>& client, const Opener& opener,
+            const FollowOptions& options, const FollowEvents& events) {
   Follower(client, opener, options).run(events);
 }
 

@@ -21,7 +21,7 @@ struct FollowEvents {
 };
 
 // Until the thread is interrupted. The events come on the caller's thread. `opener` has no cluster.
-void follow(const std::shared_ptr<Client>& client, const Opener& opener, const FollowOptions& options,
-            const FollowEvents& events);
+void follow(const std::shared_ptr<Client>& client, const Opener& opener,
+            const FollowOptions& options, const FollowEvents& events);
 
 }  // namespace headrace::cluster

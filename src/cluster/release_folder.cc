@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <filesystem>
 
@@ -74,7 +75,8 @@ void fetch(const File& file, const Place& copy, const Opener& opener, const Read
     throw Error(Code::kCorrupt, "{}: does not match the checksum that was published", source.key);
   }
   writer->commit();
-  if (!is_sound(copy, file)) throw Error(Code::kCorrupt, "{}: was damaged on its way to the disk", copy.key);
+  if (!is_sound(copy, file))
+    throw Error(Code::kCorrupt, "{}: was damaged on its way to the disk", copy.key);
 }
 
 void rename_durably(const std::string& from, const std::string& to) {
@@ -111,7 +113,8 @@ std::string ReleaseFolder::download(const Field& release, const Opener& opener) 
   const Place whole = folder_ / "releases" / content;
   const Place into = whole.stat() ? whole : whole.with_suffix(kPartial);
   into.store->clear_abandoned(into.key, Duration::zero());
-  const ReadAhead ahead({.budget_bytes = 64 * kMiB, .largest_piece_bytes = kPieceBytes, .threads = 16});
+  const ReadAhead ahead(
+      {.budget_bytes = 64 * kMiB, .largest_piece_bytes = kPieceBytes, .threads = 16});
   parallel_for(files.size(), kFilesAtOnce, [&](size_t i) {
     const Place copy = into / files[i].name;
     if (!is_sound(copy, files[i])) fetch(files[i], copy, opener, ahead);
@@ -129,7 +132,8 @@ void ReleaseFolder::make_current(const std::string& content) const {
   const std::string link = (folder_ / "current").key;
   const std::string next = (folder_ / ".next").key;
   ::unlink(next.c_str());
-  if (::symlink(("releases/" + content).c_str(), next.c_str()) != 0) throw system_error(errno, "create", next);
+  if (::symlink(("releases/" + content).c_str(), next.c_str()) != 0)
+    throw system_error(errno, "create", next);
   std::error_code ignored;  // Its time says when it was last current.
   fs::last_write_time(path_of(content), fs::file_time_type::clock::now(), ignored);
   rename_durably(next, link);
@@ -146,7 +150,8 @@ void ReleaseFolder::tidy(const std::vector<std::string>& contents, size_t spare)
       continue;
     }
     // Under this name a folder that is half removed cannot pass for whole.
-    const std::string doomed = name.ends_with(kPartial) ? entry.key : entry.key + std::string(kPartial);
+    const std::string doomed =
+        name.ends_with(kPartial) ? entry.key : entry.key + std::string(kPartial);
     std::error_code ignored;
     fs::rename(entry.key, doomed, ignored);
     fs::remove_all(doomed, ignored);

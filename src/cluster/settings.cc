@@ -26,10 +26,10 @@ std::vector<std::string> split_list(std::string_view text) {
 }
 
 ClientOptions resolve(const ClusterSettings& settings) {
-  ClientOptions options{
-      .zone = chosen(settings.zone, "HEADRACE_ZONE"),
-      .key = {chosen(settings.access_key, "HEADRACE_ACCESS_KEY"), chosen("", "HEADRACE_SECRET_KEY")},
-      .ca_file = chosen(settings.ca_file, "HEADRACE_CA_FILE")};
+  ClientOptions options{.zone = chosen(settings.zone, "HEADRACE_ZONE"),
+                        .key = {chosen(settings.access_key, "HEADRACE_ACCESS_KEY"),
+                                chosen("", "HEADRACE_SECRET_KEY")},
+                        .ca_file = chosen(settings.ca_file, "HEADRACE_CA_FILE")};
   if (options.ca_file.empty()) options.ca_file = chosen("", "SSL_CERT_FILE");
   const std::string nodes = chosen(settings.nodes, "HEADRACE_CLUSTER");
   if (lower_case(nodes) == "none") return options;

@@ -45,7 +45,8 @@ Member read_member(const Field& field) {
                 .started_ms = static_cast<int64_t>(field["started_ms"].integer()),
                 .copies = static_cast<uint32_t>(field["copies"].integer(1, kMostCopies))};
   for (const Field& origin : field["origins"].elements())
-    member.origins.push_back({origin["place"].text(), origin["server"].text(), origin["zone"].text()});
+    member.origins.push_back(
+        {origin["place"].text(), origin["server"].text(), origin["zone"].text()});
   return member;
 }
 

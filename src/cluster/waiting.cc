@@ -51,7 +51,8 @@ class Polling {
 
 Error ended(const std::string& what, const Field& it) {
   const std::string& problem = it["problem"].text();
-  return {Code::kIo, "{} is {}{}{}", what, it["state"].text(), problem.empty() ? "" : ": ", problem};
+  return {Code::kIo, "{} is {}{}{}", what, it["state"].text(), problem.empty() ? "" : ": ",
+          problem};
 }
 
 }  // namespace
@@ -70,7 +71,8 @@ Json wait_for_release(Client& client, const std::string& channel, uint64_t numbe
   for (Polling polling(client, waiting);; polling.pause()) {
     const Field all = polling.get("/v1/channels/" + percent_encode(channel));
     const std::vector<Field> releases = all["releases"].elements();
-    const auto found = std::ranges::find(releases, number, [](const Field& one) { return one["release"].integer(); });
+    const auto found = std::ranges::find(releases, number,
+                                         [](const Field& one) { return one["release"].integer(); });
     const std::string what = fmt::format("release {} of {}", number, quote(channel));
     if (found == releases.end()) throw Error(Code::kNotFound, "there is no {}", what);
     const std::string& state = (*found)["state"].text();

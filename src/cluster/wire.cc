@@ -21,11 +21,11 @@ struct Failure {
 };
 
 constexpr std::array kFailures{
-    Failure{Code::kIo, "unavailable", 503},      Failure{Code::kUsage, "usage", 400},
-    Failure{Code::kInvalid, "invalid", 400},     Failure{Code::kDenied, "denied", 403},
-    Failure{Code::kNotFound, "not_found", 404},  Failure{Code::kExists, "exists", 409},
-    Failure{Code::kChanged, "changed", 409},     Failure{Code::kState, "state", 409},
-    Failure{Code::kCorrupt, "corrupt", 422},     Failure{Code::kUnsupported, "not_served", 421}};
+    Failure{Code::kIo, "unavailable", 503},     Failure{Code::kUsage, "usage", 400},
+    Failure{Code::kInvalid, "invalid", 400},    Failure{Code::kDenied, "denied", 403},
+    Failure{Code::kNotFound, "not_found", 404}, Failure{Code::kExists, "exists", 409},
+    Failure{Code::kChanged, "changed", 409},    Failure{Code::kState, "state", 409},
+    Failure{Code::kCorrupt, "corrupt", 422},    Failure{Code::kUnsupported, "not_served", 421}};
 
 const Failure& failure_of(Code code) {
   const auto* found = std::ranges::find(kFailures, code, &Failure::code);
@@ -69,10 +69,11 @@ uint64_t Parameters::number(std::string_view name, std::optional<uint64_t> other
 }
 
 std::string target_of(const BlockRequest& request, std::string_view route) {
-  std::string target = fmt::format(
-      "{}?place={}&version={}&size={}&offset={}&length={}", route,
-      percent_encode(request.object.place, "/:"), percent_encode(request.object.version),
-      request.object.size, (request.index * kBlockBytes) + request.range.begin, request.range.size());
+  std::string target =
+      fmt::format("{}?place={}&version={}&size={}&offset={}&length={}", route,
+                  percent_encode(request.object.place, "/:"),
+                  percent_encode(request.object.version), request.object.size,
+                  (request.index * kBlockBytes) + request.range.begin, request.range.size());
   if (!request.zone.empty()) target += "&zone=" + percent_encode(request.zone);
   if (request.copies > 0) target += fmt::format("&copies={}", request.copies);
   if (request.rechecks) target += "&recheck";
@@ -87,7 +88,8 @@ BlockRequest read_block_request(const Parameters& parameters) {
   BlockRequest request{
       .object = {parameters.text("place"), parameters.text("version"), parameters.number("size")},
       .zone = parameters.text("zone"),
-      .copies = static_cast<uint32_t>(std::min<uint64_t>(parameters.number("copies", 0), kMostCopies)),
+      .copies =
+          static_cast<uint32_t>(std::min<uint64_t>(parameters.number("copies", 0), kMostCopies)),
       .rechecks = parameters.has("recheck"),
       .refetches = parameters.has("refetch"),
       .tenant = parameters.text("tenant"),
@@ -103,7 +105,8 @@ BlockRequest read_block_request(const Parameters& parameters) {
   const uint64_t offset = parameters.number("offset");
   const uint64_t length = parameters.number("length");
   request.index = offset / kBlockBytes;
-  request.range = {offset % kBlockBytes, (offset % kBlockBytes) + std::min(length, 2 * kBlockBytes)};
+  request.range = {offset % kBlockBytes,
+                   (offset % kBlockBytes) + std::min(length, 2 * kBlockBytes)};
   if (length == 0 || offset >= object.size || request.range.end > object.bytes_in(request.index)) {
     throw Error(Code::kUsage, "{}: a read must lie within the object, and within one block of {}",
                 printable(object.place), format_size(kBlockBytes));

@@ -51,7 +51,7 @@ struct BlockRequest {
   std::string zone;  // Where the reader stands, if it knows.
   // How many copies the reader chose among. With 0, it is never sent to another.
   uint32_t copies = 0;
-  bool rechecks = false;  // The last answer did not match its checksum.
+  bool rechecks = false;   // The last answer did not match its checksum.
   bool refetches = false;  // It did, but the reader knows better.
 
   // Only for nodes.

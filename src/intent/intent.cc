@@ -52,8 +52,8 @@ uint32_t read_count(const Field& root, std::string_view key, uint64_t most) {
 
 void read_what(const Field& root, Intent& intent) {
   if (intent.kind == Intent::Kind::kPlan) {
-    root.allow_only({"kind", "id", "zones", "priority", "ttl", "within", "state", "end_step",
-                     "running"});
+    root.allow_only(
+        {"kind", "id", "zones", "priority", "ttl", "within", "state", "end_step", "running"});
     intent.state = dump_json(root["state"].json());
     if (const auto end = root.find("end_step")) intent.end_step = end->integer();
     if (const auto running = root.find("running")) intent.is_running = running->boolean();
@@ -78,7 +78,9 @@ void read_what(const Field& root, Intent& intent) {
 
 }  // namespace
 
-std::string_view name_of(Priority priority) { return kPriorities.at(static_cast<size_t>(priority)); }
+std::string_view name_of(Priority priority) {
+  return kPriorities.at(static_cast<size_t>(priority));
+}
 std::string_view name_of(Intent::Kind kind) { return kKinds.at(static_cast<size_t>(kind)); }
 
 Priority read_priority(const Field& field) { return read_choice<Priority>(field, kPriorities); }
@@ -98,7 +100,8 @@ const std::string& read_plain_name(const Field& field) {
 }
 
 const std::string& check_plain_name(std::string_view what, const std::string& text) {
-  if (!is_plain_name(text)) throw Error(Code::kUsage, "{} {}, not {}", what, kNameRule, quote(text));
+  if (!is_plain_name(text))
+    throw Error(Code::kUsage, "{} {}, not {}", what, kNameRule, quote(text));
   return text;  // NOLINT(bugprone-return-const-ref-from-parameter): callers copy it at once.
 }
 

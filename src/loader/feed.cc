@@ -137,9 +137,11 @@ void Feed::tell_nodes(const OpenRecipe& recipe, const Run& run) {
     const uint64_t step = std::max(prefetcher_->fetched_step(), first);
     return RunPace{step, static_cast<double>(step - first) / seconds_of(since(start))};
   };
-  intent_ = std::make_unique<KeptIntent>(
-      recipe.intents(),
-      Intent{.kind = Intent::Kind::kPlan, .state = encode_state(run, taken_step_), .end_step = end_step_}, pace);
+  intent_ = std::make_unique<KeptIntent>(recipe.intents(),
+                                         Intent{.kind = Intent::Kind::kPlan,
+                                                .state = encode_state(run, taken_step_),
+                                                .end_step = end_step_},
+                                         pace);
 }
 
 Feed::~Feed() {

@@ -112,11 +112,13 @@ Json list_tenants(const Catalog& catalog) {
 bool add_first_administrator(const Catalog& catalog, const cluster::Key& key) {
   check_plain_name("HEADRACE_ACCESS_KEY", key.access);
   if (key.secret.size() < kShortestSecret)
-    throw Error(Code::kUsage, "HEADRACE_SECRET_KEY must have at least {} characters", kShortestSecret);
+    throw Error(Code::kUsage, "HEADRACE_SECRET_KEY must have at least {} characters",
+                kShortestSecret);
   bool is_known = true;
   catalog.decide([&](db::Transaction& t) {
     const std::vector<Tenant> tenants = all_tenants(t);
-    const auto own = std::ranges::find(tenants, key.access, [](auto& one) { return one.key.access; });
+    const auto own =
+        std::ranges::find(tenants, key.access, [](auto& one) { return one.key.access; });
     if (own != tenants.end() || std::ranges::any_of(tenants, &Tenant::is_admin)) {
       is_known = own != tenants.end() && own->is_admin && own->key.secret == key.secret;
       return;
@@ -150,7 +152,9 @@ void remove_rule(const Catalog& catalog, const Field& rule) {
 
 Json list_rules(const Catalog& catalog) {
   db::Rows found;
-  catalog.read([&](db::Transaction& t) { found = t.query("SELECT prefix, zone FROM rules ORDER BY prefix"); });
+  catalog.read([&](db::Transaction& t) {
+    found = t.query("SELECT prefix, zone FROM rules ORDER BY prefix");
+  });
   Json rows = Json::array();
   for (const db::Row& row : found) rows.push_back({{"prefix", row.text(0)}, {"zone", row.text(1)}});
   return rows;

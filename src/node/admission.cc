@@ -45,8 +45,10 @@ void check_crossing(const Site& site, const Tenant& tenant, const Intent& intent
   const cluster::View::Pool* const pool = known->view->pool_of(place);
   for (const std::string& zone : intent.zones) {
     known->check_zone(place, zone);
-    if (tenant.bandwidth == 0 && pool != nullptr && !pool->origin.zone.empty() && pool->origin.zone != zone) {
-      throw Error(Code::kDenied, "{}: is not in zone {}, and the tenant {} has no bandwidth between zones",
+    if (tenant.bandwidth == 0 && pool != nullptr && !pool->origin.zone.empty() &&
+        pool->origin.zone != zone) {
+      throw Error(Code::kDenied,
+                  "{}: is not in zone {}, and the tenant {} has no bandwidth between zones",
                   printable(place), quote(zone), quote(tenant.name));
     }
   }
@@ -97,7 +99,8 @@ void list_files(const Site& site, const Tenant& tenant, Admitted& admitted) {
   const Place place = opener(intent.place);
   tenant.check_read(site.origins.resolve(fixed_folder(place).value_or(place).typed()).typed());
   std::set<ObjectVersion> found;
-  for (const auto& [typed, file] : find_file_set(opener, place, [](const Place&) { return true; })) {
+  for (const auto& [typed, file] :
+       find_file_set(opener, place, [](const Place&) { return true; })) {
     const ObjectInfo& info = file.second;
     if (!is_included(intent, info.key)) continue;
     if (info.version.empty())
@@ -112,12 +115,14 @@ void list_files(const Site& site, const Tenant& tenant, Admitted& admitted) {
   check_files(site, tenant, intent, admitted.files);
 }
 
-uint32_t copies_for_readers(const cluster::View& view, const Tenant& tenant, const Admitted& admitted) {
+uint32_t copies_for_readers(const cluster::View& view, const Tenant& tenant,
+                            const Admitted& admitted) {
   uint64_t blocks = 0;
   for (const ObjectVersion& file : admitted.files) blocks += file.blocks();
   const cluster::View::Pool* const pool = view.pool_of(admitted.summary);
   uint64_t nodes = 1;
-  for (const std::string& zone : admitted.intent.zones) nodes = std::max(nodes, pool->size_of(zone));
+  for (const std::string& zone : admitted.intent.zones)
+    nodes = std::max(nodes, pool->size_of(zone));
   const uint64_t copies = std::min({divide_up(admitted.intent.readers, kReadersOfCopy), nodes,
                                     divide_up(nodes * kBlocksOfNode, std::max<uint64_t>(blocks, 1)),
                                     uint64_t{tenant.copies}});
@@ -148,8 +153,9 @@ void check_count(std::string_view what, const Tenant& tenant, uint64_t own, uint
 
 bool is_included(const Intent& intent, std::string_view key) {
   const std::string_view name = key.substr(key.rfind('/') + 1);
-  return intent.include.empty() ||
-         std::ranges::any_of(intent.include, [name](auto& start) { return name.starts_with(start); });
+  return intent.include.empty() || std::ranges::any_of(intent.include, [name](auto& start) {
+           return name.starts_with(start);
+         });
 }
 
 uint64_t copies_in(const cluster::View& view, const Intent& intent, const std::string& zone) {
@@ -158,7 +164,8 @@ uint64_t copies_in(const cluster::View& view, const Intent& intent, const std::s
       pool->size_of(zone) == 0) {
     return 0;
   }
-  return std::min<uint64_t>(std::max(intent.copies, pool->zones.at(zone)[0]->copies), pool->size_of(zone));
+  return std::min<uint64_t>(std::max(intent.copies, pool->zones.at(zone)[0]->copies),
+                            pool->size_of(zone));
 }
 
 void check_files(const Site& site, const Tenant& tenant, const Intent& intent, const Files& files) {
@@ -223,19 +230,27 @@ void check_quotas(db::Transaction& t, const Site& site, const Tenant& tenant, co
   std::map<std::string, uint64_t> kept;
   for (const db::Row& row :
        t.query(R"(SELECT tenant, bytes, file_count, CASE WHEN kind = 'plan' THEN '' ELSE spec END
-                  FROM intents WHERE ended_ms = 0 AND id <> $1)", {id})) {
+                  FROM intents WHERE ended_ms = 0 AND id <> $1)",
+               {id})) {
     const bool is_own = row.text(0) == tenant.name;
     for (Counts* counts : is_own ? std::vector{&own, &all} : std::vector{&all})
-      *counts = {counts->intents + 1, counts->files + row.integer(2), counts->plans + (row.text(3).empty() ? 1 : 0)};
+      *counts = {counts->intents + 1, counts->files + row.integer(2),
+                 counts->plans + (row.text(3).empty() ? 1 : 0)};
     if (!is_own || row.text(3).empty()) continue;
     const Intent other = read_intent(parse_stored(row.text(3)));
     // The same files, asked for again, take no more room.
-    if (other.place == intent.place && other.include == intent.include && other.copies <= intent.copies) continue;
-    for (const std::string& zone : other.zones) kept[zone] += row.integer(1) * copies_in(*view, other, zone);
+    if (other.place == intent.place && other.include == intent.include &&
+        other.copies <= intent.copies)
+      continue;
+    for (const std::string& zone : other.zones)
+      kept[zone] += row.integer(1) * copies_in(*view, other, zone);
   }
   check_count("live intents", tenant, own.intents, tenant.intents, 0, 0);
-  if (files > 0) check_count("files in live intents", tenant, own.files, kMostFilesOfTenant, all.files, kMostFiles);
-  if (is_plan > 0) check_count("live plans", tenant, own.plans, kMostPlansOfTenant, all.plans, kMostPlans);
+  if (files > 0)
+    check_count("files in live intents", tenant, own.files, kMostFilesOfTenant, all.files,
+                kMostFiles);
+  if (is_plan > 0)
+    check_count("live plans", tenant, own.plans, kMostPlansOfTenant, all.plans, kMostPlans);
   for (const std::string& zone : intent.zones) {
     const uint64_t needed = bytes * copies_in(*view, intent, zone);
     // Blocks fall on nodes by chance, so the last tenth cannot be counted on.

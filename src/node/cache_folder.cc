@@ -42,7 +42,8 @@ CacheFolder::CacheFolder(const std::string& dir) : id_(random_id().substr(0, 12)
     // The name holds the layout's version. Another layout gets another folder.
     if (file_.emplace(folder + "/identity").try_lock({0, 1})) blocks_ = folder + "/blocks-1";
   }
-  if (blocks_.empty() || !file_) throw Error(Code::kIo, "{}: has {} nodes already", dir, kMostNodes);
+  if (blocks_.empty() || !file_)
+    throw Error(Code::kIo, "{}: has {} nodes already", dir, kMostNodes);
   Identity identity;
   file_->read(0, std::span(&identity, 1));
   if (identity.check != identity.expected_check()) {

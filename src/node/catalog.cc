@@ -12,7 +12,8 @@ namespace {
 // A released step never changes. Times are milliseconds since 1970, and 0 for none.
 const std::vector<db::Migration>& schema() {
   static const std::vector<db::Migration> steps{{
-      "CREATE TABLE cluster (id BIGINT PRIMARY KEY, secret TEXT NOT NULL, decisions BIGINT NOT NULL)",
+      "CREATE TABLE cluster (id BIGINT PRIMARY KEY, secret TEXT NOT NULL, decisions BIGINT NOT "
+      "NULL)",
       R"(CREATE TABLE nodes (id TEXT PRIMARY KEY, member TEXT NOT NULL, draining BIGINT NOT NULL,
            seen_ms BIGINT NOT NULL, stats TEXT NOT NULL))",
       R"(CREATE TABLE tenants (name TEXT PRIMARY KEY, access_key TEXT NOT NULL UNIQUE,
@@ -95,7 +96,8 @@ void load_intents(db::Transaction& t, const Snapshot& old, Snapshot& fresh) {
       record->files = known->second->files;
     } else {
       const db::Rows rest = t.query("SELECT spec, files FROM intents WHERE id = $1", {record->id});
-      record->intent = std::make_shared<const Intent>(read_intent(parse_stored(rest.at(0).text(0))));
+      record->intent =
+          std::make_shared<const Intent>(read_intent(parse_stored(rest.at(0).text(0))));
       record->files = std::make_shared<const Files>(decode_files(rest[0].text(1)));
     }
     fresh.intents[row.text(0)] = std::move(record);
@@ -120,8 +122,10 @@ void load_channels(db::Transaction& t, Snapshot& fresh) {
 Catalog::Catalog(const std::string& typed) : database_(db::open_database(typed)) {
   db::migrate(*database_, "cluster", schema());
   write([this](db::Transaction& t) {
-    t.execute("INSERT INTO cluster VALUES (1, $1, 0) ON CONFLICT DO NOTHING", {random_id() + random_id()});
-    key_ = {std::string(cluster::kNodeAccessKey), t.query("SELECT secret FROM cluster").at(0).text(0)};
+    t.execute("INSERT INTO cluster VALUES (1, $1, 0) ON CONFLICT DO NOTHING",
+              {random_id() + random_id()});
+    key_ = {std::string(cluster::kNodeAccessKey),
+            t.query("SELECT secret FROM cluster").at(0).text(0)};
   });
 }
 

@@ -57,7 +57,8 @@ void finish_copy(const Site& site, const IntentRecord& record) {
   const auto is_there = [&](const std::string& name) {
     const ObjectVersion* const file = record.find((folder / name).typed());
     if (file != nullptr && (!copied.contains(name) || copied[name] != file->size))
-      throw Error(Code::kChanged, "{}: was removed or changed after it was copied", (target / name).key);
+      throw Error(Code::kChanged, "{}: was removed or changed after it was copied",
+                  (target / name).key);
     return file != nullptr;
   };
   const Place source = folder / checkpoint::kManifestName;
@@ -71,8 +72,10 @@ void finish_copy(const Site& site, const IntentRecord& record) {
   });
   std::erase_if(manifest.entries, [&](const checkpoint::Entry& entry) {
     const std::string group =
-        entry.is_tensor() ? entry.group : checkpoint::group_of(entry.name.substr(0, entry.name.find('.')));
-    return entry.is_tensor() ? !manifest.shards.contains(group) : !is_included(*record.intent, group + "-");
+        entry.is_tensor() ? entry.group
+                          : checkpoint::group_of(entry.name.substr(0, entry.name.find('.')));
+    return entry.is_tensor() ? !manifest.shards.contains(group)
+                             : !is_included(*record.intent, group + "-");
   });
   for (uint32_t rank = 0; manifest.has_own && rank < manifest.world_size; ++rank)
     manifest.has_own = is_there(checkpoint::own_name(rank));

@@ -20,7 +20,8 @@ constexpr Duration kLongestStep = seconds(600);
 Coordinator::Coordinator(Site& site) : site_(site), ticker_([this] { return tick(); }) {}
 
 // A node beside the origin, if there is one.
-bool Coordinator::is_own(const cluster::View& view, const std::string& place, const std::string& name) const {
+bool Coordinator::is_own(const cluster::View& view, const std::string& place,
+                         const std::string& name) const {
   const cluster::View::Pool* const pool = view.pool_of(place);
   if (pool == nullptr) return false;
   std::string_view zone = pool->origin.zone;
@@ -52,7 +53,8 @@ void Coordinator::every(Duration interval, const std::string& name, std::functio
     }
     const std::lock_guard inner(mutex_);
     watch.is_busy = false;
-    watch.due = Clock::now() + std::max(interval, std::min<Duration>(4 * since(start), seconds(10)));
+    watch.due =
+        Clock::now() + std::max(interval, std::min<Duration>(4 * since(start), seconds(10)));
     if (watch.is_wanted) wake();
   });
 }
@@ -73,7 +75,8 @@ Duration Coordinator::tick() {
   {
     const std::lock_guard lock(mutex_);
     std::erase_if(watches_, [](const auto& entry) {
-      return !entry.second.is_busy && entry.second.due != Clock::time_point() && since(entry.second.due) > seconds(60);
+      return !entry.second.is_busy && entry.second.due != Clock::time_point() &&
+             since(entry.second.due) > seconds(60);
     });
     for (auto& [name, watch] : watches_) {
       if (watch.is_wanted) wanted.insert(name.substr(name.find(' ') + 1));
@@ -85,7 +88,8 @@ Duration Coordinator::tick() {
     has_expired = has_expired || record->expires_ms < known->now_ms;
     is_raising = is_raising || record->intent->replication > 0;
     if (record->intent->replication > 0) continue;
-    const bool is_open = record->state < IntentState::kReady || record->stamp != record->stamp_under(view);
+    const bool is_open =
+        record->state < IntentState::kReady || record->stamp != record->stamp_under(view);
     if (is_open && settles(view, *record)) wanted.insert(id);
     if (record->is_sealed || !is_own(view, record->place, id)) continue;
     every(milliseconds(200), "grow " + id, [this, record] {
@@ -93,23 +97,29 @@ Duration Coordinator::tick() {
         return grow_checkpoint(site_, *record);
       } catch (const Error& problem) {
         if (problem.code() != Code::kDenied && problem.code() != Code::kInvalid) throw;
-        site_.catalog.write([&](db::Transaction& t) { end_intent(t, record->id, IntentState::kFailed, problem.what()); });
+        site_.catalog.write([&](db::Transaction& t) {
+          end_intent(t, record->id, IntentState::kFailed, problem.what());
+        });
         return true;
       }
     });
   }
-  for (const std::string& id : wanted) every(seconds(1), "settle " + id, [this, id] { return settle(id); });
+  for (const std::string& id : wanted)
+    every(seconds(1), "settle " + id, [this, id] { return settle(id); });
   for (const auto& [name, channel] : known->channels) {
     if (channel.next.number > 0 && is_own(view, channel.next.place, name))
       every(kTick, "channel " + name, [this, name] { return advance_channel(site_, name); });
   }
   // Nobody could renew while the catalog was down.
   if (known->is_steady && !view.members().empty() && view.members().front().id == site_.self.id)
-    every(has_expired ? kTick : seconds(30), has_expired ? "expire" : "forget", [this] { return expire_intents(site_); });
-  if (std::ranges::any_of(site_.self.origins, [](auto& origin) { return origin.place.find("webhdfs://") <= 1; })) {
+    every(has_expired ? kTick : seconds(30), has_expired ? "expire" : "forget",
+          [this] { return expire_intents(site_); });
+  if (std::ranges::any_of(site_.self.origins,
+                          [](auto& origin) { return origin.place.find("webhdfs://") <= 1; })) {
     every(is_raising ? milliseconds(500) : seconds(2), "raise", [this] {
       const auto now = site_.snapshot()->view;
-      return reconcile_replication(site_, [&](const std::string& place) { return is_own(*now, place, "raise"); });
+      return reconcile_replication(
+          site_, [&](const std::string& place) { return is_own(*now, place, "raise"); });
     });
   }
   return kTick;
@@ -126,16 +136,21 @@ bool Coordinator::settle(const std::string& id) {
   if (all.outcome == Outcome::kUnderWay) {
     std::unique_lock lock(mutex_);
     Watch& watch = watches_["settle " + id];
-    if (std::exchange(watch.done_bytes, all.done_bytes) != all.done_bytes) watch.moved_at = Clock::now();
+    if (std::exchange(watch.done_bytes, all.done_bytes) != all.done_bytes)
+      watch.moved_at = Clock::now();
     const bool is_stalled = since(watch.moved_at) > kStalledAfter;
     lock.unlock();
     if (!settles(*known->view, record) && record.state < IntentState::kReady) return false;
     const bool is_empty = !record.is_sealed && record.files->empty();
-    return set_state(site_, record, is_empty ? IntentState::kWaiting : is_stalled ? IntentState::kStalled : IntentState::kRunning,
+    return set_state(site_, record,
+                     is_empty     ? IntentState::kWaiting
+                     : is_stalled ? IntentState::kStalled
+                                  : IntentState::kRunning,
                      stamp, all.problem);
   }
   if (!record.is_sealed) return set_state(site_, record, IntentState::kWaiting, stamp, all.problem);
-  if (all.outcome == Outcome::kShort) return set_state(site_, record, IntentState::kPartial, stamp, all.problem);
+  if (all.outcome == Outcome::kShort)
+    return set_state(site_, record, IntentState::kPartial, stamp, all.problem);
   if (intent.destination.empty()) return set_state(site_, record, IntentState::kReady, stamp, "");
   if (!site_.origins.has(intent.destination)) return false;
   std::string problem;
@@ -145,7 +160,8 @@ bool Coordinator::settle(const std::string& id) {
     if (failure.code() == Code::kIo || failure.code() == Code::kCancelled) throw;
     problem = failure.what();
   }
-  if (problem.empty() && !intent.zones.empty()) return set_state(site_, record, IntentState::kReady, stamp, "");
+  if (problem.empty() && !intent.zones.empty())
+    return set_state(site_, record, IntentState::kReady, stamp, "");
   site_.catalog.write([&](db::Transaction& t) {
     end_intent(t, id, problem.empty() ? IntentState::kDone : IntentState::kFailed, problem);
   });

@@ -91,7 +91,8 @@ void Copier::follow(const std::shared_ptr<const IntentRecord>& record,
     shared_->wanted.insert(file.place);
     if (is_paused || Clock::now() < shared_->resting_until) continue;
     shared_->taken.insert(file.place);
-    const auto rank = static_cast<uint64_t>(Priority::kUrgent) - static_cast<uint64_t>(record->intent->priority);
+    const auto rank =
+        static_cast<uint64_t>(Priority::kUrgent) - static_cast<uint64_t>(record->intent->priority);
     workers_.post(rank, [shared = shared_, record, &file] {
       uint64_t counted_bytes = 0;
       try {

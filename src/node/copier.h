@@ -10,7 +10,8 @@ namespace headrace::node {
 // Belongs to the scheduler's thread. Dropping it stops its copies.
 class Copier {
  public:
-  Copier(Site& site, Workers& workers, std::shared_ptr<Account> account, std::function<void()> wake);
+  Copier(Site& site, Workers& workers, std::shared_ptr<Account> account,
+         std::function<void()> wake);
   ~Copier();
   Copier(const Copier&) = delete;
   Copier& operator=(const Copier&) = delete;

@@ -85,8 +85,9 @@ void Fills::add(Waiter waiter, Slices missing, Route route) {
     const double rate = static_cast<double>(want.tenant->bandwidth) /
                         static_cast<double>(std::max<size_t>(pool->size_of(site_.self.zone), 1));
     fill.not_before = std::max(turns.crossing_time, Clock::now());
-    turns.crossing_time = fill.not_before + Duration(static_cast<int64_t>(
-                                                1e6 * static_cast<double>(fill.range.size()) / rate));
+    turns.crossing_time =
+        fill.not_before +
+        Duration(static_cast<int64_t>(1e6 * static_cast<double>(fill.range.size()) / rate));
   }
   by_block_.emplace(want.block.identity(), std::prev(queue_.end()));
   if (idle_threads_ < queue_.size() - running_fills_ && threads_.size() < kMostThreads) {
@@ -185,7 +186,8 @@ void Fills::work() {
       const bool is_first = &waiter == fill->waiters.data();
       const bool may_go_on =
           !failure || (failure->code() == Code::kCancelled && !(fill->is_preempted && is_first)) ||
-          (!is_first && (failure->code() == Code::kDenied || (has_no_room && !is_demand(fill->want))));
+          (!is_first &&
+           (failure->code() == Code::kDenied || (has_no_room && !is_demand(fill->want))));
       if (may_go_on && (!failure || ++waiter.tries < kMostTries)) {
         enter(std::move(waiter));
       } else {

@@ -22,7 +22,8 @@ Error no_such(const std::string& id) {
 // Its state and its brief.
 db::Row find_own(db::Transaction& t, const Tenant& tenant, const std::string& id) {
   if (!is_plain_name(id)) throw no_such(id);
-  const db::Rows rows = t.query("SELECT state, brief, tenant, expires_ms FROM intents WHERE id = $1", {id});
+  const db::Rows rows =
+      t.query("SELECT state, brief, tenant, expires_ms FROM intents WHERE id = $1", {id});
   if (rows.empty() || (!tenant.is_admin && rows[0].text(2) != tenant.name)) throw no_such(id);
   return rows[0];
 }
@@ -44,9 +45,10 @@ Json describe(db::Transaction& t, const cluster::View& view, const db::Row& row)
   double byte_hours = 0;
   const IntentState state = intent_state_named(row.text(4));
   std::string problem = row.text(5);
-  for (const db::Row& part :
-       t.query(R"(SELECT node, done_bytes, moved_bytes, read_bytes, byte_hours, problem FROM progress
-                  WHERE intent = $1)", {row.text(0)})) {
+  for (const db::Row& part : t.query(
+           R"(SELECT node, done_bytes, moved_bytes, read_bytes, byte_hours, problem FROM progress
+                  WHERE intent = $1)",
+           {row.text(0)})) {
     const bool counts = view.find(part.text(0)) != nullptr;
     done += counts || state >= IntentState::kDone ? part.integer(1) : 0;
     moved += part.integer(2);
@@ -88,7 +90,8 @@ std::string insert_intent(db::Transaction& t, const Site& site, const Tenant& te
   const Intent& intent = admitted.intent;
   std::string id = intent.id.empty() ? random_id().substr(0, 12) : intent.id;
   const std::string spec = dump_json(as_json(intent));
-  const db::Rows old = t.query("SELECT tenant, ended_ms, spec, created_ms FROM intents WHERE id = $1", {id});
+  const db::Rows old =
+      t.query("SELECT tenant, ended_ms, spec, created_ms FROM intents WHERE id = $1", {id});
   int64_t now = t.now_ms();
   if (!old.empty()) {
     const bool is_live = old[0].integer(1) == 0;
@@ -103,13 +106,14 @@ std::string insert_intent(db::Transaction& t, const Site& site, const Tenant& te
   Json brief = as_json(intent);
   brief.erase("state");
   const bool is_sealed = intent.kind != Intent::Kind::kCheckpoint;
-  t.execute(R"(INSERT INTO intents (id, tenant, kind, spec, brief, summary, state, created_ms, expires_ms,
+  t.execute(
+      R"(INSERT INTO intents (id, tenant, kind, spec, brief, summary, state, created_ms, expires_ms,
                  step, sealed, bytes, file_count, files)
                VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14))",
-            {id, tenant.name, name_of(intent.kind), spec, dump_json(brief), storable(admitted.summary),
-             is_sealed ? "running" : "waiting", now,
-             is_leased ? now + (intent.ttl / std::chrono::milliseconds(1)) : kForever, admitted.step,
-             is_sealed, admitted.bytes, admitted.files.size(), encode_files(admitted.files)});
+      {id, tenant.name, name_of(intent.kind), spec, dump_json(brief), storable(admitted.summary),
+       is_sealed ? "running" : "waiting", now,
+       is_leased ? now + (intent.ttl / std::chrono::milliseconds(1)) : kForever, admitted.step,
+       is_sealed, admitted.bytes, admitted.files.size(), encode_files(admitted.files)});
   return id;
 }
 
@@ -120,10 +124,12 @@ Json submit_intent(Site& site, const Tenant& tenant, const Intent& intent) {
     return entry.second->tenant == tenant.name && entry.first != intent.id;
   });
   if (std::cmp_greater_equal(own, tenant.intents))
-    site.catalog.read([&](db::Transaction& t) { check_quotas(t, site, tenant, intent.id, intent, 0, 0); });
+    site.catalog.read(
+        [&](db::Transaction& t) { check_quotas(t, site, tenant, intent.id, intent, 0, 0); });
   const Admitted admitted = admit(site, tenant, intent);
   std::string id;
-  site.catalog.decide([&](db::Transaction& t) { id = insert_intent(t, site, tenant, admitted, true); });
+  site.catalog.decide(
+      [&](db::Transaction& t) { id = insert_intent(t, site, tenant, admitted, true); });
   site.announce();
   return describe_intent(site, tenant, id);
 }
@@ -132,7 +138,8 @@ Json describe_intent(const Site& site, const Tenant& tenant, const std::string& 
   Json result;
   site.catalog.read([&](db::Transaction& t) {
     find_own(t, tenant, id);
-    result = describe(t, *site.snapshot()->view, t.query(fmt::format("{} WHERE id = $1", kDescribed), {id}).at(0));
+    result = describe(t, *site.snapshot()->view,
+                      t.query(fmt::format("{} WHERE id = $1", kDescribed), {id}).at(0));
   });
   return result;
 }
@@ -143,10 +150,13 @@ Json list_intents(const Site& site, const Tenant& tenant, bool with_ended) {
   const std::string_view only = tenant.is_admin ? "" : std::string_view(tenant.name);
   site.catalog.read([&](db::Transaction& t) {
     rows = Json::array();
-    const std::string mine = fmt::format("{} WHERE ($1 = '' OR tenant = $1) AND ended_ms", kDescribed);
-    db::Rows found = t.query(mine + " > 0 ORDER BY ended_ms DESC LIMIT $2", {only, with_ended ? kMostEndedListed : 0});
+    const std::string mine =
+        fmt::format("{} WHERE ($1 = '' OR tenant = $1) AND ended_ms", kDescribed);
+    db::Rows found = t.query(mine + " > 0 ORDER BY ended_ms DESC LIMIT $2",
+                             {only, with_ended ? kMostEndedListed : 0});
     std::ranges::reverse(found);
-    std::ranges::move(t.query(mine + " = 0 ORDER BY created_ms", {only}), std::back_inserter(found));
+    std::ranges::move(t.query(mine + " = 0 ORDER BY created_ms", {only}),
+                      std::back_inserter(found));
     for (const db::Row& row : found) rows.push_back(describe(t, *view, row));
   });
   return rows;
@@ -159,9 +169,10 @@ Json renew_intent(Site& site, const Tenant& tenant, const std::string& id, const
     const db::Row row = find_own(t, tenant, id);
     const Duration ttl = parse_stored(row.text(1))["ttl"].duration();
     expires_ms = std::max(t.now_ms() + (ttl / std::chrono::milliseconds(1)), row.integer(3));
-    if (t.execute("UPDATE intents SET expires_ms = $2 WHERE id = $1 AND ended_ms = 0", {id, expires_ms}) == 0) {
-      throw Error(row.text(0) == "expired" ? Code::kNotFound : Code::kState, "the intent {} has ended: it is {}",
-                  quote(id), row.text(0));
+    if (t.execute("UPDATE intents SET expires_ms = $2 WHERE id = $1 AND ended_ms = 0",
+                  {id, expires_ms}) == 0) {
+      throw Error(row.text(0) == "expired" ? Code::kNotFound : Code::kState,
+                  "the intent {} has ended: it is {}", quote(id), row.text(0));
     }
     if (const auto step = body.find("step")) {
       const auto pace = body.find("steps_per_second");
@@ -169,10 +180,13 @@ Json renew_intent(Site& site, const Tenant& tenant, const std::string& id, const
                 {id, step->integer(0, kForever), std::clamp(pace ? pace->number() : 0, 0.0, 1e9)});
     }
   });
-  return {{"id", id}, {"expires_at", expires_ms == kForever ? Json() : Json(static_cast<double>(expires_ms) / 1000)}};
+  return {{"id", id},
+          {"expires_at",
+           expires_ms == kForever ? Json() : Json(static_cast<double>(expires_ms) / 1000)}};
 }
 
-void end_intent(db::Transaction& t, const std::string& id, IntentState state, const std::string& problem) {
+void end_intent(db::Transaction& t, const std::string& id, IntentState state,
+                const std::string& problem) {
   t.execute(R"(UPDATE intents SET state = $2, problem = $3, ended_ms = $4, files = '', spec = ''
                WHERE id = $1 AND ended_ms = 0)",
             {id, name_of(state), storable(problem), t.now_ms()});
@@ -187,22 +201,25 @@ Json cancel_intent(Site& site, const Tenant& tenant, const std::string& id) {
   return describe_intent(site, tenant, id);
 }
 
-void write_reports(db::Transaction& t, const std::string& node, const std::vector<Report>& reports) {
+void write_reports(db::Transaction& t, const std::string& node,
+                   const std::vector<Report>& reports) {
   for (const Report& report : reports) {
     t.execute(R"(INSERT INTO progress VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)
                  ON CONFLICT (intent, node) DO UPDATE SET stamp = $3, outcome = $4, problem = $5,
                  done_bytes = $6, moved_bytes = progress.moved_bytes + $7,
                  read_bytes = progress.read_bytes + $8, byte_hours = progress.byte_hours + $9)",
-              {report.intent, node, report.stamp, static_cast<int>(report.outcome), storable(report.problem),
-               report.done_bytes, report.moved_bytes, report.read_bytes, report.byte_hours});
+              {report.intent, node, report.stamp, static_cast<int>(report.outcome),
+               storable(report.problem), report.done_bytes, report.moved_bytes, report.read_bytes,
+               report.byte_hours});
   }
 }
 
 Tally tally(const Site& site, const Snapshot& known, const IntentRecord& record) {
   db::Rows rows;
   site.catalog.read([&](db::Transaction& t) {
-    rows = t.query("SELECT node, outcome, done_bytes, problem FROM progress WHERE intent = $1 AND stamp = $2",
-                   {record.id, record.stamp_under(*known.view)});
+    rows = t.query(
+        "SELECT node, outcome, done_bytes, problem FROM progress WHERE intent = $1 AND stamp = $2",
+        {record.id, record.stamp_under(*known.view)});
   });
   const Intent& intent = *record.intent;
   std::set<std::string> zones(intent.zones.begin(), intent.zones.end());
@@ -218,7 +235,8 @@ Tally tally(const Site& site, const Snapshot& known, const IntentRecord& record)
     for (const cluster::Member* member : pool->zones.at(zone)) {
       if (member->is_draining) continue;
       const db::Row* const row = reports[member->id];
-      const auto outcome = row == nullptr ? Outcome::kUnderWay : static_cast<Outcome>(row->integer(1));
+      const auto outcome =
+          row == nullptr ? Outcome::kUnderWay : static_cast<Outcome>(row->integer(1));
       is_under_way = is_under_way || outcome == Outcome::kUnderWay;
       if (outcome == Outcome::kShort) all.outcome = Outcome::kShort;
       if (row == nullptr) continue;
@@ -234,9 +252,10 @@ bool set_state(const Site& site, const IntentRecord& record, IntentState state,
                const std::string& stamp, const std::string& problem) {
   if (state == record.state && stamp == record.stamp) return false;
   site.catalog.write([&](db::Transaction& t) {
-    t.execute(R"(UPDATE intents SET state = $2, stamp = $3, problem = $4
+    t.execute(
+        R"(UPDATE intents SET state = $2, stamp = $3, problem = $4
                  WHERE id = $1 AND ended_ms = 0 AND revision = $5 AND created_ms = $6)",
-              {record.id, name_of(state), stamp, storable(problem), record.revision, record.created_ms});
+        {record.id, name_of(state), stamp, storable(problem), record.revision, record.created_ms});
   });
   return true;
 }
@@ -245,11 +264,17 @@ bool expire_intents(const Site& site) {
   uint64_t expired = 0;
   site.catalog.write([&](db::Transaction& t) {
     const int64_t now = t.now_ms();
-    expired = t.execute(R"(UPDATE intents SET state = 'expired', ended_ms = $1, files = '', spec = ''
-                           WHERE ended_ms = 0 AND expires_ms < $1)", {now});
-    const db::Rows last = t.query("SELECT ended_ms FROM intents ORDER BY ended_ms DESC LIMIT 1 OFFSET $1", {kMostEnded});
+    expired =
+        t.execute(R"(UPDATE intents SET state = 'expired', ended_ms = $1, files = '', spec = ''
+                           WHERE ended_ms = 0 AND expires_ms < $1)",
+                  {now});
+    const db::Rows last = t.query(
+        "SELECT ended_ms FROM intents ORDER BY ended_ms DESC LIMIT 1 OFFSET $1", {kMostEnded});
     const int64_t before = std::max(now - kRememberedMs, last.empty() ? 0 : last[0].integer(0));
-    t.execute("DELETE FROM progress WHERE intent IN (SELECT id FROM intents WHERE ended_ms BETWEEN 1 AND $1)", {before});
+    t.execute(
+        "DELETE FROM progress WHERE intent IN (SELECT id FROM intents WHERE ended_ms BETWEEN 1 AND "
+        "$1)",
+        {before});
     t.execute("DELETE FROM intents WHERE ended_ms BETWEEN 1 AND $1", {before});
     t.execute("DELETE FROM nodes WHERE seen_ms < $1", {now - 86'400'000});
     t.execute("DELETE FROM followers WHERE seen_ms < $1", {now - 600'000});

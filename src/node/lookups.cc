@@ -15,7 +15,8 @@ constexpr size_t kMostRemembered = 16'384;
 
 // An entry at a time, since JSON as a tree takes many times its size.
 std::string list(const Place& folder, bool is_deep) {
-  std::string text = fmt::format(R"({{"folder":"{}","entries":[)", percent_encode(folder.key, "/:"));
+  std::string text =
+      fmt::format(R"({{"folder":"{}","entries":[)", percent_encode(folder.key, "/:"));
   size_t count = 0;
   const Store::Visit add = [&](const ObjectInfo& entry) {
     if (++count > kMostEntries) {
@@ -57,7 +58,8 @@ void Lookups::look_up(const Asker& asker, Kind kind, const std::string& place, D
   site_.origins.locate(place);
   asker.tenant->check_read(place);
   if (kind == Kind::kSealed) {
-    if (const auto object = recall(*asker.known, place)) return done(describe(object, place, {}), {});
+    if (const auto object = recall(*asker.known, place))
+      return done(describe(object, place, {}), {});
     kind = Kind::kStat;
   }
   const Question question{kind, asker.tenant->name, place};
@@ -81,9 +83,9 @@ std::string Lookups::ask_origin(const Question& question) {
     seen_.erase(real);
     if (is_file) seen_[real] = {*object, Clock::now()};
   }
-  return describe(object, real,
-                  is_file && kind == Kind::kChecksums ? place.store->checksums(*object)
-                                                      : StoredChecksums());
+  return describe(
+      object, real,
+      is_file && kind == Kind::kChecksums ? place.store->checksums(*object) : StoredChecksums());
 }
 
 void Lookups::post(const Question& question) {

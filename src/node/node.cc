@@ -17,8 +17,10 @@ constexpr Duration kLongestSync = std::chrono::seconds(1);
 constexpr Duration kBetweenTellings = std::chrono::milliseconds(20);
 
 Url url_of(const Options& options, const ListenAddress& address) {
-  std::string host = address.host.find(':') == std::string::npos ? address.host : "[" + address.host + "]";
-  if (std::array<char, 256> name{}; address.is_wildcard && ::gethostname(name.data(), name.size() - 1) == 0)
+  std::string host =
+      address.host.find(':') == std::string::npos ? address.host : "[" + address.host + "]";
+  if (std::array<char, 256> name{};
+      address.is_wildcard && ::gethostname(name.data(), name.size() - 1) == 0)
     host = name.data();
   const std::string scheme = options.server.certificate_file.empty() ? "http" : "https";
   std::string text = options.advertise.empty() ? host : options.advertise;
@@ -28,7 +30,8 @@ Url url_of(const Options& options, const ListenAddress& address) {
   }
   const std::optional<Url> url = parse_url(text);
   if (!url || url->path != "/")
-    throw Error(Code::kUsage, "--advertise must be a host or a URL with no path, not {}", quote(text));
+    throw Error(Code::kUsage, "--advertise must be a host or a URL with no path, not {}",
+                quote(text));
   return *url;
 }
 
@@ -46,8 +49,10 @@ Node::Node(const Options& options, const HttpServer& server, const cluster::Key&
       upkeep_(site_) {
   if (!first_key.access.empty() && !add_first_administrator(site_.catalog, first_key))
     warn("the catalog has its administrators already, and HEADRACE_ACCESS_KEY is not one's");
-  if (!server.address().is_loopback && !site_.catalog.load({}, options.dead_after, true).has_administrator) {
-    throw Error(Code::kUsage, "with no key a node serves only loopback, not {}", server.address().host)
+  if (!server.address().is_loopback &&
+      !site_.catalog.load({}, options.dead_after, true).has_administrator) {
+    throw Error(Code::kUsage, "with no key a node serves only loopback, not {}",
+                server.address().host)
         .with_hint("set HEADRACE_ACCESS_KEY and HEADRACE_SECRET_KEY to the first administrator's");
   }
   const auto while_running = [this](std::function<void()> wake) {
@@ -101,7 +106,8 @@ void Node::beat(bool is_first) {
       site_.catalog.write([&](db::Transaction& t) {
         // What was said under this id, or at this address, was an earlier process's.
         for (const db::Row& row : is_first ? t.query("SELECT id, member FROM nodes") : db::Rows()) {
-          if (row.text(0) == site_.self.id || parse_stored(row.text(1))["url"].text() == site_.self.url.origin())
+          if (row.text(0) == site_.self.id ||
+              parse_stored(row.text(1))["url"].text() == site_.self.url.origin())
             t.execute("DELETE FROM nodes WHERE id = $1", {row.text(0)});
         }
         t.execute(R"(INSERT INTO nodes VALUES ($1, $2, 0, $3, $4)

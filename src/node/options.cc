@@ -26,7 +26,8 @@ void read_origins(const Field& root, const std::string& folder, Options& options
       }
       origin.allow_only({"place", "zone"});
       const auto zone = origin.find("zone");
-      options.origins.push_back({path_of(origin["place"], folder), zone ? read_plain_name(*zone) : ""});
+      options.origins.push_back(
+          {path_of(origin["place"], folder), zone ? read_plain_name(*zone) : ""});
     }
   }
   if (const auto zone = root.find("origin_zone")) {

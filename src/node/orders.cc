@@ -25,7 +25,10 @@ class FileOrders final : public Orders {
         const uint64_t index = index_++;
         if (const auto rank = own_rank(site_, *view_, file.place, index, copies)) {
           // It evicts nothing that another intent of its tenant keeps.
-          return Order{file, index, slices_of({0, file.bytes_in(index)}), {Worth::kKept, -1},
+          return Order{file,
+                       index,
+                       slices_of({0, file.bytes_in(index)}),
+                       {Worth::kKept, -1},
                        *rank >= site_.self.copies};
         }
       }

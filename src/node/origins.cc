@@ -20,7 +20,8 @@ constexpr size_t kMostReaders = 256;
 ObjectInfo look_at_file(const std::string& path) {
   const Descriptor file(path, O_PATH, "open");
   std::error_code failure;
-  const auto real = std::filesystem::read_symlink(fmt::format("/proc/self/fd/{}", file.get()), failure);
+  const auto real =
+      std::filesystem::read_symlink(fmt::format("/proc/self/fd/{}", file.get()), failure);
   struct stat status = {};
   if (real != path || ::fstat(file.get(), &status) != 0 || !S_ISREG(status.st_mode))
     throw Error(Code::kUnsupported, "{}: is a link, or not a plain file", printable(path));
@@ -85,7 +86,8 @@ Origins::Origins(const std::vector<OriginOptions>& origins, const Opener& opener
     const std::string typed = cluster::without_links(place.typed());
     if (!cluster::is_clean(typed))
       throw Error(Code::kUsage, "{}: an origin has no empty, '.' or '..' parts", printable(typed));
-    if (!place.is_remote() && !place.stat()) warn(fmt::format("the origin {} does not exist", typed));
+    if (!place.is_remote() && !place.stat())
+      warn(fmt::format("the origin {} does not exist", typed));
     origins_.push_back({{typed, place.store->server(), origin.zone}, place.store});
   }
 }
@@ -98,8 +100,9 @@ std::vector<cluster::OriginInfo> Origins::describe() const {
 }
 
 const Origins::Origin* Origins::find(std::string_view typed) const {
-  const auto found = std::ranges::find_if(
-      origins_, [typed](const Origin& origin) { return cluster::covers(origin.info.place, typed); });
+  const auto found = std::ranges::find_if(origins_, [typed](const Origin& origin) {
+    return cluster::covers(origin.info.place, typed);
+  });
   return found == origins_.end() || !cluster::is_clean(typed) ? nullptr : &*found;
 }
 

@@ -157,29 +157,35 @@ class PlanOrders final : public Orders {
     const Opener opener = [this, served](const std::string& typed) {
       Place place = served(cluster::without_links(typed));
       place.store = std::make_shared<NotingStore>(
-          place.store, [this](const ObjectVersion& object, Interval range) { note(object, range); });
+          place.store,
+          [this](const ObjectVersion& object, Interval range) { note(object, range); });
       return place;
     };
     std::vector<std::shared_ptr<const Source>> sources;
     std::set<uint32_t> left_out;
-    const PlanAids aids{[](size_t count, const auto& job) { parallel_for(count, kVisitsAtOnce, job); }};
+    const PlanAids aids{
+        [](size_t count, const auto& job) { parallel_for(count, kVisitsAtOnce, job); }};
     index_bytes_ = 0;
     for (const auto& [name, facts] : state.run.sources) {
       Source::Opened opened;
       if (state.run.edits.back().curriculum.sources.contains(name) &&
           site_.origins.has(cluster::without_links(facts.place))) {
         opened.dataset = std::make_shared<const Dataset>(opener(facts.place), opener);
-        if (opened.dataset->tokens() != facts.tokens || opened.dataset->documents() != facts.documents)
-          throw Error(Code::kState, "{}: is not the dataset that the run has", printable(facts.place));
-        for (const ShardInfo& shard : opened.dataset->manifest().shards) index_bytes_ += shard.index_bytes;
+        if (opened.dataset->tokens() != facts.tokens ||
+            opened.dataset->documents() != facts.documents)
+          throw Error(Code::kState, "{}: is not the dataset that the run has",
+                      printable(facts.place));
+        for (const ShardInfo& shard : opened.dataset->manifest().shards)
+          index_bytes_ += shard.index_bytes;
       } else {
         left_out.insert(static_cast<uint32_t>(sources.size()));
       }
       sources.push_back(std::make_shared<const Source>(opener, name, facts, opened, aids, false));
     }
-    itinerary_.emplace(state.run, std::move(sources), Ranks{{0, 1}, 1},
-                       Interval{std::min(state.step, record.intent->end_step), record.intent->end_step},
-                       std::move(left_out));
+    itinerary_.emplace(
+        state.run, std::move(sources), Ranks{{0, 1}, 1},
+        Interval{std::min(state.step, record.intent->end_step), record.intent->end_step},
+        std::move(left_out));
   }
 
   void publish(const cluster::View& view) {

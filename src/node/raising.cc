@@ -20,12 +20,15 @@ void reconcile(const Site& site, const std::string& typed, File& file) {
   const Place place = site.origins.locate(typed);
   const auto now = place.stat();
   // HDFS's versions start with the file's id. Another file at the path was never raised.
-  const auto id_of = [](const std::string& version) { return version.substr(0, version.find('-')); };
+  const auto id_of = [](const std::string& version) {
+    return version.substr(0, version.find('-'));
+  };
   const bool is_there = now && id_of(now->version) == id_of(file.version);
   if (is_there && file.original == 0) {
     const unsigned found = place.store->replication(place.key).value_or(1);
     site.catalog.write([&](db::Transaction& t) {
-      t.execute("INSERT INTO raised VALUES ($1, $2, $3, 0) ON CONFLICT DO NOTHING", {typed, file.version, found});
+      t.execute("INSERT INTO raised VALUES ($1, $2, $3, 0) ON CONFLICT DO NOTHING",
+                {typed, file.version, found});
       file.original = static_cast<uint32_t>(
           t.query("SELECT original FROM raised WHERE place = $1", {typed}).at(0).integer(0));
     });
@@ -44,13 +47,17 @@ void reconcile(const Site& site, const std::string& typed, File& file) {
 
 }  // namespace
 
-bool reconcile_replication(const Site& site, const std::function<bool(const std::string&)>& is_own) {
+bool reconcile_replication(const Site& site,
+                           const std::function<bool(const std::string&)>& is_own) {
   const auto known = site.snapshot();
   std::map<std::string, File> files;
   db::Rows rows;
-  site.catalog.read([&](db::Transaction& t) { rows = t.query("SELECT place, version, original, applied FROM raised"); });
+  site.catalog.read([&](db::Transaction& t) {
+    rows = t.query("SELECT place, version, original, applied FROM raised");
+  });
   for (const db::Row& row : rows) {
-    files[row.text(0)] = {row.text(1), static_cast<uint32_t>(row.integer(2)), static_cast<uint32_t>(row.integer(3))};
+    files[row.text(0)] = {row.text(1), static_cast<uint32_t>(row.integer(2)),
+                          static_cast<uint32_t>(row.integer(3))};
   }
   std::vector<const IntentRecord*> records;
   for (const auto& [id, record] : known->intents) {
@@ -63,7 +70,8 @@ bool reconcile_replication(const Site& site, const std::function<bool(const std:
   }
   std::vector<std::pair<const std::string, File>*> work;
   for (auto& entry : files) {
-    if ((entry.second.wanted == 0 || entry.second.wanted != entry.second.applied) && is_own(entry.first))
+    if ((entry.second.wanted == 0 || entry.second.wanted != entry.second.applied) &&
+        is_own(entry.first))
       work.push_back(&entry);
   }
   parallel_for(work.size(), kFilesAtOnce, [&](size_t i) {

@@ -53,13 +53,14 @@ uint32_t Reads::spread_of(const Read& read, float heat) const {
     // This node sees only its part of the readers.
     const double by_heat = static_cast<double>(heat) * asked.copies / reads;
     if (by_heat >= asked.copies + 0.125) {
-      copies = std::max(copies, static_cast<uint32_t>(std::min<double>(
-                                    by_heat + 1, read.asker.tenant->copies)));
+      copies = std::max(
+          copies, static_cast<uint32_t>(std::min<double>(by_heat + 1, read.asker.tenant->copies)));
     }
   }
   if (copies <= asked.copies) return 0;
   const cluster::View::Pool* const pool = read.asker.known->view->pool_of(asked.object.place);
-  copies = std::min(copies, static_cast<uint32_t>(pool == nullptr ? 0 : pool->size_of(site_.self.zone)));
+  copies =
+      std::min(copies, static_cast<uint32_t>(pool == nullptr ? 0 : pool->size_of(site_.self.zone)));
   return copies > asked.copies ? copies : 0;
 }
 
@@ -69,17 +70,17 @@ void Reads::advance(const std::shared_ptr<Read>& read, BlockCache::Look look) {
     read->done({.failure = Error(Code::kNotFound, "it is not cached here")});
   } else if (look.missing != 0) {
     read->is_hit = false;
-    fills_.ensure({.block = read->block,
-                   .slices = look.missing,
-                   .tenant = read->asker.tenant,
-                   .highest_level = asked.level.value_or(kAnyLevel),
-                   .refetches = asked.refetches},
-                  [this, read, look](const std::optional<Error>& failure) {
-                    if (!failure) return advance(read, {.is_cold = look.is_cold});
-                    const bool has_no_room = failure->code() == Code::kExists;
-                    read->done({.failure = has_no_room ? Error(Code::kIo, "{}", failure->what())
-                                                       : *failure});
-                  });
+    fills_.ensure(
+        {.block = read->block,
+         .slices = look.missing,
+         .tenant = read->asker.tenant,
+         .highest_level = asked.level.value_or(kAnyLevel),
+         .refetches = asked.refetches},
+        [this, read, look](const std::optional<Error>& failure) {
+          if (!failure) return advance(read, {.is_cold = look.is_cold});
+          const bool has_no_room = failure->code() == Code::kExists;
+          read->done({.failure = has_no_room ? Error(Code::kIo, "{}", failure->what()) : *failure});
+        });
   } else if (look.is_cold) {
     disk_.post(0, [this, read] {
       if (site_.cache.verify(read->block, read->request.range)) return answer(read);
@@ -92,7 +93,8 @@ void Reads::advance(const std::shared_ptr<Read>& read, BlockCache::Look look) {
 
 void Reads::start_again(const std::shared_ptr<Read>& read) {
   if (++read->starts > kMostStarts) {
-    read->done({.failure = Error(Code::kIo, "the cache of the node {} keeps failing", site_.self.id)});
+    read->done(
+        {.failure = Error(Code::kIo, "the cache of the node {} keeps failing", site_.self.id)});
     return;
   }
   read->block = site_.cache.pin(read->request.object, read->request.index);

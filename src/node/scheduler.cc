@@ -13,7 +13,8 @@ constexpr unsigned kOrdersInTurn = 4096;
 
 auto urgency_of(const IntentRecord& record) {
   const Intent& intent = *record.intent;
-  const Duration within = intent.within.value_or(intent.kind == Intent::Kind::kPlan ? Duration() : kTick * 7200);
+  const Duration within =
+      intent.within.value_or(intent.kind == Intent::Kind::kPlan ? Duration() : kTick * 7200);
   return std::pair(-static_cast<int>(intent.priority),
                    record.created_ms + (within / std::chrono::milliseconds(1)));
 }
@@ -94,7 +95,8 @@ bool Scheduler::must_give_way(const Task& task) const {
   const Intent& own = *task.record->intent;
   if (own.priority == Priority::kUrgent) return false;
   const cluster::View::Pool* const pool = known_->view->pool_of(task.record->place);
-  const bool crosses = pool != nullptr && !pool->origin.zone.empty() && pool->origin.zone != site_.self.zone;
+  const bool crosses =
+      pool != nullptr && !pool->origin.zone.empty() && pool->origin.zone != site_.self.zone;
   return std::ranges::any_of(known_->intents | std::views::values, [&](const auto& other) {
     return other->intent->priority == Priority::kUrgent && other->state == IntentState::kRunning &&
            other->intent->replication == 0 && (crosses || other->is_in(site_.self.zone));
@@ -162,19 +164,20 @@ bool Scheduler::issue(const std::shared_ptr<Task>& task) {
   ++task->running;
   running_bytes_ += order->bytes();
   served_[task->tenant->name] += static_cast<double>(order->bytes()) / task->tenant->share;
-  fills_.ensure({.block = block,
-                 .slices = order->slices,
-                 .tenant = task->tenant,
-                 .worth = order->worth,
-                 .account = task->account,
-                 .via = intent.zones.size() > 1 ? intent.zones.front() : ""},
-                [this, sent = Finished{task, task->pass, *order}](const std::optional<Error>& failure) {
-                  {
-                    const std::lock_guard lock(finished_mutex_);
-                    finished_.emplace_back(sent).failure = failure;
-                  }
-                  wake();
-                });
+  fills_.ensure(
+      {.block = block,
+       .slices = order->slices,
+       .tenant = task->tenant,
+       .worth = order->worth,
+       .account = task->account,
+       .via = intent.zones.size() > 1 ? intent.zones.front() : ""},
+      [this, sent = Finished{task, task->pass, *order}](const std::optional<Error>& failure) {
+        {
+          const std::lock_guard lock(finished_mutex_);
+          finished_.emplace_back(sent).failure = failure;
+        }
+        wake();
+      });
   return true;
 }
 
@@ -186,16 +189,19 @@ Duration Scheduler::issue_all() {
   for (const auto& [id, task] : tasks_) {
     if (!task->orders || task->is_paused || now < task->resting_until) continue;
     if (task->account->has_lost && task->outcome != Outcome::kUnderWay) restart(*task);
-    if (!task->put_back.empty() || !task->orders->is_exhausted()) lines[task->tenant->name].push_back(task);
+    if (!task->put_back.empty() || !task->orders->is_exhausted())
+      lines[task->tenant->name].push_back(task);
   }
   for (auto& [tenant, line] : lines) {
-    std::ranges::sort(line, std::greater(), [](const auto& task) { return urgency_of(*task->record); });
+    std::ranges::sort(line, std::greater(),
+                      [](const auto& task) { return urgency_of(*task->record); });
     served_[tenant] = std::max(served_[tenant], least_served_);
   }
   const uint64_t window = fills_.window_bytes();
   for (unsigned count = 0; !lines.empty(); ++count) {
     if (count == kOrdersInTurn) return Duration(100);
-    const auto turn = std::ranges::min_element(lines, {}, [this](const auto& line) { return served_[line.first]; });
+    const auto turn = std::ranges::min_element(
+        lines, {}, [this](const auto& line) { return served_[line.first]; });
     const std::shared_ptr<Task>& task = turn->second.back();
     // Others' queues and losses have set the window, and they have now stopped.
     const bool is_urgent = task->record->intent->priority == Priority::kUrgent;
@@ -203,7 +209,8 @@ Duration Scheduler::issue_all() {
     least_served_ = served_[turn->first];
     const auto crossing_time = fills_.crossing_time(turn->first);
     const cluster::View::Pool* const pool = known_->view->pool_of(task->record->place);
-    const bool is_held = crossing_time > now && (pool == nullptr || pool->origin.zone != site_.self.zone);
+    const bool is_held =
+        crossing_time > now && (pool == nullptr || pool->origin.zone != site_.self.zone);
     if (is_held) wake_at = std::min(wake_at, crossing_time);
     if (is_held || !issue(task)) turn->second.pop_back();
     if (turn->second.empty()) lines.erase(turn);
@@ -245,8 +252,8 @@ void Scheduler::report(const std::function<void(const std::vector<Report>&)>& wr
     const auto news = [](const Report& r) {
       return std::tie(r.stamp, r.outcome, r.problem, r.done_bytes, r.moved_bytes, r.read_bytes);
     };
-    if (news(total) == news(last) &&
-        (total.byte_hours == last.byte_hours || (!is_last && since(task->reported_at) < kBetweenAccounts))) {
+    if (news(total) == news(last) && (total.byte_hours == last.byte_hours ||
+                                      (!is_last && since(task->reported_at) < kBetweenAccounts))) {
       return;
     }
     Report& report = reports.emplace_back(total);

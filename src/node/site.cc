@@ -109,11 +109,13 @@ void Site::check_read(const Snapshot& known, const Tenant& tenant, const std::st
 
 Opener Site::origins_for(const std::string& tenant) const {
   return origins.guarded(
-      {.look = [this, tenant](const std::string& place) { snapshot()->tenant(tenant)->check_read(place); },
-       .read = [this, tenant](const std::string& place) {
-         const auto known = snapshot();
-         check_read(*known, *known->tenant(tenant), place);
-       }});
+      {.look = [this, tenant](
+                   const std::string& place) { snapshot()->tenant(tenant)->check_read(place); },
+       .read =
+           [this, tenant](const std::string& place) {
+             const auto known = snapshot();
+             check_read(*known, *known->tenant(tenant), place);
+           }});
 }
 
 std::shared_ptr<cluster::Client> Site::client_for(const std::string& tenant) const {

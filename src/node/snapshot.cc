@@ -28,9 +28,9 @@ bool IntentRecord::is_in(std::string_view zone) const {
   return std::ranges::find(intent->zones, zone) != intent->zones.end();
 }
 
-const ObjectVersion* IntentRecord::find(std::string_view place) const {
-  const auto found = std::ranges::lower_bound(*files, place, {}, &ObjectVersion::place);
-  return found != files->end() && found->place == place ? &*found : nullptr;
+const ObjectVersion* IntentRecord::find(std::string_view file) const {
+  const auto found = std::ranges::lower_bound(*files, file, {}, &ObjectVersion::place);
+  return found != files->end() && found->place == file ? &*found : nullptr;
 }
 
 const std::shared_ptr<const Tenant>& Snapshot::tenant(std::string_view name) const {

@@ -44,7 +44,7 @@ struct IntentRecord {
   // Reports count only if they were made for the same nodes and files.
   std::string stamp_under(const cluster::View& view) const;
   bool is_in(std::string_view zone) const;
-  const ObjectVersion* find(std::string_view place) const;
+  const ObjectVersion* find(std::string_view file) const;
 };
 
 struct ReleaseRecord {

@@ -52,7 +52,8 @@ void add_accounts(const Site& site, std::vector<Metric>& metrics) {
     site.catalog.read([&](db::Transaction& t) {
       rows = t.query(R"(SELECT i.id, i.tenant, i.kind, p.moved_bytes, p.read_bytes, p.byte_hours
                         FROM intents i JOIN progress p ON p.intent = i.id
-                        WHERE i.ended_ms = 0 AND p.node = $1)", {site.self.id});
+                        WHERE i.ended_ms = 0 AND p.node = $1)",
+                     {site.self.id});
     });
   } catch (const Error&) {
     return;
@@ -61,9 +62,12 @@ void add_accounts(const Site& site, std::vector<Metric>& metrics) {
   for (const auto& [name, help] : {std::pair{"moved_bytes", "Fetched here for a live intent"},
                                    {"read_bytes", "Held here for a live intent, and later read"},
                                    {"byte_hours", "Held here for a live intent, times the time"}}) {
-    Metric& metric = metrics.emplace_back(Metric{fmt::format("headrace_node_intent_{}_total", name), help});
+    Metric& metric =
+        metrics.emplace_back(Metric{fmt::format("headrace_node_intent_{}_total", name), help});
     for (const db::Row& row : rows)
-      metric.samples.push_back({{{"intent", row.text(0)}, {"tenant", row.text(1)}, {"kind", row.text(2)}}, row.number(column)});
+      metric.samples.push_back(
+          {{{"intent", row.text(0)}, {"tenant", row.text(1)}, {"kind", row.text(2)}},
+           row.number(column)});
     ++column;
   }
 }
@@ -86,19 +90,23 @@ Json status_of(Site& site, const HttpServer::Counters& http, const Tenant& tenan
   try {
     db::Rows rows;
     if (problem.empty())
-      site.catalog.read([&](db::Transaction& t) { rows = t.query("SELECT id, member, stats FROM nodes"); });
+      site.catalog.read(
+          [&](db::Transaction& t) { rows = t.query("SELECT id, member, stats FROM nodes"); });
     for (const db::Row& row : rows) {
       if (!nodes.contains(row.text(0)))
-        nodes[row.text(0)] = describe(cluster::read_member(parse_stored(row.text(1))), "dead", Json::object());
+        nodes[row.text(0)] =
+            describe(cluster::read_member(parse_stored(row.text(1))), "dead", Json::object());
       nodes[row.text(0)].update(Json::parse(row.text(2)));
     }
   } catch (const Error& failure) {
     problem = failure.what();
   }
   nodes[site.self.id].update(stats_of(site, http));
-  Json result = {{"node", site.self.id}, {"catalog", {{"up", problem.empty()}}}, {"nodes", Json::array()},
-                 {"zones", Json::object()}, {"tenants", Json::object()}, {"intents", Json::object()}};
-  if (tenant.is_admin) result["catalog"].update({{"name", site.catalog.name()}, {"problem", problem}});
+  Json result = {{"node", site.self.id},      {"catalog", {{"up", problem.empty()}}},
+                 {"nodes", Json::array()},    {"zones", Json::object()},
+                 {"tenants", Json::object()}, {"intents", Json::object()}};
+  if (tenant.is_admin)
+    result["catalog"].update({{"name", site.catalog.name()}, {"problem", problem}});
   const auto add = [](Json& total, const std::string& key, uint64_t more) {
     total[key] = (total.contains(key) ? total[key].get<uint64_t>() : 0) + more;
   };
@@ -109,16 +117,18 @@ Json status_of(Site& site, const HttpServer::Counters& http, const Tenant& tenan
     if (node.value("state", "dead") == "dead") continue;
     Json& zone = result["zones"][node["zone"].get<std::string>()];
     add(zone, "nodes", 1);
-    for (const char* key : {"capacity_bytes", "memory_bytes", "disk_bytes", "served_bytes", "hit_bytes",
-                            "origin_bytes", "cross_zone_bytes"}) {
+    for (const char* key : {"capacity_bytes", "memory_bytes", "disk_bytes", "served_bytes",
+                            "hit_bytes", "origin_bytes", "cross_zone_bytes"}) {
       add(zone, key, node.value(key, uint64_t{0}));
     }
     for (const auto& [name, bytes] : by_tenant.items()) {
-      if (tenant.is_admin || name == tenant.name) add(result["tenants"][name], "cached_bytes", bytes.get<uint64_t>());
+      if (tenant.is_admin || name == tenant.name)
+        add(result["tenants"][name], "cached_bytes", bytes.get<uint64_t>());
     }
   }
   for (const auto& [id, record] : known->intents) {
-    if (tenant.is_admin || record->tenant == tenant.name) add(result["intents"], std::string(name_of(record->state)), 1);
+    if (tenant.is_admin || record->tenant == tenant.name)
+      add(result["intents"], std::string(name_of(record->state)), 1);
   }
   return result;
 }
@@ -129,15 +139,19 @@ std::vector<Metric> metrics_of(Site& site, const HttpServer::Counters& http) {
   const bool is_catalog_up = site.catalog_problem().empty();
   std::vector<Figure> figures = figures_of(site, usage, http);
   figures.push_back({"catalog_up", "Whether the catalog answers", is_catalog_up ? 1U : 0U, false});
-  figures.push_back({"members", "Living nodes, as this one sees them", known->view->members().size(), false});
+  figures.push_back(
+      {"members", "Living nodes, as this one sees them", known->view->members().size(), false});
   std::vector<Metric> metrics;
   metrics.reserve(figures.size());
   for (const Figure& figure : figures) {
-    metrics.push_back({fmt::format("headrace_node_{}{}", figure.name, figure.is_counter ? "_total" : ""),
-                       figure.help, {{.value = static_cast<double>(figure.value)}}});
+    metrics.push_back(
+        {fmt::format("headrace_node_{}{}", figure.name, figure.is_counter ? "_total" : ""),
+         figure.help,
+         {{.value = static_cast<double>(figure.value)}}});
   }
   Metric cached{"headrace_node_tenant_bytes", "Cached here for a tenant"};
-  for (const auto& [name, bytes] : usage.tenant_bytes) cached.samples.push_back({{{"tenant", name}}, static_cast<double>(bytes)});
+  for (const auto& [name, bytes] : usage.tenant_bytes)
+    cached.samples.push_back({{{"tenant", name}}, static_cast<double>(bytes)});
   metrics.push_back(std::move(cached));
   std::map<std::map<std::string, std::string>, double> counts;
   for (const auto& [id, record] : known->intents)

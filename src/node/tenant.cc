@@ -72,8 +72,8 @@ Json as_json(const Tenant& tenant) {
 }
 
 void apply_settings(const Field& root, Tenant& tenant) {
-  root.allow_only({"admin", "read", "write", "share", "cache", "copies", "priority", "bandwidth",
-                   "intents"});
+  root.allow_only(
+      {"admin", "read", "write", "share", "cache", "copies", "priority", "bandwidth", "intents"});
   if (const auto admin = root.find("admin")) tenant.is_admin = admin->boolean();
   if (const auto read = root.find("read")) tenant.read = read_grants(*read);
   if (const auto write = root.find("write")) tenant.write = read_grants(*write);

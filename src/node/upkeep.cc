@@ -26,12 +26,13 @@ Duration Upkeep::tick() {
   for (BlockCache::Seen& seen : std::exchange(batch, {})) {
     const std::string& place = seen.pin.object().place;
     const cluster::View::Pool* const pool = known->view->pool_of(place);
-    if (pool == nullptr || !site_.origins.has(place) || known->rule_against(place, self->zone) != nullptr) {
+    if (pool == nullptr || !site_.origins.has(place) ||
+        known->rule_against(place, self->zone) != nullptr) {
       site_.cache.drop(seen.pin);
       continue;
     }
-    const cluster::Members owners =
-        pool->rank(self->zone, seen.pin.name(), seen.pin.index(), std::max(seen.copies, self->copies));
+    const cluster::Members owners = pool->rank(self->zone, seen.pin.name(), seen.pin.index(),
+                                               std::max(seen.copies, self->copies));
     if (owners.empty() || std::ranges::count(owners, self) > 0) continue;
     if (!seen.is_extra) {
       moving.emplace_back(std::move(seen), owners.front());
@@ -64,7 +65,8 @@ bool Upkeep::hand_over(const cluster::Member& to, const BlockCache::Seen& seen) 
                                         .tenant = seen.tenant};
     if (site_.caller->is_down(to.url)) return false;
     const Response response = site_.caller->send(
-        to.url, {.method = "POST", .url = target_of(request, "/v1/adopt") + "&from=" + site_.self.id});
+        to.url,
+        {.method = "POST", .url = target_of(request, "/v1/adopt") + "&from=" + site_.self.id});
     if (response.status == 0) return false;
     if (response.ok()) site_.counters.handed_over_bytes += request.range.size();
   }

@@ -13,7 +13,8 @@ constexpr int64_t kNewForMs = 15 * 60'000;
 cluster::Members holders_of(const Site& site, const cluster::View::Pool& pool,
                             const BlockCache::Pin& block) {
   const bool is_new = now_ms() - site.self.started_ms < kNewForMs;
-  cluster::Members holders = pool.rank(site.self.zone, block.name(), block.index(), kNodesTried, true);
+  cluster::Members holders =
+      pool.rank(site.self.zone, block.name(), block.index(), kNodesTried, true);
   std::erase_if(holders, [&](const cluster::Member* member) {
     const bool was_before = is_new && member->started_ms < site.self.started_ms;
     return member->id == site.self.id || !(member->is_draining || was_before);
@@ -29,7 +30,8 @@ Route route_to(const Site& site, const BlockCache::Pin& block, uint32_t highest_
   const cluster::View::Pool* const pool = route.view->pool_of(block.object().place);
   if (pool == nullptr) return route;
   cluster::Members above;
-  for (const cluster::Member* member : pool->rank(site.self.zone, block.name(), block.index(), kNever)) {
+  for (const cluster::Member* member :
+       pool->rank(site.self.zone, block.name(), block.index(), kNever)) {
     if (member->id == site.self.id) break;
     if (!site.caller->is_resting(member->url)) above.push_back(member);
   }
@@ -78,7 +80,8 @@ std::string fetch(Site& site, const Route& route, const BlockCache::Pin& block, 
     const Response response = site.caller->read(node->url, request, into);
     if (response.status == 0) continue;
     if (!response.ok()) throw cluster::error_of(response);
-    (route.crosses_zones ? site.counters.cross_zone_bytes : site.counters.peer_bytes) += into.size();
+    (route.crosses_zones ? site.counters.cross_zone_bytes : site.counters.peer_bytes) +=
+        into.size();
     return node->url.authority();
   }
   if (route.level > Route::kOtherZone) throw Error(Code::kCancelled, "its first node has died");

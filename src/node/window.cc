@@ -17,7 +17,8 @@ constexpr double kDrift = 1.001;
 void FetchWindow::note(const std::string& source, uint64_t bytes, Duration time) {
   if (least_seconds_.size() > kMostSources) least_seconds_.clear();
   const double seconds = seconds_of(time);
-  double& least = least_seconds_.try_emplace({source, std::bit_width(bytes)}, seconds).first->second;
+  double& least =
+      least_seconds_.try_emplace({source, std::bit_width(bytes)}, seconds).first->second;
   least = std::min(least * kDrift, seconds);
   const double delay = seconds / (least + kHarmlessSeconds);
   round_delay_ = round_fetches_++ == 0 ? delay : std::min(round_delay_, delay);

@@ -9,6 +9,7 @@
 #include "base/buffer_pool.h"
 #include "base/settings.h"
 #include "base/workers.h"
+#include "cluster/cluster_store.h"
 #include "open/opener.h"
 #include "store/glob.h"
 #include "support/dice.h"
@@ -39,7 +40,8 @@ class StoreConformance : public testing::Test {
   static ObjectInfo info_of(const Place& place) { return place.stat().value_or(ObjectInfo()); }
 
   Scratch scratch;
-  Place folder = make_opener()(environment("HEADRACE_TEST_PLACE").value_or(scratch.place().key)) /
+  Place folder = with_cluster(make_opener(), cluster::ClusterSettings())(
+                     environment("HEADRACE_TEST_PLACE").value_or(scratch.place().key)) /
                  std::to_string(std::random_device()());
 };
 

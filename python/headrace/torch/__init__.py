@@ -9,14 +9,15 @@ except ModuleNotFoundError as missing:
     raise ModuleNotFoundError("headrace.torch needs PyTorch: pip install torch") from missing
 
 from headrace.torch._checkpointer import Checkpointer
-from headrace.torch._flex import block_mask
 from headrace.torch._evaluation import Evaluation
+from headrace.torch._flex import block_mask
 from headrace.torch._loader import Batch, Loader
 from headrace.torch._saving import Saving
 
 __all__ = [
     "Batch",
-    "Checkpointer", "Evaluation",
+    "Checkpointer",
+    "Evaluation",
     "Loader",
     "Saving",
     "StorageReader",

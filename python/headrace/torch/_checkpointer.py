@@ -180,7 +180,9 @@ class Checkpointer:
         The copies are reclaimed after the next `restore`.
         """
         rows = json.loads(self._place.checkpoints()) if self.rank == 0 else []
-        for row in [row for row in rows if "problem" not in row and step in (None, row["step"])][-1:]:
+        for row in [row for row in rows if "problem" not in row and step in (None, row["step"])][
+            -1:
+        ]:
             wanted = _arguments.names("keys", keys) or []
             if intent := self._place.expect(row["folder"], wanted, self.world_size):
                 self._expected.callback(intent.close)

@@ -12,7 +12,8 @@ namespace {
 constexpr unsigned kMostWaitingCalls = 2048;  // Of one tenant.
 
 Reply json_reply(std::string text, int status = 200) {
-  return {status, {{"content-type", "application/json"}, {"x-content-type-options", "nosniff"}},
+  return {status,
+          {{"content-type", "application/json"}, {"x-content-type-options", "nosniff"}},
           std::move(text) + "\n"};
 }
 
@@ -48,14 +49,17 @@ void Api::handle(Incoming request, Respond respond) {
 
 void Api::route(Incoming& request, const Respond& respond) {
   node::Site& site = node_.site();
-  const std::string_view path = std::string_view(request.target).substr(0, request.target.find('?'));
+  const std::string_view path =
+      std::string_view(request.target).substr(0, request.target.find('?'));
   if (path == "/healthz") {
-    return respond(json_reply(dump_json({{"status", "ok"}, {"catalog_up", site.catalog_problem().empty()}})));
+    return respond(
+        json_reply(dump_json({{"status", "ok"}, {"catalog_up", site.catalog_problem().empty()}})));
   }
   Call call{request.method, parts_of(request.target), cluster::Parameters(request.target)};
   try {
     const auto known = site.snapshot();
-    call.asker = authenticate(request, call.parameters.text("tenant"), known, site.catalog.key(), node_.is_open(*known));
+    call.asker = authenticate(request, call.parameters.text("tenant"), known, site.catalog.key(),
+                              node_.is_open(*known));
   } catch (const Error& error) {
     Reply reply = failure_reply(site, error);
     reply.status = 401;
@@ -74,12 +78,14 @@ void Api::route(Incoming& request, const Respond& respond) {
   } else if (path == "/metrics") {
     call.asker.tenant->check_admin("read the metrics");
     post(tenant, respond, [this] {
-      return Reply{200, {{"content-type", "text/plain; version=0.0.4; charset=utf-8"}},
+      return Reply{200,
+                   {{"content-type", "text/plain; version=0.0.4; charset=utf-8"}},
                    metrics_text(metrics_of(node_.site(), node_.http_counters()))};
     });
   } else {
     if (path == "/") call.path = {"status"};
-    if (call.path.empty()) throw Error(Code::kNotFound, "the routes are /, /healthz, /metrics and /v1/...");
+    if (call.path.empty())
+      throw Error(Code::kNotFound, "the routes are /, /healthz, /metrics and /v1/...");
     call.body = std::move(request.body);
     post(tenant, respond, [this, call = std::make_shared<const Call>(std::move(call))] {
       return json_reply(dump_json(control(node_, *call)));
@@ -105,8 +111,10 @@ Reply Api::members() {
   const std::lock_guard lock(mutex_);
   if (members_.first != known->view->stamp()) {
     Json nodes = Json::array();
-    for (const cluster::Member& member : known->view->members()) nodes.push_back(cluster::as_json(member));
-    members_ = {known->view->stamp(), dump_json({{"zone", node_.site().self.zone}, {"nodes", std::move(nodes)}})};
+    for (const cluster::Member& member : known->view->members())
+      nodes.push_back(cluster::as_json(member));
+    members_ = {known->view->stamp(),
+                dump_json({{"zone", node_.site().self.zone}, {"nodes", std::move(nodes)}})};
   }
   return json_reply(members_.second);
 }
@@ -115,13 +123,15 @@ Reply Api::members() {
 bool Api::route_reads(const Call& call, const Respond& respond) {
   using Kind = node::Lookups::Kind;
   node::Site& site = node_.site();
-  if (call.method == "GET" && call.path.size() == 3 && call.path[0] == "channels" && call.path[2] == "heading") {
+  if (call.method == "GET" && call.path.size() == 3 && call.path[0] == "channels" &&
+      call.path[2] == "heading") {
     respond(json_reply(dump_json(heading_of(*call.asker.known, *call.asker.tenant, call.path[1]))));
     return true;
   }
   const std::string_view name = call.path.size() == 1 ? std::string_view(call.path[0]) : "";
   if (call.method == "POST" && name == "adopt" && call.asker.is_node) {
-    node_.reads().adopt(call.asker, read_block_request(call.parameters), call.parameters.text("from"),
+    node_.reads().adopt(call.asker, read_block_request(call.parameters),
+                        call.parameters.text("from"),
                         [&site, respond](const std::optional<Error>& failure) {
                           respond(failure ? failure_reply(site, *failure) : json_reply("{}"));
                         });
@@ -136,9 +146,11 @@ bool Api::route_reads(const Call& call, const Respond& respond) {
     Kind kind = call.parameters.has("sealed") ? Kind::kSealed : Kind::kStat;
     if (call.parameters.has("checksums")) kind = Kind::kChecksums;
     if (name != "stat") kind = name == "list" ? Kind::kList : Kind::kWalk;
-    node_.lookups().look_up(call.asker, kind, call.parameters.text("place"),
+    node_.lookups().look_up(
+        call.asker, kind, call.parameters.text("place"),
         [&site, respond](const std::string& answer, const std::optional<Error>& failure) {
-          respond(stamped(failure ? failure_reply(site, *failure) : json_reply(answer), *site.snapshot()));
+          respond(stamped(failure ? failure_reply(site, *failure) : json_reply(answer),
+                          *site.snapshot()));
         });
   } else {
     return false;

@@ -22,7 +22,7 @@ class Api {
 
   node::Node& node_;
   std::mutex mutex_;
-  std::map<std::string, unsigned> waiting_;  // Calls, by tenant.
+  std::map<std::string, unsigned> waiting_;      // Calls, by tenant.
   std::pair<std::string, std::string> members_;  // A view's stamp, and its JSON.
   Workers syncer_{1};
   Workers workers_{16};

@@ -73,8 +73,9 @@ node::Asker authenticate(const Incoming& request, const std::string& tenant,
     return asker;
   }
   if (scheme == "basic") check_not_from_page(request, false);
-  const std::string access = scheme == "basic" ? check_password(proof, *asker.known)
-                                               : check_signature(request, proof, *asker.known, node_key);
+  const std::string access = scheme == "basic"
+                                 ? check_password(proof, *asker.known)
+                                 : check_signature(request, proof, *asker.known, node_key);
   asker.is_node = access == node_key.access;
   asker.tenant = asker.is_node ? asker.known->tenant(tenant.empty() ? node::kOperator : tenant)
                                : asker.known->keys.find(access)->second;

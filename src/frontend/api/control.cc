@@ -15,7 +15,9 @@ namespace {
 // "*" stands for any one part.
 bool is(const Call& call, std::string_view method, std::initializer_list<std::string_view> path) {
   return call.method == method &&
-         std::ranges::equal(path, call.path, [](std::string_view a, std::string_view b) { return a == "*" || a == b; });
+         std::ranges::equal(path, call.path, [](std::string_view a, std::string_view b) {
+           return a == "*" || a == b;
+         });
 }
 
 Field body_of(const Call& call) {
@@ -28,7 +30,8 @@ std::optional<Json> intents(node::Site& site, const Call& call) {
   if (is(call, "POST", {"intents"})) return submit_intent(site, tenant, read_intent(body_of(call)));
   if (is(call, "GET", {"intents", "*"})) return describe_intent(site, tenant, call.path[1]);
   if (is(call, "DELETE", {"intents", "*"})) return cancel_intent(site, tenant, call.path[1]);
-  if (is(call, "POST", {"intents", "*", "renew"})) return renew_intent(site, tenant, call.path[1], body_of(call));
+  if (is(call, "POST", {"intents", "*", "renew"}))
+    return renew_intent(site, tenant, call.path[1], body_of(call));
   return std::nullopt;
 }
 
@@ -38,8 +41,10 @@ std::optional<Json> channels(node::Site& site, const Call& call) {
   if (call.path.size() < 2 || call.path[0] != "channels") return std::nullopt;
   const std::string name = check_plain_name("a channel's name", call.path[1]);
   if (is(call, "GET", {"channels", "*"})) return describe_channel(site, tenant, name);
-  if (is(call, "POST", {"channels", "*", "releases"})) return publish(site, tenant, name, body_of(call));
-  if (is(call, "POST", {"channels", "*", "rollback"})) return roll_back(site, tenant, name, body_of(call));
+  if (is(call, "POST", {"channels", "*", "releases"}))
+    return publish(site, tenant, name, body_of(call));
+  if (is(call, "POST", {"channels", "*", "rollback"}))
+    return roll_back(site, tenant, name, body_of(call));
   if (is(call, "GET", {"channels", "*", "releases", "*"}))
     return describe_release(site, tenant, name, parse_count("a release", call.path[3]));
   if (is(call, "DELETE", {"channels", "*"})) {
@@ -57,7 +62,8 @@ std::optional<Json> channels(node::Site& site, const Call& call) {
 std::vector<std::string> parts_of(std::string_view target) {
   std::string_view path = target.substr(0, target.find('?'));
   std::vector<std::string> parts;
-  for (path.remove_prefix(path.starts_with("/v1/") ? 4 : path.size()); !path.empty() && parts.size() < 8;) {
+  for (path.remove_prefix(path.starts_with("/v1/") ? 4 : path.size());
+       !path.empty() && parts.size() < 8;) {
     const std::string_view part = path.substr(0, path.find('/'));
     parts.push_back(percent_decode(part));
     path.remove_prefix(std::min(part.size() + 1, path.size()));
@@ -66,7 +72,8 @@ std::vector<std::string> parts_of(std::string_view target) {
 }
 
 std::optional<Json> administer(const node::Catalog& catalog, const Call& call) {
-  if (call.path.empty() || (call.path[0] != "tenants" && call.path[0] != "rules" && call.path[0] != "nodes"))
+  if (call.path.empty() ||
+      (call.path[0] != "tenants" && call.path[0] != "rules" && call.path[0] != "nodes"))
     return std::nullopt;
   call.asker.tenant->check_admin("manage " + call.path[0]);
   if (is(call, "GET", {"tenants"})) return list_tenants(catalog);
@@ -78,7 +85,8 @@ std::optional<Json> administer(const node::Catalog& catalog, const Call& call) {
   if (is(call, "DELETE", {"tenants", "*"})) {
     remove_tenant(catalog, call.path[1]);
   } else if (is(call, "DELETE", {"rules"})) {
-    remove_rule(catalog, Field::adopt({{"prefix", call.parameters.text("prefix")}}, "the request", Code::kUsage));
+    remove_rule(catalog, Field::adopt({{"prefix", call.parameters.text("prefix")}}, "the request",
+                                      Code::kUsage));
   } else if (is(call, "POST", {"nodes", "*", "drain"})) {
     drain_node(catalog, call.path[1]);
   } else {
