@@ -4,6 +4,8 @@
 #include <utility>
 // Under Clang it would also use std::result_of, which C++20 has dropped.
 #define BOOST_ASIO_HAS_STD_INVOKE_RESULT 1
+// Its mutexes already order the tasks, and the thread sanitizer cannot follow fences.
+#define BOOST_ASIO_DISABLE_FENCED_BLOCK
 // Its coroutines are not needed, and slow to compile.
 #define BOOST_ASIO_DISABLE_CO_AWAIT
 #include <boost/asio/executor_work_guard.hpp>

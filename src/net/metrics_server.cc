@@ -49,14 +49,18 @@ class Collector final : public prometheus::Collectable {
 
 // Only numbers reach the library, whose own syntax has lists, redirects and TLS.
 ListenAddress parse_address(const std::string& text) {
-  ListenAddress address = parse_listen_address("metrics", text);
-  if (address.host.find(':') != std::string::npos) {
-    throw Error(
+  const auto refusal = [&text] {
+    return Error(
         Code::kUsage,
         "metrics must be a port, or an IPv4 address and a port such as 127.0.0.1:9400, not {}",
         quote(text));
+  };
+  if (text.starts_with('[')) throw refusal();
+  try {
+    return parse_listen_address("metrics", text);
+  } catch (const Error&) {
+    throw refusal();
   }
-  return address;
 }
 
 bool is_equal_secret(const std::string& a, const std::string& b) {

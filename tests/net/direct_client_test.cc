@@ -202,6 +202,20 @@ TEST(DirectClient, TriesAgainOnlyIfAKeptConnectionGaveNothing) {
   EXPECT_TRUE(failed(send("/secret"), kUnreachable, "cannot be reached: Connection refused"));
 }
 
+TEST(DirectClient, SpeaksIpv6) {
+  std::optional<Served> server;
+  try {
+    server.emplace(
+        ServerOptions{.listen = "[::1]:0"}, [](const Incoming& request, const Respond& respond) {
+          respond({.body = fmt::format("{} {}", request.header("host"), request.is_from_loopback)});
+        });
+  } catch (const Error& error) {
+    GTEST_SKIP() << error.what();
+  }
+  const Url url{.scheme = "http", .host = "[::1]", .port = std::to_string(server->port())};
+  EXPECT_EQ(ask(url).body, url.authority() + " true");
+}
+
 TEST(DirectClient, KeepsFewIdleConnections) {
   const Served first;
   const Served second;
@@ -290,6 +304,16 @@ TEST(Tls, AHandshakeHasADeadlineAtBothEnds) {
   const RawServer mute([](Wire& client) { client.read_to_end(); });
   DirectClient client({.ca_file = certificate.file(), .connect_timeout = 100ms});
   EXPECT_TRUE(failed(client.send(mute.url("https"), {}, kPatience), kUnreachable, "handshake"));
+}
+
+TEST(Tls, PipelinedRequestsAreAllAnswered) {
+  const Certificate certificate;
+  const Served server(certificate.served());
+  const Wire wire(server.port());
+  TlsSession session(TlsContext::for_client(certificate.file()), wire.socket().get(), "localhost");
+  ASSERT_TRUE(eventually([&] { return session.shake_hands().is_done(); }));
+  for (int i = 0; i < 100; ++i) ASSERT_TRUE(session.write("GET / HTTP/1.1\r\n\r\n").is_done());
+  EXPECT_TRUE(eventually([&] { return server.counters().requests == 100; }));
 }
 
 TEST(Tls, WritingToAClosedSocketRaisesNoSignal) {
