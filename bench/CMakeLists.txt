@@ -9,3 +9,9 @@ target_link_libraries(bench_many_ranks PRIVATE headrace_checkpoint headrace_open
 
 add_executable(bench_raw_gets raw_gets.cc)
 target_link_libraries(bench_raw_gets PRIVATE headrace_options CURL::libcurl fmt::fmt Threads::Threads)
+
+add_executable(bench_cached_reads cached_reads.cc)
+target_link_libraries(bench_cached_reads PRIVATE headrace_cluster headrace_open)
+
+add_executable(bench_starting_rank starting_rank.cc)
+target_link_libraries(bench_starting_rank PRIVATE headrace_checkpoint headrace_cluster headrace_open)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from bench import chat_packing, copy, prepare, quality, shaping, startup, throughput
 from bench.checkpoints import local, many_ranks, remote
+from bench.cluster import cached_reads, contention, evaluation, rollout, start_up
 from bench.remote import amplification, bad_network, cold, eviction, resume, soak
 from bench.workspace import Workspace
 
@@ -25,6 +26,12 @@ _BENCHMARKS = {
     "checkpoint": local.run,
     "checkpoint-s3": remote.run,
     "checkpoint-ranks": many_ranks.run,
+    "cached-reads": cached_reads.run,
+    "evaluation": evaluation.run,
+    "start-up": start_up.run,
+    "urgent": contention.urgent,
+    "rollout": rollout.run,
+    "flood": contention.flood,
     "soak": soak.run,
 }
 _ONLY_BY_NAME = {"soak"}

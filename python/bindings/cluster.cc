@@ -1,5 +1,6 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
 
 #include <nlohmann/json.hpp>
 
@@ -25,8 +26,6 @@ class PythonCluster {
   ~PythonCluster() { abandon_if_forked(); }
   PythonCluster(const PythonCluster&) = delete;
   PythonCluster& operator=(const PythonCluster&) = delete;
-
-  const std::string& zone() const { return options_.zone; }
 
   // Calls `use` with the client, without the GIL.
   template <typename Use>
@@ -85,7 +84,10 @@ void bind_cluster(nb::module_& module) {
   });
   nb::class_<PythonCluster>(module, "Cluster")
       .def(nb::init<const ClusterSettings&>())
-      .def_prop_ro("zone", &PythonCluster::zone)
+      .def("own_zones",
+           [](PythonCluster& self) {
+             return self.with({}, [](const auto& client) { return client->own_zones(); });
+           })
       .def("ask",
            [](PythonCluster& self, const std::string& method, const std::string& target,
               const std::string& body, const std::string& place) {

@@ -164,7 +164,7 @@ class Cluster:
         typed = _place(place)
         body = _request(
             place=typed,
-            zones=_arguments.names("zones", zones or self._native.zone or None),
+            zones=_arguments.names("zones", zones or self._native.own_zones()),
             copies=copies,
             priority=priority,
             patience=_seconds("patience", patience),

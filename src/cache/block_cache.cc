@@ -13,6 +13,7 @@ constexpr double kHeatHalfLifeSeconds = 2;
 // After this a block may have left the kernel's memory, or rotted.
 constexpr Duration kColdAfter = std::chrono::seconds(60);
 constexpr Duration kDiskRest = std::chrono::seconds(30);
+constexpr Duration kChargedWithin = std::chrono::seconds(30);
 constexpr uint64_t kIndexBytesOfBlock = 320;
 constexpr uint64_t kVerifiedAtOnce = 256 * kKiB;
 
@@ -57,7 +58,10 @@ uint32_t BlockCache::Block::copies() const {
 
 void BlockCache::Block::count_holds() {
   std::erase_if(holds, [](const Hold& hold) { return !hold.account->is_live; });
+  if (uncharged != 0 && since(used_at) > kChargedWithin) uncharged = 0;
   for (Hold& hold : holds) {
+    hold.account->moved_bytes += bytes_of(uncharged & hold.slices, bytes());
+    uncharged &= ~hold.slices;
     const uint64_t held = is_dropped ? 0 : bytes_of(hold.slices & present, bytes());
     hold.account->held_bytes += held - hold.counted_bytes;
     hold.counted_bytes = static_cast<uint32_t>(held);
@@ -189,6 +193,11 @@ void BlockCache::drop(const Pin& pin, bool is_damaged) {
   unlist(*pin.block_);
 }
 
+bool BlockCache::is_dropped(const Pin& pin) {
+  const Lock lock(*this);
+  return pin.block_->is_dropped;
+}
+
 Slices BlockCache::missing(const Pin& pin, Slices wanted) {
   const Lock lock(*this);
   return wanted & ~pin.block_->present;
@@ -216,6 +225,10 @@ bool BlockCache::reserve(const Pin& pin, Slices slices, const Claim& claim) {
   Block& block = *pin.block_;
   const uint64_t more = BlockShelf::cost_of(block.allotted | slices, block.bytes()) - block.cost();
   if (more == 0) return true;
+  if (block.tier == &disk_ && Clock::now() < disk_.resting_until) {
+    unlist(block);
+    throw Error(Code::kIo, "the cache's disk is failing");
+  }
   Owner& asker = owner_named(claim.tenant);
   Tier* const tier = make_room(block, more, asker, claim);
   if (tier == nullptr) return false;
@@ -229,7 +242,7 @@ bool BlockCache::reserve(const Pin& pin, Slices slices, const Claim& claim) {
   return true;
 }
 
-void BlockCache::write(const Pin& pin, uint64_t offset, std::string_view bytes) {
+void BlockCache::write(const Pin& pin, uint64_t offset, std::string_view bytes, bool is_relayed) {
   Block& block = *pin.block_;
   const Slices slices = slices_of({offset, offset + bytes.size()});
   try {
@@ -241,6 +254,7 @@ void BlockCache::write(const Pin& pin, uint64_t offset, std::string_view bytes) 
       label.present = block.present |= slices;
       label.tenant = block.owner->name;
       block.warm |= slices;
+      if (is_relayed) block.uncharged |= slices;
       block.used_at = Clock::now();
       block.count_holds();
     }

@@ -111,10 +111,11 @@ class BlockCache {
   // For a read that is about to be made. A client's adds to the heat.
   Look look(const Pin& pin, Interval range, bool is_client);
 
-  // Makes room for slices. False if there is none.
+  // Makes room for slices. False if there is none. Throws, and drops the block, if its disk fails.
   bool reserve(const Pin& pin, Slices slices, const Claim& claim);
-  // Whole slices that were reserved. If it throws, the block is dropped.
-  void write(const Pin& pin, uint64_t offset, std::string_view bytes);
+  // Whole slices that were reserved. If it throws, the block is dropped. Those that are
+  // `relayed` are charged to the intent that holds them, or does so in a moment.
+  void write(const Pin& pin, uint64_t offset, std::string_view bytes, bool is_relayed = false);
 
   // Of a range that is present.
   BlockFile open(const Pin& pin, Interval range, bool is_client);
@@ -122,6 +123,7 @@ class BlockCache {
   bool verify(const Pin& pin, Interval range);
   // Later pins find it empty.
   void drop(const Pin& pin, bool is_damaged = false);
+  bool is_dropped(const Pin& pin);
 
   // From now on these slices are also there for an intent.
   void hold(const Pin& pin, Slices slices, const std::shared_ptr<Account>& account,
@@ -168,6 +170,7 @@ class BlockCache {
     Slices allotted = 0;
     Slices present = 0;
     Slices warm = 0;
+    Slices uncharged = 0;
     uint32_t users = 0;
     float heat = 0;
     bool is_extra = false;

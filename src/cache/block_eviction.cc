@@ -89,11 +89,10 @@ BlockCache::Tier* BlockCache::make_room(const Block& block, uint64_t bytes, Owne
     destroy(*victim);
   }
   const bool is_resting = Clock::now() < disk_.resting_until;
-  if (is_resting && block.tier == &disk_) return nullptr;
   std::array tiers{&disk_, &memory_};
   if (claim.is_extra) std::swap(tiers[0], tiers[1]);
   if (block.tier != nullptr) tiers = {block.tier, block.tier};
-  while (true) {
+  while (!is_resting || block.tier != &disk_) {
     for (Tier* const tier : tiers) {
       if (room_in(*tier) >= bytes) return tier;
     }
@@ -104,6 +103,7 @@ BlockCache::Tier* BlockCache::make_room(const Block& block, uint64_t bytes, Owne
     ++evicted_;
     destroy(*victim);
   }
+  return nullptr;
 }
 
 }  // namespace headrace

@@ -17,7 +17,11 @@ bool names_checkpoints(const Context& context, const PlaceArguments& arguments) 
   if (names_recipe(context, arguments) && !arguments.step && !arguments.all) return false;
   bool found = false;
   try {
-    found = checkpoint::has_checkpoints(context.opener(arguments.place));
+    const Place place = context.opener(arguments.place);
+    // Copies for evaluation have no commit records.
+    found = checkpoint::has_checkpoints(place) ||
+            (!(place / kManifestName).stat() && place.stat().value_or(ObjectInfo()).is_folder &&
+             !checkpoint::list_checkpoints(place).empty());
   } catch (const Error& error) {
     // Keys that may read a dataset need not be allowed to look for other names. If the store has
     // failed, reading the dataset will say so.

@@ -38,9 +38,8 @@ int run_publish(const Context& context, const ClusterArguments& arguments) {
   const auto client = connect(context);
   if (!rolls_back) {
     body["place"] = place;
-    const std::vector<std::string> zones =
-        cluster::split_list(body.value("zones", client->stated_zone()));
-    body["zones"] = zones;
+    body["zones"] = body.contains("zones") ? cluster::split_list(body["zones"].get<std::string>())
+                                           : client->own_zones();
   }
   Json result =
       client

@@ -107,21 +107,24 @@ std::optional<Client::Route> Client::route(std::string_view typed) {
   return route.pool->size_of(route.zone) > 0 ? std::optional(route) : std::nullopt;
 }
 
-// A few of the zone's, then a few others, then those that the user named; any that are down last.
+// A few beside the origin or in this zone, then a few others, then those that the user named. Any
+// that are down come last.
 std::vector<Url> Client::nodes_for(const std::shared_ptr<const View>& view,
                                    std::string_view place) {
   std::vector<Url> nodes;
   if (view) {
     Members members;
-    if (const View::Pool* const pool = view->pool_of(place)) {
+    const View::Pool* const pool = view->pool_of(place);
+    if (pool != nullptr) {
       for (const auto& [zone, some] : pool->zones)
         members.insert(members.end(), some.begin(), some.end());
     } else {
       for (const Member& member : view->members()) members.push_back(&member);
     }
     const std::lock_guard lock(mutex_);
-    std::ranges::sort(members, {}, [this](const Member* member) {
-      return std::tuple(member->zone != home_zone_, member->is_draining,
+    std::ranges::sort(members, {}, [&](const Member* member) {
+      return std::tuple(pool == nullptr || member->zone != pool->origin.zone,
+                        member->zone != home_zone_, member->is_draining,
                         member->hash * (2 * turn_ + 1));
     });
     for (size_t i = 0; i < members.size(); ++i) {
@@ -156,8 +159,14 @@ Field Client::ask(std::string_view method, const std::string& target, const std:
                 {.method = std::string(method), .url = target, .body = body});
 }
 
+std::vector<std::string> Client::own_zones() {
+  view();
+  const std::lock_guard lock(mutex_);
+  return home_zone_.empty() ? std::vector<std::string>() : std::vector{home_zone_};
+}
+
 Field Client::send(Intent intent) {
-  if (intent.zones.empty() && !options_.zone.empty()) intent.zones = {options_.zone};
+  if (intent.zones.empty() && intent.destination.empty()) intent.zones = own_zones();
   intent.place = without_links(intent.place);
   intent.destination = without_links(intent.destination);
   // It may be sent twice, and a running plan comes from each of a rank's model-parallel peers.

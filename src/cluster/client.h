@@ -42,6 +42,8 @@ class Client final : public IntentSink {
   Field ask(std::string_view method, const std::string& target, const std::string& body = "",
             std::string_view place = "");
 
+  // The stated zone, or that of the node which answered first. None if no node has.
+  std::vector<std::string> own_zones();
   // As `submit`, and returns all that the node says of it.
   Field send(Intent intent);
   std::string submit(const Intent& intent) override;

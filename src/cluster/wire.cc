@@ -81,6 +81,8 @@ std::string target_of(const BlockRequest& request, std::string_view route) {
   if (!request.tenant.empty()) target += "&tenant=" + percent_encode(request.tenant);
   if (request.level) target += fmt::format("&level={}", *request.level);
   if (request.is_cached_only) target += "&cached";
+  if (request.is_ahead) target += "&ahead";
+  if (!request.via.empty()) target += "&via=" + percent_encode(request.via);
   return target;
 }
 
@@ -93,7 +95,9 @@ BlockRequest read_block_request(const Parameters& parameters) {
       .rechecks = parameters.has("recheck"),
       .refetches = parameters.has("refetch"),
       .tenant = parameters.text("tenant"),
-      .is_cached_only = parameters.has("cached")};
+      .is_cached_only = parameters.has("cached"),
+      .is_ahead = parameters.has("ahead"),
+      .via = parameters.text("via")};
   if (parameters.has("level"))
     request.level = static_cast<uint32_t>(std::min<uint64_t>(parameters.number("level"), 64));
   const ObjectVersion& object = request.object;

@@ -58,6 +58,8 @@ struct BlockRequest {
   std::string tenant;
   std::optional<uint32_t> level;  // See node/upstream.h.
   bool is_cached_only = false;
+  bool is_ahead = false;  // For an intent.
+  std::string via;
 };
 
 std::string target_of(const BlockRequest& request, std::string_view route = "/v1/blocks");

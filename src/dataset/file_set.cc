@@ -25,8 +25,11 @@ FileSet find_file_set(const Opener& opener, const Place& place,
     } catch (const Error& problem) {
       if (problem.code() != Code::kCorrupt) throw;  // Or else it is somebody else's manifest.
     }
-  } else if (files.size() <= 1) {
+  } else if (files.empty()) {
     if (const auto pair = find_pair(place)) add_pair(*pair);
+  } else if (place.key.ends_with(".bin") || place.key.ends_with(".idx")) {
+    const Place pair{place.store, place.key.substr(0, place.key.size() - 4)};
+    if (files.contains(place.typed())) add_pair(pair);
   }
   return files;
 }

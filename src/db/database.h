@@ -54,7 +54,13 @@ class Row {
 };
 
 using Rows = std::vector<Row>;
-using Values = std::initializer_list<Value>;
+// Its elements must outlive it.
+class Values : public std::span<const Value> {
+ public:
+  Values() = default;
+  Values(std::initializer_list<Value> values) : span(values.begin(), values.size()) {}
+  explicit Values(const std::vector<Value>& values) : span(values) {}
+};
 
 // Belongs to the thread that it is handed to. A statement throws kExists for a key that is taken.
 // One that fails ends the transaction, even if the work catches the error.
@@ -65,7 +71,7 @@ class Transaction {
   virtual Rows query(std::string_view statement, Values values = {}) = 0;
   // Returns how many rows it changed.
   virtual uint64_t execute(std::string_view statement, Values values = {}) = 0;
-  // Since 1970, by the database's clock, which is the one that all hosts share.
+  // Since 1970, by the database's clock, which all hosts share. Good to a round trip.
   virtual int64_t now_ms() = 0;
 };
 

@@ -42,10 +42,16 @@ class PostgresConnection final : public Connection {
     return run_first(statement, values);
   }
 
+  // It is asked now and then, since it may be a long round trip away.
   int64_t now_ms() override {
-    return run("SELECT CAST(floor(extract(epoch FROM clock_timestamp()) * 1000) AS BIGINT)", {})
-        .rows.at(0)
-        .integer(0);
+    if (clock_ms_ == 0 || since(clock_read_at_) > std::chrono::seconds(10)) {
+      clock_ms_ =
+          run("SELECT CAST(floor(extract(epoch FROM clock_timestamp()) * 1000) AS BIGINT)", {})
+              .rows.at(0)
+              .integer(0);
+      clock_read_at_ = Clock::now();
+    }
+    return clock_ms_ + (since(clock_read_at_) / std::chrono::milliseconds(1));
   }
 
   void commit() override {
@@ -82,6 +88,8 @@ class PostgresConnection final : public Connection {
   PostgresWire wire_;
   Access access_ = Access::kRead;
   bool has_begun_ = false;
+  int64_t clock_ms_ = 0;
+  Clock::time_point clock_read_at_;
 };
 
 Error malformed() {

@@ -22,6 +22,11 @@ KeptIntent::KeptIntent(std::shared_ptr<IntentSink> sink, Intent intent,
 }
 
 KeptIntent::~KeptIntent() {
+  {  // One that is on its way would be left behind.
+    const std::unique_lock lock(sending_,
+                                std::chrono::system_clock::now() + std::chrono::seconds(1));
+    is_ending_ = true;
+  }
   ticker_.reset();
   if (id_.empty()) return;
   try {
@@ -33,6 +38,8 @@ KeptIntent::~KeptIntent() {
 }
 
 Duration KeptIntent::keep() {
+  const std::lock_guard lock(sending_);
+  if (is_ending_) return kRenewal;
   try {
     if (id_.empty()) {
       id_ = sink_->submit(intent_);

@@ -13,7 +13,7 @@ class KeptIntent {
  public:
   // `pace`, if given, is asked on the thread for each renewal.
   KeptIntent(std::shared_ptr<IntentSink> sink, Intent intent, std::function<RunPace()> pace = {});
-  // Waits for the cluster for a second at most.
+  // Waits for the cluster for two seconds at most.
   ~KeptIntent();
   KeptIntent(const KeptIntent&) = delete;
   KeptIntent& operator=(const KeptIntent&) = delete;
@@ -26,6 +26,8 @@ class KeptIntent {
   std::function<RunPace()> pace_;
   std::string id_;  // Empty while the cluster does not have it.
   bool has_warned_ = false;
+  std::atomic<bool> is_ending_{false};
+  std::timed_mutex sending_;
   std::optional<Ticker> ticker_;
 };
 

@@ -26,7 +26,7 @@ const std::vector<db::Migration>& schema() {
            ended_ms BIGINT NOT NULL DEFAULT 0, step BIGINT NOT NULL DEFAULT 0,
            pace DOUBLE PRECISION NOT NULL DEFAULT 0, revision BIGINT NOT NULL DEFAULT 0,
            sealed BIGINT NOT NULL, bytes BIGINT NOT NULL, file_count BIGINT NOT NULL,
-           files TEXT NOT NULL))",
+           files TEXT NOT NULL, changed_ms BIGINT NOT NULL))",
       "CREATE INDEX intents_by_end ON intents (ended_ms)",
       R"(CREATE TABLE progress (intent TEXT NOT NULL, node TEXT NOT NULL, stamp TEXT NOT NULL,
            outcome BIGINT NOT NULL, problem TEXT NOT NULL, done_bytes BIGINT NOT NULL,
@@ -48,73 +48,64 @@ const std::vector<db::Migration>& schema() {
   return steps;
 }
 
-void load_view(db::Transaction& t, const Snapshot& old, Duration dead_after, Snapshot& fresh) {
-  std::vector<cluster::Member> members;
-  for (const db::Row& row : t.query("SELECT id, member, draining, seen_ms FROM nodes")) {
-    const cluster::Member* const known = old.view ? old.view->find(row.text(0)) : nullptr;
-    const bool is_silent = std::chrono::milliseconds(fresh.now_ms - row.integer(3)) > dead_after;
-    if (is_silent && (fresh.is_steady || known == nullptr)) continue;
-    members.push_back(cluster::read_member(parse_stored(row.text(1))));
-    members.back().is_draining = row.integer(2) != 0;
-  }
-  fresh.view = std::make_shared<const cluster::View>(std::move(members));
+// One statement, since the catalog may be a long round trip away. An intent's spec and files come
+// only if they have changed since $1.
+constexpr std::string_view kEverything = R"(
+  SELECT 'intent', id, tenant, summary, state, stamp,
+         CASE WHEN changed_ms >= $1 THEN spec END, CASE WHEN changed_ms >= $1 THEN files END,
+         created_ms, expires_ms, step, revision, sealed, bytes, pace FROM intents WHERE ended_ms = 0
+  UNION ALL SELECT 'node', id, member, '', '', '', '', '', draining, seen_ms, 0, 0, 0, 0, 0 FROM nodes
+  UNION ALL SELECT 'tenant', name, access_key, secret_key, settings, '', '', '', 0, 0, 0, 0, 0, 0, 0
+         FROM tenants
+  UNION ALL SELECT 'rule', prefix, zone, '', '', '', '', '', 0, 0, 0, 0, 0, 0, 0 FROM rules
+  UNION ALL SELECT 'channel', c.name, c.tenant, r.place, r.intent, r.state, '', '', c.live, r.number,
+         0, 0, 0, 0, 0 FROM channels c LEFT JOIN releases r
+         ON r.channel = c.name AND (r.number = c.live OR r.number = c.next))";
+constexpr int64_t kRecentMs = 2000;
+
+void add_tenant(const db::Row& row, Snapshot& fresh) {
+  auto tenant = std::make_shared<Tenant>(Tenant{row.text(1), {row.text(2), row.text(3)}});
+  apply_settings(parse_stored(row.text(4)), *tenant);
+  fresh.has_administrator = fresh.has_administrator || tenant->is_admin;
+  fresh.keys[row.text(2)] = fresh.tenants[row.text(1)] = tenant;
 }
 
-void load_tenants(db::Transaction& t, Snapshot& fresh) {
-  const auto own = std::make_shared<const Tenant>(administrator(std::string(kOperator)));
-  fresh.tenants[own->name] = own;
-  for (const db::Row& row : t.query("SELECT name, access_key, secret_key, settings FROM tenants")) {
-    auto tenant = std::make_shared<Tenant>(Tenant{row.text(0), {row.text(1), row.text(2)}});
-    apply_settings(parse_stored(row.text(3)), *tenant);
-    fresh.has_administrator = fresh.has_administrator || tenant->is_admin;
-    fresh.keys[row.text(1)] = fresh.tenants[row.text(0)] = tenant;
+void add_intent(db::Transaction& t, const db::Row& row, const Snapshot& old, Snapshot& fresh) {
+  auto record = std::make_shared<IntentRecord>(
+      IntentRecord{.id = row.text(1),
+                   .tenant = row.text(2),
+                   .place = row.text(3),
+                   .created_ms = row.integer(8),
+                   .expires_ms = row.integer(9),
+                   .state = intent_state_named(row.text(4)),
+                   .stamp = row.text(5),
+                   .pace = {static_cast<uint64_t>(row.integer(10)), row.number(14)},
+                   .revision = static_cast<uint64_t>(row.integer(11)),
+                   .is_sealed = row.integer(12) != 0,
+                   .bytes = static_cast<uint64_t>(row.integer(13))});
+  const auto read = [&record](const db::Row& from, size_t column) {
+    record->intent = std::make_shared<const Intent>(read_intent(parse_stored(from.text(column))));
+    record->files = std::make_shared<const Files>(decode_files(from.text(column + 1)));
+  };
+  const auto known = old.intents.find(record->id);
+  if (known != old.intents.end() && known->second->created_ms == record->created_ms &&
+      known->second->revision == record->revision) {
+    record->intent = known->second->intent;
+    record->files = known->second->files;
+  } else if (row.is_null(6)) {
+    read(t.query("SELECT spec, files FROM intents WHERE id = $1", {record->id}).at(0), 0);
+  } else {
+    read(row, 6);
   }
-  for (const db::Row& row : t.query("SELECT prefix, zone FROM rules ORDER BY prefix"))
-    fresh.rules.push_back({row.text(0), row.text(1)});
+  fresh.intents[row.text(1)] = std::move(record);
 }
 
-void load_intents(db::Transaction& t, const Snapshot& old, Snapshot& fresh) {
-  for (const db::Row& row :
-       t.query(R"(SELECT id, tenant, created_ms, expires_ms, state, stamp, step, pace, revision,
-                    sealed, bytes, summary FROM intents WHERE ended_ms = 0)")) {
-    auto record = std::make_shared<IntentRecord>(
-        IntentRecord{.id = row.text(0),
-                     .tenant = row.text(1),
-                     .place = row.text(11),
-                     .created_ms = row.integer(2),
-                     .expires_ms = row.integer(3),
-                     .state = intent_state_named(row.text(4)),
-                     .stamp = row.text(5),
-                     .pace = {static_cast<uint64_t>(row.integer(6)), row.number(7)},
-                     .revision = static_cast<uint64_t>(row.integer(8)),
-                     .is_sealed = row.integer(9) != 0,
-                     .bytes = static_cast<uint64_t>(row.integer(10))});
-    const auto known = old.intents.find(record->id);
-    if (known != old.intents.end() && known->second->created_ms == record->created_ms &&
-        known->second->revision == record->revision) {
-      record->intent = known->second->intent;
-      record->files = known->second->files;
-    } else {
-      const db::Rows rest = t.query("SELECT spec, files FROM intents WHERE id = $1", {record->id});
-      record->intent =
-          std::make_shared<const Intent>(read_intent(parse_stored(rest.at(0).text(0))));
-      record->files = std::make_shared<const Files>(decode_files(rest[0].text(1)));
-    }
-    fresh.intents[row.text(0)] = std::move(record);
-  }
-}
-
-void load_channels(db::Transaction& t, Snapshot& fresh) {
-  for (const db::Row& row :
-       t.query(R"(SELECT c.name, c.tenant, c.live, r.number, r.place, r.intent, r.state
-                  FROM channels c LEFT JOIN releases r
-                  ON r.channel = c.name AND (r.number = c.live OR r.number = c.next))")) {
-    ChannelRecord& channel = fresh.channels[row.text(0)];
-    channel.tenant = row.text(1);
-    if (row.is_null(3)) continue;
-    (row.integer(3) == row.integer(2) ? channel.live : channel.next) = {
-        static_cast<uint64_t>(row.integer(3)), row.text(4), row.text(5), row.text(6) != "loading"};
-  }
+void add_release(const db::Row& row, Snapshot& fresh) {
+  ChannelRecord& channel = fresh.channels[row.text(1)];
+  channel.tenant = row.text(2);
+  if (row.is_null(9)) return;
+  (row.integer(9) == row.integer(8) ? channel.live : channel.next) = {
+      static_cast<uint64_t>(row.integer(9)), row.text(3), row.text(4), row.text(5) != "loading"};
 }
 
 }  // namespace
@@ -140,10 +131,22 @@ Snapshot Catalog::load(const Snapshot& old, Duration dead_after, bool is_steady)
   Snapshot fresh;
   read([&](db::Transaction& t) {
     fresh = {.now_ms = t.now_ms(), .is_steady = is_steady};
-    load_view(t, old, dead_after, fresh);
-    load_tenants(t, fresh);
-    load_intents(t, old, fresh);
-    load_channels(t, fresh);
+    const auto own = std::make_shared<const Tenant>(administrator(std::string(kOperator)));
+    fresh.tenants[own->name] = own;
+    std::vector<cluster::Member> members;
+    for (const db::Row& row : t.query(kEverything, {old.now_ms - kRecentMs})) {
+      const std::string& kind = row.text(0);
+      if (kind == "intent") add_intent(t, row, old, fresh);
+      if (kind == "tenant") add_tenant(row, fresh);
+      if (kind == "rule") fresh.rules.push_back({row.text(1), row.text(2)});
+      if (kind == "channel") add_release(row, fresh);
+      if (kind != "node") continue;
+      const bool is_silent = std::chrono::milliseconds(fresh.now_ms - row.integer(9)) > dead_after;
+      if (is_silent && (is_steady || !old.view || old.view->find(row.text(1)) == nullptr)) continue;
+      members.push_back(cluster::read_member(parse_stored(row.text(2))));
+      members.back().is_draining = row.integer(8) != 0;
+    }
+    fresh.view = std::make_shared<const cluster::View>(std::move(members));
   });
   return fresh;
 }

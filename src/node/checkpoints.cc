@@ -39,9 +39,10 @@ bool grow_checkpoint(const Site& site, const IntentRecord& record) {
   site.catalog.decide([&](db::Transaction& t) {
     check_quotas(t, site, *tenant, record.id, intent, bytes, files.size());
     t.execute(R"(UPDATE intents SET files = $2, bytes = $3, file_count = $4, sealed = $5,
-                 revision = revision + 1, state = 'running'
+                 revision = revision + 1, state = 'running', changed_ms = $7
                  WHERE id = $1 AND revision = $6 AND ended_ms = 0)",
-              {record.id, encode_files(files), bytes, files.size(), is_sealed, record.revision});
+              {record.id, encode_files(files), bytes, files.size(), is_sealed, record.revision,
+               t.now_ms()});
   });
   return true;
 }

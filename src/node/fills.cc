@@ -135,11 +135,19 @@ std::optional<Error> Fills::perform(Fill& fill) {
     const TimeLimit limit(kLongestFetch, fmt::format("{}: a fetch", want.block.object().place));
     const Buffer buffer = buffers_.acquire(std::bit_ceil(fill.range.size()));
     const auto start = Clock::now();
-    const std::string source = fetch(site_, fill.route, want.block, fill.range, want.tenant->name,
-                                     want.refetches, {buffer.get(), fill.range.size()});
+    const std::string source = fetch(site_, fill.route,
+                                     {.object = want.block.object(),
+                                      .index = want.block.index(),
+                                      .range = fill.range,
+                                      .refetches = want.refetches,
+                                      .tenant = want.tenant->name,
+                                      .is_ahead = want.account || want.is_relayed,
+                                      .via = want.via},
+                                     {buffer.get(), fill.range.size()});
     const Duration time = since(start);
     if (want.account) want.account->moved_bytes += fill.range.size();
-    site_.cache.write(want.block, fill.range.begin, {buffer.get(), fill.range.size()});
+    site_.cache.write(want.block, fill.range.begin, {buffer.get(), fill.range.size()},
+                      want.is_relayed);
     const std::lock_guard lock(mutex_);
     window_.note(source + fill.lane, fill.range.size(), time);
     return std::nullopt;

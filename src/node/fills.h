@@ -21,6 +21,7 @@ struct Want {
   std::string via;
   std::string from;  // A node that hands it over.
   bool refetches = false;
+  bool is_relayed = false;  // Another node wants it for an intent.
 };
 
 // Thread-safe.

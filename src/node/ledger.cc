@@ -36,7 +36,9 @@ uint64_t total_of(const cluster::View& view, const Json& brief, uint64_t bytes) 
   return bytes * copies;
 }
 
-Json describe(db::Transaction& t, const cluster::View& view, const db::Row& row) {
+// A row for each node that has reported on it, or one if none has.
+Json describe(const cluster::View& view, std::span<const db::Row> rows) {
+  const db::Row& row = rows.front();
   const Json brief = Json::parse(row.text(2));
   Json result = brief;
   uint64_t done = 0;
@@ -45,16 +47,13 @@ Json describe(db::Transaction& t, const cluster::View& view, const db::Row& row)
   double byte_hours = 0;
   const IntentState state = intent_state_named(row.text(4));
   std::string problem = row.text(5);
-  for (const db::Row& part : t.query(
-           R"(SELECT node, done_bytes, moved_bytes, read_bytes, byte_hours, problem FROM progress
-                  WHERE intent = $1)",
-           {row.text(0)})) {
-    const bool counts = view.find(part.text(0)) != nullptr;
-    done += counts || state >= IntentState::kDone ? part.integer(1) : 0;
-    moved += part.integer(2);
-    read += part.integer(3);
-    byte_hours += part.number(4);
-    if (problem.empty() && counts && state < IntentState::kReady) problem = part.text(5);
+  for (const db::Row& part : rows) {
+    const bool counts = view.find(part.text(12)) != nullptr;
+    done += counts || state >= IntentState::kDone ? part.integer(13) : 0;
+    moved += part.integer(14);
+    read += part.integer(15);
+    byte_hours += part.number(16);
+    if (problem.empty() && counts && state < IntentState::kReady) problem = part.text(17);
   }
   const uint64_t total = brief["kind"] == "plan" ? done : total_of(view, brief, row.integer(9));
   const auto time = [](int64_t ms) {
@@ -79,9 +78,28 @@ Json describe(db::Transaction& t, const cluster::View& view, const db::Row& row)
   return result;
 }
 
-constexpr std::string_view kDescribed =
-    R"(SELECT id, tenant, brief, summary, state, problem, created_ms, expires_ms, ended_ms, bytes,
-       file_count, step FROM intents )";
+// Those of the tenant's that meet `condition`, in which $2 is `value`.
+Json describe_where(const Site& site, const Tenant& tenant, std::string_view condition,
+                    const db::Value& value) {
+  db::Rows rows;
+  site.catalog.read([&](db::Transaction& t) {
+    rows = t.query(fmt::format(R"(
+      SELECT id, tenant, brief, summary, state, i.problem, created_ms, expires_ms, ended_ms, bytes,
+             file_count, step, node, done_bytes, moved_bytes, read_bytes, byte_hours, p.problem
+      FROM intents i LEFT JOIN progress p ON p.intent = i.id
+      WHERE ($1 = '' OR tenant = $1) AND ({}) ORDER BY created_ms, id)",
+                               condition),
+                   {tenant.is_admin ? "" : std::string_view(tenant.name), value});
+  });
+  Json described = Json::array();
+  const auto view = site.snapshot()->view;
+  for (auto first = rows.begin(); first != rows.end();) {
+    const auto end = std::find_if(
+        first, rows.end(), [&](const db::Row& row) { return row.text(0) != first->text(0); });
+    described.push_back(describe(*view, {std::exchange(first, end), end}));
+  }
+  return described;
+}
 
 }  // namespace
 
@@ -108,8 +126,8 @@ std::string insert_intent(db::Transaction& t, const Site& site, const Tenant& te
   const bool is_sealed = intent.kind != Intent::Kind::kCheckpoint;
   t.execute(
       R"(INSERT INTO intents (id, tenant, kind, spec, brief, summary, state, created_ms, expires_ms,
-                 step, sealed, bytes, file_count, files)
-               VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14))",
+                 step, sealed, bytes, file_count, files, changed_ms)
+               VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $8))",
       {id, tenant.name, name_of(intent.kind), spec, dump_json(brief), storable(admitted.summary),
        is_sealed ? "running" : "waiting", now,
        is_leased ? now + (intent.ttl / std::chrono::milliseconds(1)) : kForever, admitted.step,
@@ -135,31 +153,16 @@ Json submit_intent(Site& site, const Tenant& tenant, const Intent& intent) {
 }
 
 Json describe_intent(const Site& site, const Tenant& tenant, const std::string& id) {
-  Json result;
-  site.catalog.read([&](db::Transaction& t) {
-    find_own(t, tenant, id);
-    result = describe(t, *site.snapshot()->view,
-                      t.query(fmt::format("{} WHERE id = $1", kDescribed), {id}).at(0));
-  });
-  return result;
+  const Json found =
+      is_plain_name(id) ? describe_where(site, tenant, "id = $2", id) : Json::array();
+  if (found.empty()) throw no_such(id);
+  return found[0];
 }
 
 Json list_intents(const Site& site, const Tenant& tenant, bool with_ended) {
-  Json rows;
-  const auto view = site.snapshot()->view;
-  const std::string_view only = tenant.is_admin ? "" : std::string_view(tenant.name);
-  site.catalog.read([&](db::Transaction& t) {
-    rows = Json::array();
-    const std::string mine =
-        fmt::format("{} WHERE ($1 = '' OR tenant = $1) AND ended_ms", kDescribed);
-    db::Rows found = t.query(mine + " > 0 ORDER BY ended_ms DESC LIMIT $2",
-                             {only, with_ended ? kMostEndedListed : 0});
-    std::ranges::reverse(found);
-    std::ranges::move(t.query(mine + " = 0 ORDER BY created_ms", {only}),
-                      std::back_inserter(found));
-    for (const db::Row& row : found) rows.push_back(describe(t, *view, row));
-  });
-  return rows;
+  return describe_where(site, tenant, R"(ended_ms = 0 OR id IN (SELECT id FROM intents
+      WHERE $1 = '' OR tenant = $1 ORDER BY ended_ms DESC LIMIT $2))",
+                        with_ended ? kMostEndedListed : 0);
 }
 
 Json renew_intent(Site& site, const Tenant& tenant, const std::string& id, const Field& body) {
@@ -203,14 +206,38 @@ Json cancel_intent(Site& site, const Tenant& tenant, const std::string& id) {
 
 void write_reports(db::Transaction& t, const std::string& node,
                    const std::vector<Report>& reports) {
-  for (const Report& report : reports) {
-    t.execute(R"(INSERT INTO progress VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)
-                 ON CONFLICT (intent, node) DO UPDATE SET stamp = $3, outcome = $4, problem = $5,
-                 done_bytes = $6, moved_bytes = progress.moved_bytes + $7,
-                 read_bytes = progress.read_bytes + $8, byte_hours = progress.byte_hours + $9)",
-              {report.intent, node, report.stamp, static_cast<int>(report.outcome),
-               storable(report.problem), report.done_bytes, report.moved_bytes, report.read_bytes,
-               report.byte_hours});
+  constexpr size_t kRowsAtOnce = 100;
+  // A statement may change a row only once, and an id that was used again has two reports.
+  for (auto next = reports.begin(); next != reports.end();) {
+    std::set<std::string_view> ids;
+    std::deque<std::string> problems;
+    std::vector<db::Value> values;
+    std::string rows;
+    for (; next != reports.end() && ids.size() < kRowsAtOnce && ids.insert(next->intent).second;
+         ++next) {
+      const std::array<db::Value, 9> row{next->intent,
+                                         node,
+                                         next->stamp,
+                                         static_cast<int>(next->outcome),
+                                         problems.emplace_back(storable(next->problem)),
+                                         next->done_bytes,
+                                         next->moved_bytes,
+                                         next->read_bytes,
+                                         next->byte_hours};
+      std::string_view before = rows.empty() ? "(" : "), (";
+      for (const db::Value& value : row) {
+        values.push_back(value);
+        rows += fmt::format("{}${}", std::exchange(before, ", "), values.size());
+      }
+    }
+    t.execute(
+        fmt::format(R"(INSERT INTO progress VALUES {}) ON CONFLICT (intent, node) DO UPDATE SET
+        stamp = excluded.stamp, outcome = excluded.outcome, problem = excluded.problem,
+        done_bytes = excluded.done_bytes, moved_bytes = progress.moved_bytes + excluded.moved_bytes,
+        read_bytes = progress.read_bytes + excluded.read_bytes,
+        byte_hours = progress.byte_hours + excluded.byte_hours)",
+                    rows),
+        db::Values(values));
   }
 }
 

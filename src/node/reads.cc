@@ -75,9 +75,12 @@ void Reads::advance(const std::shared_ptr<Read>& read, BlockCache::Look look) {
          .slices = look.missing,
          .tenant = read->asker.tenant,
          .highest_level = asked.level.value_or(kAnyLevel),
-         .refetches = asked.refetches},
+         .via = asked.level ? asked.via : "",
+         .refetches = asked.refetches,
+         .is_relayed = asked.level && asked.is_ahead},
         [this, read, look](const std::optional<Error>& failure) {
           if (!failure) return advance(read, {.is_cold = look.is_cold});
+          if (site_.cache.is_dropped(read->block)) return start_again(read);
           const bool has_no_room = failure->code() == Code::kExists;
           read->done({.failure = has_no_room ? Error(Code::kIo, "{}", failure->what()) : *failure});
         });

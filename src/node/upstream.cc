@@ -57,17 +57,12 @@ Route route_to(const Site& site, const BlockCache::Pin& block, uint32_t highest_
   return route;
 }
 
-std::string fetch(Site& site, const Route& route, const BlockCache::Pin& block, Interval range,
-                  const std::string& tenant, bool refetches, std::span<char> into) {
-  cluster::BlockRequest request{.object = block.object(),
-                                .index = block.index(),
-                                .range = range,
-                                .zone = site.self.zone,
-                                .refetches = refetches,
-                                .tenant = tenant,
-                                .level = 0,
-                                .is_cached_only = true};
-  for (const cluster::Member* holder : refetches ? cluster::Members() : route.holders) {
+std::string fetch(Site& site, const Route& route, cluster::BlockRequest request,
+                  std::span<char> into) {
+  request.zone = site.self.zone;
+  request.level = 0;
+  request.is_cached_only = true;
+  for (const cluster::Member* holder : request.refetches ? cluster::Members() : route.holders) {
     if (site.caller->is_down(holder->url) || !site.caller->read(holder->url, request, into).ok())
       continue;
     site.counters.peer_bytes += into.size();
@@ -85,7 +80,7 @@ std::string fetch(Site& site, const Route& route, const BlockCache::Pin& block, 
     return node->url.authority();
   }
   if (route.level > Route::kOtherZone) throw Error(Code::kCancelled, "its first node has died");
-  site.origins.read(block.object(), (block.index() * kBlockBytes) + range.begin, into);
+  site.origins.read(request.object, (request.index * kBlockBytes) + request.range.begin, into);
   site.counters.origin_bytes += into.size();
   if (route.crosses_zones) site.counters.cross_zone_bytes += into.size();
   return "";

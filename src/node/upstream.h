@@ -30,7 +30,7 @@ Route route_to(const Site& site, const BlockCache::Pin& block, uint32_t highest_
                const std::string& via);
 
 // Returns the address of the node that gave it, or nothing for the origin.
-std::string fetch(Site& site, const Route& route, const BlockCache::Pin& block, Interval range,
-                  const std::string& tenant, bool refetches, std::span<char> into);
+std::string fetch(Site& site, const Route& route, cluster::BlockRequest request,
+                  std::span<char> into);
 
 }  // namespace headrace::node

@@ -67,8 +67,8 @@ def test_a_job_can_announce_its_restore_early(nodes, start, origin):
     checkpoints.expect_restore(keys="model")
     wait_until(lambda: [one["state"] for one in headrace.Cluster().intents()] == ["ready"])
     assert nodes.total("origin_bytes") == size_of(
-        [*origin.glob("*/model-*"), *origin.glob("*/checkpoint.json")]
-    )
+        [*origin.glob("*/model-*"), *origin.glob("*/*.json")]
+    ) - size_of(origin.glob("*/rank-*"))
     own = {"model": state(2)["model"]}
     assert checkpoints.restore(own) == 5
     assert bits(own["model"]) == bits(state(1)["model"])

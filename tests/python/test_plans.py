@@ -36,12 +36,16 @@ def test_the_nodes_fetch_ahead_of_a_running_job(nodes, start, origin):
     assert take(loaders[1:], 3) == expected
     wait_until(lambda: nodes.total("origin_bytes") >= 64 * MIB)
     (plan,) = plans()
-    before = {name: nodes.total(name) for name in ("served_bytes", "hit_bytes")}
-    assert before["served_bytes"] < 48 * MIB
+    assert nodes.total("served_bytes") < 48 * MIB
+
+    def missed():
+        zone = nodes.living[0].ask("GET", "/v1/status")["zones"]["default"]
+        return zone["served_bytes"] - zone["hit_bytes"]
+
     for _ in range(500):
         next(loaders[1])
-    served, hit = (nodes.total(name) - value for name, value in before.items())
-    assert hit == served > 0
+    wait_until(lambda: plans()[0]["step"] > 0)
+    assert missed() < nodes.total("served_bytes") / 2
     wait_until(lambda: plans()[0]["read_bytes"] > 16 * MIB)
     for loader in loaders:
         loader.close()

@@ -195,7 +195,7 @@ def test_a_key_is_demanded_once_there_is_an_administrator(start, origin):
     wrong = ADMINISTRATOR | {"HEADRACE_SECRET_KEY": "wrong"}
     assert node.request("GET", "/v1/members", keys={})[0] == 401
     assert node.request("GET", "/v1/members", keys=wrong)[0] == 401
-    assert "does not know this key" in refusal("ls", origin, **as_(wrong))
+    assert "does not know this key" in refusal("inspect", origin, **as_(wrong))
     assert "needs a key" in refusal("status", **as_(dict.fromkeys(wrong, "")))
 
 

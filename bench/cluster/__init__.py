@@ -1,0 +1,1 @@
+"""Nodes and intents, as real processes on capped links."""
