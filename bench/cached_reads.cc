@@ -1,7 +1,7 @@
-// Random reads of one file that is cached, each verified by CRC-32C: through a node, or from the
-// least server that sendfile allows.
+// Random reads of one file that is cached, each verified by CRC-32C: through a node, from S3, or
+// from the least server that sendfile allows.
 //
-// Usage: bench_cached_reads node|bare PLACE READ_BYTES THREADS SECONDS. Prints reads a second.
+// Usage: bench_cached_reads node|s3|bare PLACE READ_BYTES THREADS SECONDS. Prints reads a second.
 #include <arpa/inet.h>
 #include <fcntl.h>
 #include <netinet/tcp.h>
@@ -60,7 +60,6 @@ class BareServer {
       check(::send(socket->get(), &range, sizeof range, 0) == sizeof range &&
                 ::recv(socket->get(), out.data(), out.size(), MSG_WAITALL) == std::ssize(out),
             "read from");
-      static_cast<void>(crc32c({out.data(), out.size()}));
     };
   }
 
@@ -80,17 +79,20 @@ class BareServer {
   pid_t child_ = 0;
 };
 
-void run(bool is_bare, const std::string& typed, uint64_t bytes, unsigned threads, Duration time) {
+void run(std::string_view mode, const std::string& typed, uint64_t bytes, unsigned threads,
+         Duration time) {
   std::optional<BareServer> server;
-  if (is_bare) server.emplace(typed);
+  if (mode == "bare") server.emplace(typed);
   const auto reader = with_cluster(make_opener(), cluster::ClusterSettings())(typed).open();
   std::atomic<uint64_t> reads = 0;
   const auto start = Clock::now();
   parallel_for(threads, threads, [&](size_t number) {
     const Read read = server ? server->connect() : Read(std::bind_front(&Reader::read, reader));
     std::string buffer(bytes, '\0');
-    for (std::mt19937_64 dice(number); since(start) < time; ++reads)
+    for (std::mt19937_64 dice(number); since(start) < time; ++reads) {
       read(dice() % (reader->info().size / bytes) * bytes, buffer);
+      if (mode != "node") static_cast<void>(crc32c(buffer));  // A node's client does so itself.
+    }
   });
   fmt::print("{}\n", static_cast<double>(reads) / seconds_of(since(start)));
 }
@@ -100,8 +102,7 @@ void run(bool is_bare, const std::string& typed, uint64_t bytes, unsigned thread
 
 int main(int argc, char** argv) try {
   if (argc != 6) return 2;
-  headrace::run(std::string_view(argv[1]) == "bare", argv[2], std::stoull(argv[3]),
-                static_cast<unsigned>(std::stoul(argv[4])),
+  headrace::run(argv[1], argv[2], std::stoull(argv[3]), static_cast<unsigned>(std::stoul(argv[4])),
                 std::chrono::seconds(std::stoi(argv[5])));
   return 0;
 } catch (const std::exception& error) {

@@ -83,7 +83,8 @@ def run(workspace: Workspace) -> None:
             "Node": through(plain),
             "Node, TLS": through(start("tls", True, "--cache-size", "1GiB")),
             "Bare `sendfile`": lambda size, threads: _reads("bare", file, size, threads, {}),
-            "MinIO": from_minio,
+            "MinIO": lambda size, threads: _reads("s3", _PLACE, size, threads, minio.environment()),
+            "MinIO, bytes discarded": from_minio,
         }
         os.sync()
         shapes = {"2 MiB": (2 * MIB, 4), "64 MiB": (64 * MIB, 2), "4 KiB": (4096, 16)}

@@ -13,7 +13,7 @@ from bench.workspace import ROOT, Workspace, print_table
 from tests.servers.network import Host
 
 _HOST_RATE = 100e6
-_LEAD_SECONDS = 25
+_LEAD_SECONDS = 30
 _PLACE = f"s3://{BUCKET}/run"
 _SAVE = """
 import sys

@@ -5,6 +5,7 @@ import subprocess
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import dataclass
 
 import numpy as np
 from google_crc32c import value as crc32c
@@ -13,9 +14,10 @@ from safetensors.numpy import save_file
 from bench.cluster.lab import BUCKET, MIB, Lab, noise, open_lab
 from bench.workspace import NATIVE, Workspace, print_table
 
-_RANKS, _NODES, _PARTS = 64, 8, 8
+_RANKS, _NODES = 64, 8
 _NODE_RATE = 12.5e6
-_TENSORS, _TENSOR_MIB = 32, 4
+_TENSORS = 32
+_READ_MIB = 1024  # By all ranks together, of a checkpoint.
 
 
 def _start(
@@ -54,63 +56,85 @@ def _start(
     return seconds
 
 
-def _checkpoint(lab: Lab) -> tuple[str, list[int]]:
-    """Its folder, and the checksum of each part."""
+@dataclass(frozen=True)
+class Subject:
+    place: str
+    arguments: list[list[object]]  # Ranks take them in turn, and so the checksums.
+    crcs: list[int]
+    stored_bytes: int
+    read_bytes: int
+
+
+def _checkpoint(lab: Lab, parts: int) -> Subject:
+    """One that so many ranks divide, the others being their replicas."""
+    mebibytes = _READ_MIB * parts // _RANKS
     tensors = {
-        f"t{n:02}": np.frombuffer(noise(_TENSOR_MIB, n), np.uint8).reshape(1024, -1)
+        f"t{n:02}": np.frombuffer(noise(mebibytes // _TENSORS, n), np.uint8).reshape(1024, -1)
         for n in range(_TENSORS)
     }
-    host, place = lab.host("a", "launcher"), f"s3://{BUCKET}/start-up"
+    place = f"s3://{BUCKET}/start-up-{parts}"
     with lab.scratch() as folder:
         save_file(tensors, folder / "model.safetensors")
-        made, _ = lab.run(host, "checkpoint", "import", folder, place, "--replace")
-    parts = [
-        b"".join(np.split(t, _PARTS)[part].tobytes() for t in tensors.values())
-        for part in range(_PARTS)
+        if not lab.minio.client().list_objects_v2(
+            Bucket=BUCKET, Prefix=f"start-up-{parts}/commits"
+        )["KeyCount"]:
+            lab.run(lab.store, "checkpoint", "import", folder, place)
+    path = lab.run(lab.store, "checkpoint", "list", place)[0][-1]["path"]
+    crcs = [
+        crc32c(b"".join(np.split(t, parts)[part].tobytes() for t in tensors.values()))
+        for part in range(parts)
     ]
-    return made["path"], [crc32c(part) for part in parts]
+    return Subject(
+        path, [[path, part, parts] for part in range(parts)], crcs, mebibytes * MIB, _READ_MIB * MIB
+    )
 
 
 def run(workspace: Workspace) -> None:
     repeats = workspace.asked_repeats or 3
     with open_lab(workspace, _NODE_RATE) as lab:
         launcher = lab.host("a", "launcher")
-        hot = lab.put("hot", 2)
-        folder, crcs = _checkpoint(lab)
-        small = hot, [[hot]], [crc32c(noise(2, "hot"))], 2 * MIB, 2 * MIB * _RANKS
-        size = _TENSORS * _TENSOR_MIB * MIB
-        whole = (
-            folder,
-            [[folder, part, _PARTS] for part in range(_PARTS)],
-            crcs,
-            size,
-            size * _RANKS // _PARTS,
-        )
-        cases: list[tuple[str, tuple[object, ...], tuple[object, ...] | None, float | None]] = [
-            ("Hot file: three fixed copies", ("--copies", 3, "--reads-per-copy", 0), (), None),
-            ("Hot file: reacting to heat", (), (), None),
-            ("Hot file: hinted", (), ("--readers", _RANKS), None),
-            ("Hot file: hinted, a node killed", (), ("--readers", _RANKS), 0.5),
-            ("Checkpoint: cold", (), None, None),
-            ("Checkpoint: hinted", (), ("--readers", _RANKS // _PARTS), None),
-            ("Checkpoint: hinted, a node killed", (), ("--readers", _RANKS // _PARTS), 3),
+        place = lab.put("hot", 2)
+        hot = Subject(place, [[place]], [crc32c(noise(2, "hot"))], 2 * MIB, 2 * MIB * _RANKS)
+        small, large = _checkpoint(lab, 8), _checkpoint(lab, 64)
+        hint = "--readers", _RANKS
+        cases: list[
+            tuple[str, Subject, tuple[object, ...], tuple[object, ...] | None, float | None]
+        ] = [
+            (
+                "2 MiB file: three fixed copies",
+                hot,
+                ("--copies", 3, "--reads-per-copy", 0),
+                (),
+                None,
+            ),
+            ("2 MiB file: reacting to heat", hot, (), (), None),
+            ("2 MiB file: hinted", hot, (), hint, None),
+            ("The same, a node killed", hot, (), hint, 0.5),
+            ("128 MiB in 8 parts: cold", small, (), None, None),
+            ("128 MiB in 8 parts: hinted", small, (), hint, None),
+            ("The same, a node killed", small, (), hint, 3),
+            ("1 GiB in 64 parts: cold", large, (), None, None),
+            ("1 GiB in 64 parts: hinted", large, (), hint, None),
         ]
         rows = []
-        for name, flags, hint, kill_after in cases:
-            place, arguments, sums, stored, read = small if name.startswith("Hot") else whole
+        for name, subject, flags, warming, kill_after in cases:
             runs = []
             for _ in range(1 if kill_after else repeats):
                 with lab.cluster({"a": _NODES}, _NODE_RATE, *flags):
                     before = lab.store.sent_bytes()
                     lead = (
-                        0 if hint is None else lab.run(launcher, "warm", place, *hint, "--wait")[1]
+                        0
+                        if warming is None
+                        else lab.run(launcher, "warm", subject.place, *warming, "--wait")[1]
                     )
-                    seconds = _start(lab, arguments, sums, kill_after)
-                    runs.append((seconds, lead, (lab.store.sent_bytes() - before) / stored))
+                    seconds = _start(lab, subject.arguments, subject.crcs, kill_after)
+                    runs.append(
+                        (seconds, lead, (lab.store.sent_bytes() - before) / subject.stored_bytes)
+                    )
             seconds, lead, origin = (
                 statistics.median(column) for column in zip(*runs, strict=True)
             )
-            least = read / (_NODES * _NODE_RATE)
+            least = subject.read_bytes / (_NODES * _NODE_RATE)
             rows.append(
                 [name, f"{seconds:.2f}", f"{seconds / least:.2f}", f"{lead:.1f}", f"{origin:.3f}"]
             )

@@ -53,11 +53,12 @@ bool has_checkpoints(const Place& place) {
   return (place / kCommitsName).stat() || (place / kManifestName).stat();
 }
 
-std::vector<Listed> list_checkpoints(const Place& place) {
+std::vector<Listed> list_checkpoints(const Place& place, bool with_pins) {
   std::vector<Listed> all;
   for (const Commit& commit : Commits(place).list()) {
     all.push_back({commit, commit.damage ? place : place / commit.folder});
   }
+  if (!all.empty() && !with_pins) return all;
   if (!all.empty()) {
     const Holds holds(place);
     for (Listed& listed : all) listed.is_pinned = holds.has_live(listed.commit.folder, Use::kPin);
@@ -86,7 +87,7 @@ Json as_json(const Listed& listed) {
 }
 
 Listed choose(const Place& place, std::optional<uint64_t> step) {
-  const std::vector<Listed> all = list_checkpoints(place);
+  const std::vector<Listed> all = list_checkpoints(place, false);
   std::optional<Error> damage;
   for (const Listed& listed : std::views::reverse(all)) {
     if (listed.commit.damage) {
@@ -102,9 +103,9 @@ Listed choose(const Place& place, std::optional<uint64_t> step) {
 std::unique_ptr<Checkpoint> open_checkpoint(const Place& place, std::optional<uint64_t> step,
                                             std::optional<Duration> lease) {
   for (std::string tried;;) {
-    const Place folder = choose(place, step).folder;
+    const auto [commit, folder, is_pinned] = choose(place, step);
     try {
-      return std::make_unique<Checkpoint>(folder, lease);
+      return std::make_unique<Checkpoint>(folder, lease, commit.number > 0);
     } catch (const Error& error) {
       if (error.code() != Code::kNotFound || std::exchange(tried, folder.key) == folder.key) throw;
     }

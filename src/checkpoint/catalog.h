@@ -16,11 +16,11 @@ bool has_checkpoints(const Place& place);
 
 // In order of commit. Those that were saved over, and whose records are damaged, are there too. A
 // place with no records gives the whole folders that it has, in the order of their saves.
-std::vector<Listed> list_checkpoints(const Place& place);
+std::vector<Listed> list_checkpoints(const Place& place, bool with_pins = true);
 Json as_json(const Listed& listed);
 
 // The latest commit, or the latest of a step. Throws kNotFound, or the damage of a record that may
-// be the one.
+// be the one. It does not look whether it is pinned.
 Listed choose(const Place& place, std::optional<uint64_t> step);
 
 // The same, under a lease, and again if retention was quicker.

@@ -80,14 +80,14 @@ auto Checkpoint::sealed_then_fresh(const Read& read) const {
   });
 }
 
-Checkpoint::Checkpoint(Place folder, std::optional<Duration> lease)
+Checkpoint::Checkpoint(Place folder, std::optional<Duration> lease, bool is_committed)
     : folder_(std::move(folder)), is_far_(folder_.is_far()) {
   const Place place = folder_.parent();
   const std::string_view name = folder_.name();
   // A reader may have no right to write, or even to list.
   if (lease && Attempt::named(name)) {
     try_briefly([&] {
-      if ((place / kCommitsName).stat())
+      if (is_committed || (place / kCommitsName).stat())
         lease_ = std::make_unique<Lease>(place, name, Use::kRead, *lease);
     });
   }

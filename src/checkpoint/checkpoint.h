@@ -23,8 +23,9 @@ struct Want {
 class Checkpoint {
  public:
   // With a `lease`, retention leaves it alone for as long as this lives, provided that the folder
-  // is among its commits and may be written to.
-  explicit Checkpoint(Place folder, std::optional<Duration> lease = kDefaultLease);
+  // is among its commits and may be written to. `is_committed` spares asking whether it is.
+  explicit Checkpoint(Place folder, std::optional<Duration> lease = kDefaultLease,
+                      bool is_committed = false);
 
   const Place& folder() const { return folder_; }
   const Manifest& manifest() const { return manifest_; }

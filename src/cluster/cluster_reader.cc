@@ -86,7 +86,9 @@ class ClusterReader final : public Reader {
       if (response.ok()) return std::nullopt;
       if (std::exchange(request.copies, 0) > 0 && response.status == kSpreadStatus) {
         const uint64_t copies = s3::parse_number(response.body).value_or(1);
-        nodes = choose(route, request.index, std::clamp<uint64_t>(copies, 1, kMostCopies));
+        // The first node of a block that has turned hot has the other copies to send.
+        nodes = choose(route, request.index, std::clamp<uint64_t>(copies, 1, kMostCopies),
+                       copies > copies_ ? 1 : 0);
         next = 0;
         continue;
       }
@@ -97,11 +99,14 @@ class ClusterReader final : public Reader {
     return failure.value_or(Error(Code::kIo, "its nodes are down"));
   }
 
-  // One of the copies first, and then the best.
-  Members choose(const Client::Route& route, uint64_t index, size_t copies) const {
+  // One of the copies first, but for the `spared` best; and then the best.
+  Members choose(const Client::Route& route, uint64_t index, size_t copies,
+                 size_t spared = 0) const {
     Members nodes = route.pool->rank(route.zone, name_, index, copies + kSpareNodes);
-    const auto own = nodes.begin() + static_cast<ptrdiff_t>((client_->turn() + index) %
-                                                            std::min(copies, nodes.size()));
+    copies = std::min(copies, nodes.size());
+    if (copies <= 2) spared = 0;
+    const auto own = nodes.begin() + static_cast<ptrdiff_t>(
+                                         spared + ((client_->turn() + index) % (copies - spared)));
     std::rotate(nodes.begin(), own, own + 1);
     return nodes;
   }

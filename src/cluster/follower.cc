@@ -64,7 +64,7 @@ class Follower {
     while (!options_.once || serving_ == 0) {
       std::unique_lock lock(mutex_);
       const auto must_switch = [this] {
-        return live_ != serving_ && contents_.contains(live_) && Clock::now() >= hook_after_;
+        return live_ != serving_ && contents_.contains(live_) && Clock::now() >= switch_after_;
       };
       wait_interruptibly(changed_, lock,
                          [&] { return must_switch() || !notes_.empty() || fatal_; });
@@ -96,7 +96,7 @@ class Follower {
       serving_ = release;
       must_tidy_ = true;
     } else {
-      hook_after_ = Clock::now() + kAfterFailure;
+      switch_after_ = Clock::now() + kAfterFailure;
     }
     wake();
   }
@@ -129,6 +129,9 @@ class Follower {
       // One node may be a moment behind another, and releases only count up.
       const auto heard = std::pair(std::max(live, live_), next > std::max(live, live_) ? next : 0);
       if (live >= live_ && heard != std::pair(live_, next_)) {
+        if (live > live_)
+          switch_after_ =
+              Clock::now() + std::chrono::milliseconds((*heading)["wait_ms"].integer(0, 60'000));
         std::tie(live_, next_) = heard;
         wake();
       }
@@ -223,7 +226,7 @@ class Follower {
   std::string download_problem_;
   std::string hook_problem_;
   std::optional<Error> fatal_;
-  Clock::time_point hook_after_;
+  Clock::time_point switch_after_;
   bool must_tidy_ = false;
   bool is_stopping_ = false;
 

@@ -7,6 +7,7 @@ namespace {
 
 // Below this, the scheduler's own delays would be taken for the service's.
 constexpr double kLeastSeconds = 0.1;
+constexpr double kLeastSecondsAlone = 0.5;
 constexpr double kFirstSeconds = 1;
 constexpr double kFirstSecondsPerByte = 1e-6;
 constexpr uint64_t kLeastTimedBytes = 128 * kKiB;
@@ -25,11 +26,19 @@ void Hedging::Recent::add(double value) {
   high_ = sorted[rank];
 }
 
+HedgeOnly::When& HedgeOnly::current() {
+  thread_local When when = kIfSlow;
+  return when;
+}
+
 Hedging::Limits Hedging::limits_for(uint64_t bytes) const {
+  if (HedgeOnly::current() == HedgeOnly::kNot) return {Duration::max(), Duration::max()};
   const std::lock_guard lock(mutex_);
   const double silence = first_byte_seconds_.is_empty()
                              ? kFirstSeconds
                              : std::max(kLeastSeconds, 2 * first_byte_seconds_.high());
+  if (HedgeOnly::current() == HedgeOnly::kIfSilent)
+    return {from_seconds(std::max(silence, kLeastSecondsAlone)), Duration::max()};
   const double pace =
       seconds_per_byte_.is_empty() ? kFirstSecondsPerByte : 3 * seconds_per_byte_.high();
   return {from_seconds(silence), from_seconds((2 * silence) + (pace * static_cast<double>(bytes)))};

@@ -2,11 +2,30 @@
 #pragma once
 
 #include <array>
+#include <utility>
 
 #include "base/integers.h"
 #include "base/interrupt.h"
 
 namespace headrace {
+
+// While it lives, this thread's reads are hedged less. A read that is slow because its path is full
+// is only made slower by a second.
+class HedgeOnly {
+ public:
+  enum When : std::uint8_t { kIfSlow, kIfSilent, kNot };
+
+  explicit HedgeOnly(When when) : outer_(std::exchange(current(), when)) {}
+  ~HedgeOnly() { current() = outer_; }
+  HedgeOnly(const HedgeOnly&) = delete;
+  HedgeOnly& operator=(const HedgeOnly&) = delete;
+
+ private:
+  friend class Hedging;
+  static When& current();
+
+  When outer_;
+};
 
 // Thread-safe.
 class Hedging {

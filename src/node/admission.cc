@@ -21,7 +21,7 @@ constexpr uint64_t kMostPlansOfTenant = 16;
 constexpr uint64_t kMostPlans = 64;
 constexpr uint64_t kReadersOfCopy = 8;
 // With so many blocks on each node the load is even, and more copies would add no capacity.
-constexpr uint64_t kBlocksOfNode = 64;
+constexpr uint64_t kBlocksOfNode = 128;
 
 std::string tidy(const std::string& typed) {
   const cluster::Typed parts = cluster::split_typed(typed);
@@ -220,6 +220,10 @@ Admitted admit(const Site& site, const Tenant& tenant, Intent given) {
   return admitted;
 }
 
+void check_intent_count(const Tenant& tenant, uint64_t count) {
+  check_count("live intents", tenant, count, tenant.intents, 0, 0);
+}
+
 void check_quotas(db::Transaction& t, const Site& site, const Tenant& tenant, const std::string& id,
                   const Intent& intent, uint64_t bytes, uint64_t files) {
   const auto view = site.snapshot()->view;
@@ -245,7 +249,7 @@ void check_quotas(db::Transaction& t, const Site& site, const Tenant& tenant, co
     for (const std::string& zone : other.zones)
       kept[zone] += row.integer(1) * copies_in(*view, other, zone);
   }
-  check_count("live intents", tenant, own.intents, tenant.intents, 0, 0);
+  check_intent_count(tenant, own.intents);
   if (files > 0)
     check_count("files in live intents", tenant, own.files, kMostFilesOfTenant, all.files,
                 kMostFiles);

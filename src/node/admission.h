@@ -20,6 +20,8 @@ Admitted admit(const Site& site, const Tenant& tenant, Intent intent);
 // For files that an intent has gained. Throws kDenied.
 void check_files(const Site& site, const Tenant& tenant, const Intent& intent, const Files& files);
 
+void check_intent_count(const Tenant& tenant, uint64_t count);
+
 // Inside the decision that stores it, as `id`.
 void check_quotas(db::Transaction& t, const Site& site, const Tenant& tenant, const std::string& id,
                   const Intent& intent, uint64_t bytes, uint64_t files);

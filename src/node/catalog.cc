@@ -59,7 +59,7 @@ constexpr std::string_view kEverything = R"(
          FROM tenants
   UNION ALL SELECT 'rule', prefix, zone, '', '', '', '', '', 0, 0, 0, 0, 0, 0, 0 FROM rules
   UNION ALL SELECT 'channel', c.name, c.tenant, r.place, r.intent, r.state, '', '', c.live, r.number,
-         0, 0, 0, 0, 0 FROM channels c LEFT JOIN releases r
+         r.live_ms, 0, 0, 0, 0 FROM channels c LEFT JOIN releases r
          ON r.channel = c.name AND (r.number = c.live OR r.number = c.next))";
 constexpr int64_t kRecentMs = 2000;
 
@@ -105,7 +105,8 @@ void add_release(const db::Row& row, Snapshot& fresh) {
   channel.tenant = row.text(2);
   if (row.is_null(9)) return;
   (row.integer(9) == row.integer(8) ? channel.live : channel.next) = {
-      static_cast<uint64_t>(row.integer(9)), row.text(3), row.text(4), row.text(5) != "loading"};
+      static_cast<uint64_t>(row.integer(9)), row.text(3), row.text(4), row.text(5) != "loading",
+      row.integer(10)};
 }
 
 }  // namespace

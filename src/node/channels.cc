@@ -13,6 +13,8 @@ namespace {
 
 constexpr Duration kDefaultPatience = std::chrono::minutes(5);
 constexpr int64_t kFollowerLifeMs = 10'000;
+// Long enough for every follower to hear of it.
+constexpr int64_t kNoticeMs = 2000;
 constexpr size_t kMostFiles = 10'000;
 constexpr int64_t kReleasesKept = 100;
 constexpr int64_t kMostChannelsOfTenant = 256;
@@ -184,7 +186,7 @@ bool switch_if_ready(const Site& site, const Snapshot& known, const std::string&
       t.execute("UPDATE channels SET live = next, next = 0 WHERE name = $1", {channel});
       t.execute(
           "UPDATE releases SET state = 'live', live_ms = $3 WHERE channel = $1 AND number = $2",
-          {channel, release.number, t.now_ms()});
+          {channel, release.number, t.now_ms() + (ready > 1 ? kNoticeMs : 0)});
     }
   });
   return true;
@@ -392,7 +394,9 @@ Json heading_of(const Snapshot& known, const Tenant& tenant, const std::string& 
   const auto found = known.channels.find(channel);
   const ChannelRecord record = found == known.channels.end() ? ChannelRecord() : found->second;
   if (record.live.number > 0 && !may_see(tenant, record)) tenant.check_read(record.live.place);
+  const int64_t now_ms = known.now_ms + (since(known.taken_at) / std::chrono::milliseconds(1));
   return {{"live", record.live.number},
+          {"wait_ms", std::clamp<int64_t>(record.live.live_ms - now_ms, 0, kNoticeMs)},
           {"next", record.next.is_announced ? record.next.number : 0}};
 }
 

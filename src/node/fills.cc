@@ -149,7 +149,9 @@ std::optional<Error> Fills::perform(Fill& fill) {
     site_.cache.write(want.block, fill.range.begin, {buffer.get(), fill.range.size()},
                       want.is_relayed);
     const std::lock_guard lock(mutex_);
-    window_.note(source + fill.lane, fill.range.size(), time);
+    // A copy from this zone takes as long as its first node needs to get it, which says nothing.
+    if (fill.route.level <= Route::kOtherZone)
+      window_.note(fill.lane, source, fill.range.size(), time);
     return std::nullopt;
   } catch (const Error& problem) {
     ++(fill.is_preempted ? site_.counters.preempted_fetches : site_.counters.failed_fetches);

@@ -136,14 +136,17 @@ std::string insert_intent(db::Transaction& t, const Site& site, const Tenant& te
 }
 
 Json submit_intent(Site& site, const Tenant& tenant, const Intent& intent) {
-  // Before the origin is listed, so that a flood costs little.
-  const auto known = site.snapshot();
-  const auto own = std::ranges::count_if(known->intents, [&](const auto& entry) {
-    return entry.second->tenant == tenant.name && entry.first != intent.id;
-  });
-  if (std::cmp_greater_equal(own, tenant.intents))
-    site.catalog.read(
-        [&](db::Transaction& t) { check_quotas(t, site, tenant, intent.id, intent, 0, 0); });
+  // Before the origin or the catalog is asked, so that a flood costs little.
+  const auto count_own = [&] {
+    const auto known = site.snapshot();
+    return 1 + static_cast<uint64_t>(std::ranges::count_if(known->intents, [&](const auto& entry) {
+             return entry.second->tenant == tenant.name && entry.first != intent.id;
+           }));
+  };
+  if (count_own() > tenant.intents) {
+    site.refresh(std::chrono::milliseconds(100));
+    check_intent_count(tenant, count_own());
+  }
   const Admitted admitted = admit(site, tenant, intent);
   std::string id;
   site.catalog.decide(

@@ -49,8 +49,8 @@ std::string Site::catalog_problem() const {
   return catalog_problem_;
 }
 
-void Site::refresh() {
-  const auto asked_at = Clock::now();
+void Site::refresh(Duration within) {
+  const auto asked_at = Clock::now() - within;
   const std::lock_guard turn(refreshing_);
   if (started_at_ > asked_at) return;  // Another thread has read it since.
   const auto start = Clock::now();

@@ -30,8 +30,8 @@ class Site {
   Site(Options given, const Url& url, const Opener& opener);
 
   std::shared_ptr<const Snapshot> snapshot() const;
-  // Reads the catalog, and then calls `on_change`. Throws kIo.
-  void refresh();
+  // Reads the catalog, unless that was done `within` this time, and calls `on_change`. Throws kIo.
+  void refresh(Duration within = {});
   // After a change to the catalog: the same, and others are told to. It never throws kIo.
   void announce();
   // Empty if the last try worked.

@@ -52,6 +52,7 @@ struct ReleaseRecord {
   std::string place;
   std::string intent;
   bool is_announced = false;
+  int64_t live_ms = 0;  // When the followers switch.
 };
 
 struct ChannelRecord {
@@ -62,6 +63,7 @@ struct ChannelRecord {
 
 struct Snapshot {
   int64_t now_ms = 0;  // By the catalog's clock.
+  Clock::time_point taken_at = Clock::now();
   // False soon after the catalog was out of reach, when others' silence means nothing.
   bool is_steady = true;
   std::shared_ptr<const cluster::View> view;

@@ -1,6 +1,7 @@
 #include "node/upstream.h"
 
 #include "base/process.h"
+#include "net/hedging.h"
 
 namespace headrace::node {
 namespace {
@@ -80,6 +81,7 @@ std::string fetch(Site& site, const Route& route, cluster::BlockRequest request,
     return node->url.authority();
   }
   if (route.level > Route::kOtherZone) throw Error(Code::kCancelled, "its first node has died");
+  const HedgeOnly hedges(request.is_ahead ? HedgeOnly::kNot : HedgeOnly::kIfSilent);
   site.origins.read(request.object, (request.index * kBlockBytes) + request.range.begin, into);
   site.counters.origin_bytes += into.size();
   if (route.crosses_zones) site.counters.cross_zone_bytes += into.size();

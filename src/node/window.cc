@@ -5,7 +5,7 @@
 namespace headrace::node {
 namespace {
 
-constexpr unsigned kFetchesInRound = 4;
+constexpr unsigned kFetchesInRound = 3;
 constexpr size_t kMostSources = 4096;
 // A queue this short harms nobody.
 constexpr double kHarmlessSeconds = 0.02;
@@ -14,19 +14,23 @@ constexpr double kDrift = 1.001;
 
 }  // namespace
 
-void FetchWindow::note(const std::string& source, uint64_t bytes, Duration time) {
+void FetchWindow::note(const std::string& path, const std::string& source, uint64_t bytes,
+                       Duration time) {
   if (least_seconds_.size() > kMostSources) least_seconds_.clear();
   const double seconds = seconds_of(time);
   double& least =
-      least_seconds_.try_emplace({source, std::bit_width(bytes)}, seconds).first->second;
+      least_seconds_.try_emplace({path + source, std::bit_width(bytes)}, seconds).first->second;
   least = std::min(least * kDrift, seconds);
   const double delay = seconds / (least + kHarmlessSeconds);
-  round_delay_ = round_fetches_++ == 0 ? delay : std::min(round_delay_, delay);
+  auto& [fetches, least_delay] = round_.try_emplace(path, 0, delay).first->second;
+  least_delay = std::min(least_delay, delay);
   round_bytes_ += bytes;
-  if (round_fetches_ < kFetchesInRound || round_bytes_ < bytes_) return;
-  if (round_delay_ > 2) bytes_ = std::max(bytes_ / 4 * 3, kLeastBytes);
-  if (round_delay_ < 1.5) bytes_ = std::min(bytes_ / 2 * 3, kMostBytes);
-  round_fetches_ = 0;
+  if (++fetches < kFetchesInRound || round_bytes_ < bytes_) return;
+  double worst = 0;
+  for (const auto& entry : round_) worst = std::max(worst, entry.second.second);
+  if (worst > 1.6) bytes_ = std::max(bytes_ / 4 * 3, kLeastBytes);
+  if (worst < 1.25) bytes_ = std::min(bytes_ / 2 * 3, kMostBytes);
+  round_.clear();
   round_bytes_ = 0;
 }
 

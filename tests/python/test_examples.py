@@ -14,6 +14,8 @@ import pytest
 from support import HEADRACE, ROOT, jsonl, python, random_texts
 from torch_support import bits, on_ranks
 
+pytest_plugins = ["cluster_fixtures"]
+
 
 def run_example(name):
     return python(
@@ -56,7 +58,7 @@ def test_training_saved_on_four_ranks_is_restored_on_two_and_three(recipe, tmp_p
         )
 
 
-def test_the_snippets_in_the_docs(tmp_path, hub_file, minio, bucket):
+def test_the_snippets_in_the_docs(tmp_path, hub_file, minio, bucket, nodes, monkeypatch):
     minio.client().create_bucket(Bucket="corpus")
     hub_file("openai-community/gpt2")
     (tmp_path / "web").mkdir()
@@ -73,7 +75,7 @@ def test_the_snippets_in_the_docs(tmp_path, hub_file, minio, bucket):
             tmp_path / f"megatron/books_text_document{suffix}",
         )
 
-    environment = os.environ | {"PATH": f"{HEADRACE.parent}:{os.environ['PATH']}"}
+    monkeypatch.setenv("PATH", f"{HEADRACE.parent}:{os.environ['PATH']}")
     ran = 0
     for page in (
         "README.md",
@@ -86,7 +88,14 @@ def test_the_snippets_in_the_docs(tmp_path, hub_file, minio, bucket):
         "docs/monitoring.md",
         "docs/streaming.md",
         "docs/checkpoints.md",
+        "docs/intents.md",
+        "docs/rollout.md",
+        "docs/tenants.md",
     ):
+        if page == "docs/intents.md":
+            nodes.start("--origin", tmp_path / "data", "--origin", "s3://corpus")
+            for name, value in nodes.environment().items():
+                monkeypatch.setenv(name, value)
         program = ""
         for language, code in re.findall(
             r"^```(\w+)\n(.*?)^```", (ROOT / page).read_text(), re.M | re.S
@@ -99,7 +108,6 @@ def test_the_snippets_in_the_docs(tmp_path, hub_file, minio, bucket):
                 subprocess.run(
                     ["sh", "-ec", code],
                     cwd=tmp_path,
-                    env=environment,
                     check=True,
                     stdout=subprocess.DEVNULL,
                 )

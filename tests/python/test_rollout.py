@@ -156,7 +156,7 @@ def test_it_is_announced_only_when_whole_and_a_failure_changes_nothing(start, mi
     cluster.publish(upload(minio, bucket, "v1", model(1)), channel="chat", wait="live")
     proxy.set(rtt_ms=500, only_path=".bin")
     cluster.publish(upload(minio, bucket, "v2", model(2)), channel="chat", wait=None)
-    assert node.ask("GET", "/v1/channels/chat/heading") == {"live": 1, "next": 0}
+    assert node.ask("GET", "/v1/channels/chat/heading") == {"live": 1, "next": 0, "wait_ms": 0}
     assert node.request("GET", "/v1/channels/chat/releases/2")[0] == 404
     upload(minio, bucket, "v2", {"02.bin": b"changed"})
     wait_until(lambda: cluster.channel("chat")["releases"][1]["state"] == "failed")
