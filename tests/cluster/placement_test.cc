@@ -63,7 +63,7 @@ TEST(Placement, IsTheSameInEveryRelease) {
   const View view(members(8));
   std::string firsts;
   for (uint64_t block = 90; block < 110; ++block) firsts += owners(view, block, 1)[0].substr(1);
-  EXPECT_EQ(firsts, "GOLDEN");
+  EXPECT_EQ(firsts, "65736045065226126110");
 }
 
 TEST(Prefix, CoversWholeNamesOnly) {
