@@ -12,7 +12,7 @@ from tests.servers.nodes import Nodes
 
 _LINK_RATE = 25e6
 _NODES = {"a": 2, "b": 3}
-_WANTED_MIB = 192
+_WANTED_MIB = 256
 _JUNK_FILES, _JUNK_MIB = 64, 16
 _HEAD_START_SECONDS = 6
 

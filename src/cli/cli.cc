@@ -448,7 +448,7 @@ class CommandLine {
          {"--weight", "N", "Its share of the zone's blocks [1]"},
          {"--copies", "N", "Of every block; the same on all of a zone's nodes [1]"},
          {"--reads-per-copy", "N", "A hot block gains a copy for so many reads; 0 for never [8]"},
-         {"--dead-after", "TIME", "How long a node may be silent [6s]"},
+         {"--dead-after", "TIME", "How long a node may be silent [10s]"},
          {"--max-connections", "N", "At once [8192]"},
          {"--tls-cert", "FILE", "Its certificate, as PEM. It then speaks only TLS"},
          {"--tls-key", "FILE", "The certificate's key"},

@@ -12,6 +12,8 @@ namespace headrace::cluster {
 
 inline constexpr std::string_view kCrcHeader = "x-headrace-crc32c";
 inline constexpr std::string_view kCopiesHeader = "x-headrace-copies";
+// The microseconds that a read waited at the node.
+inline constexpr std::string_view kWaitedHeader = "x-headrace-waited";
 inline constexpr std::string_view kViewHeader = "x-headrace-view";
 // The answer to a read that should go to another copy.
 inline constexpr int kSpreadStatus = 300;

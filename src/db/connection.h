@@ -30,6 +30,7 @@ class Connection {
 
   virtual void begin(Access access) = 0;
   virtual Outcome run(std::string_view statement, Values values) = 0;
+  virtual void post(std::string_view statement, Values values) { run(statement, values); }
   virtual int64_t now_ms() = 0;
   virtual void commit() = 0;
 

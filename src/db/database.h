@@ -71,6 +71,8 @@ class Transaction {
   virtual Rows query(std::string_view statement, Values values = {}) = 0;
   // Returns how many rows it changed.
   virtual uint64_t execute(std::string_view statement, Values values = {}) = 0;
+  // The same, but it may travel with what follows, and fail there.
+  virtual void post(std::string_view statement, Values values = {}) = 0;
   // Since 1970, by the database's clock, which all hosts share. Good to a round trip.
   virtual int64_t now_ms() = 0;
 };

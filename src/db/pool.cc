@@ -66,6 +66,12 @@ class Attempt final : public Transaction {
   uint64_t execute(std::string_view statement, Values values) override {
     return outcome_of(statement, values).changed_rows;
   }
+  void post(std::string_view statement, Values values) override {
+    guarded([&] {
+      check_values(database_, values);
+      connection_.post(statement, values);
+    });
+  }
   int64_t now_ms() override {
     return guarded([&] { return connection_.now_ms(); });
   }

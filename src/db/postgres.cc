@@ -42,6 +42,11 @@ class PostgresConnection final : public Connection {
     return run_first(statement, values);
   }
 
+  void post(std::string_view statement, Values values) override {
+    if (!std::exchange(has_begun_, true)) queue_begin();
+    wire_.queue(statement, values);
+  }
+
   // It is asked now and then, since it may be a long round trip away.
   int64_t now_ms() override {
     if (clock_ms_ == 0 || since(clock_read_at_) > std::chrono::seconds(10)) {
@@ -75,10 +80,14 @@ class PostgresConnection final : public Connection {
   }
 
  private:
-  Outcome run_first(std::string_view statement, Values values) {
+  void queue_begin() {
     wire_.queue(access_ == Access::kWrite ? "BEGIN ISOLATION LEVEL READ COMMITTED"
                                           : "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY");
     wire_.queue(kSetLimits);
+  }
+
+  Outcome run_first(std::string_view statement, Values values) {
+    queue_begin();
     wire_.queue(statement, values);
     return wire_.exchange();
   }

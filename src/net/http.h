@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "base/integers.h"
+#include "base/interrupt.h"
 
 namespace headrace {
 
@@ -42,6 +43,7 @@ struct Response {
   std::string body;
   // The bytes in the request's `into`; one more than its size if the body was longer.
   uint64_t received = 0;
+  Duration until_head{};  // From when the request was sent. Only DirectClient sets it.
 
   bool ok() const { return status >= 200 && status < 300; }
   // Empty if it is absent.

@@ -32,12 +32,14 @@ ResponseReader::ResponseReader(DirectConnection& connection, const Request& requ
 
 Response ResponseReader::read() {
   try {
+    const auto start = Clock::now();
     MessageHead head = read_head();
     for (int count = 0; head.status < 200; ++count) {
       if (count == kMostInterimAnswers) throw Setback(kRefused, "it gives no final answer");
       head = read_head();
     }
-    response_ = {.status = head.status, .headers = std::move(head.headers)};
+    response_ = {
+        .status = head.status, .headers = std::move(head.headers), .until_head = since(start)};
     if (head.status == 426 && response_.header("upgrade").starts_with("TLS/")) refuse_plain_http();
     if (response_.ok()) into_ = request_.into;
     if (request_.method == "HEAD" || head.status == 204 || head.status == 304) {

@@ -15,7 +15,7 @@ const std::vector<db::Migration>& schema() {
       "CREATE TABLE cluster (id BIGINT PRIMARY KEY, secret TEXT NOT NULL, decisions BIGINT NOT "
       "NULL)",
       R"(CREATE TABLE nodes (id TEXT PRIMARY KEY, member TEXT NOT NULL, draining BIGINT NOT NULL,
-           seen_ms BIGINT NOT NULL, stats TEXT NOT NULL))",
+           seen_ms BIGINT NOT NULL, stats TEXT NOT NULL, traffic TEXT NOT NULL))",
       R"(CREATE TABLE tenants (name TEXT PRIMARY KEY, access_key TEXT NOT NULL UNIQUE,
            secret_key TEXT NOT NULL, settings TEXT NOT NULL))",
       "CREATE TABLE rules (prefix TEXT PRIMARY KEY, zone TEXT NOT NULL)",
@@ -54,7 +54,7 @@ constexpr std::string_view kEverything = R"(
   SELECT 'intent', id, tenant, summary, state, stamp,
          CASE WHEN changed_ms >= $1 THEN spec END, CASE WHEN changed_ms >= $1 THEN files END,
          created_ms, expires_ms, step, revision, sealed, bytes, pace FROM intents WHERE ended_ms = 0
-  UNION ALL SELECT 'node', id, member, '', '', '', '', '', draining, seen_ms, 0, 0, 0, 0, 0 FROM nodes
+  UNION ALL SELECT 'node', id, member, traffic, '', '', '', '', draining, seen_ms, 0, 0, 0, 0, 0 FROM nodes
   UNION ALL SELECT 'tenant', name, access_key, secret_key, settings, '', '', '', 0, 0, 0, 0, 0, 0, 0
          FROM tenants
   UNION ALL SELECT 'rule', prefix, zone, '', '', '', '', '', 0, 0, 0, 0, 0, 0, 0 FROM rules
@@ -100,6 +100,15 @@ void add_intent(db::Transaction& t, const db::Row& row, const Snapshot& old, Sna
   fresh.intents[row.text(1)] = std::move(record);
 }
 
+Traffic decode_traffic(const std::string& text) {
+  const Field root = parse_stored(text);
+  Traffic traffic{.has_queue = root["queue"].boolean()};
+  for (const auto& [path, rates] : root["rates"].members()) {
+    for (const auto& [tenant, rate] : rates.members()) traffic.rates[path][tenant] = rate.number();
+  }
+  return traffic;
+}
+
 void add_release(const db::Row& row, Snapshot& fresh) {
   ChannelRecord& channel = fresh.channels[row.text(1)];
   channel.tenant = row.text(2);
@@ -111,7 +120,8 @@ void add_release(const db::Row& row, Snapshot& fresh) {
 
 }  // namespace
 
-Catalog::Catalog(const std::string& typed) : database_(db::open_database(typed)) {
+Catalog::Catalog(const std::string& typed)
+    : database_(db::open_database(typed)), pulse_(db::open_database(typed)) {
   db::migrate(*database_, "cluster", schema());
   write([this](db::Transaction& t) {
     t.execute("INSERT INTO cluster VALUES (1, $1, 0) ON CONFLICT DO NOTHING",
@@ -123,14 +133,14 @@ Catalog::Catalog(const std::string& typed) : database_(db::open_database(typed))
 
 void Catalog::decide(const db::Database::Work& work) const {
   write([&work](db::Transaction& t) {
-    t.execute("UPDATE cluster SET decisions = decisions + 1");
+    t.post("UPDATE cluster SET decisions = decisions + 1");
     work(t);
   });
 }
 
 Snapshot Catalog::load(const Snapshot& old, Duration dead_after, bool is_steady) const {
   Snapshot fresh;
-  read([&](db::Transaction& t) {
+  pulse_->read([&](db::Transaction& t) {
     fresh = {.now_ms = t.now_ms(), .is_steady = is_steady};
     const auto own = std::make_shared<const Tenant>(administrator(std::string(kOperator)));
     fresh.tenants[own->name] = own;
@@ -146,6 +156,7 @@ Snapshot Catalog::load(const Snapshot& old, Duration dead_after, bool is_steady)
       if (is_silent && (is_steady || !old.view || old.view->find(row.text(1)) == nullptr)) continue;
       members.push_back(cluster::read_member(parse_stored(row.text(2))));
       members.back().is_draining = row.integer(8) != 0;
+      if (!row.text(3).empty()) fresh.traffic[row.text(1)] = decode_traffic(row.text(3));
     }
     fresh.view = std::make_shared<const cluster::View>(std::move(members));
   });
@@ -158,6 +169,12 @@ Field parse_stored(const std::string& text) {
 
 std::string storable(const std::string& text) {
   return Json::parse(dump_json(printable(text.substr(0, 2000)))).get<std::string>();
+}
+
+std::string encode_traffic(const Traffic& traffic) {
+  return traffic.rates.empty()
+             ? ""
+             : dump_json({{"queue", traffic.has_queue}, {"rates", traffic.rates}});
 }
 
 // A line for each file, since JSON of a long list would take many times its size to read.

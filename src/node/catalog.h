@@ -19,6 +19,8 @@ class Catalog {
   void read(const db::Database::Work& work) const { database_->read(work); }
   // For rows that have one writer.
   void write(const db::Database::Work& work) const { database_->transact(work); }
+  // The same, on connections that only it and `load` use, so that no other work holds it up.
+  void beat(const db::Database::Work& work) const { pulse_->transact(work); }
   // For decisions: one such transaction runs at a time in the whole cluster.
   void decide(const db::Database::Work& work) const;
 
@@ -27,6 +29,7 @@ class Catalog {
 
  private:
   std::shared_ptr<db::Database> database_;
+  std::shared_ptr<db::Database> pulse_;
   cluster::Key key_;
 };
 
@@ -36,6 +39,7 @@ Field parse_stored(const std::string& text);
 // A message as the catalog can hold it: it may quote a name that is not UTF-8.
 std::string storable(const std::string& text);
 
+std::string encode_traffic(const Traffic& traffic);
 std::string encode_files(const Files& files);
 Files decode_files(std::string_view text);
 

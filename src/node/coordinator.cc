@@ -138,7 +138,9 @@ bool Coordinator::settle(const std::string& id) {
     Watch& watch = watches_["settle " + id];
     if (std::exchange(watch.done_bytes, all.done_bytes) != all.done_bytes)
       watch.moved_at = Clock::now();
-    const bool is_stalled = since(watch.moved_at) > kStalledAfter;
+    // Any other may only be waiting for its turn.
+    const bool is_stalled = since(watch.moved_at) > kStalledAfter &&
+                            (intent.priority == Priority::kUrgent || !all.problem.empty());
     lock.unlock();
     if (!settles(*known->view, record) && record.state < IntentState::kReady) return false;
     const bool is_empty = !record.is_sealed && record.files->empty();

@@ -134,24 +134,23 @@ std::optional<Error> Fills::perform(Fill& fill) {
     }
     const TimeLimit limit(kLongestFetch, fmt::format("{}: a fetch", want.block.object().place));
     const Buffer buffer = buffers_.acquire(std::bit_ceil(fill.range.size()));
-    const auto start = Clock::now();
-    const std::string source = fetch(site_, fill.route,
-                                     {.object = want.block.object(),
-                                      .index = want.block.index(),
-                                      .range = fill.range,
-                                      .refetches = want.refetches,
-                                      .tenant = want.tenant->name,
-                                      .is_ahead = want.account || want.is_relayed,
-                                      .via = want.via},
-                                     {buffer.get(), fill.range.size()});
-    const Duration time = since(start);
+    const std::optional<Timing> timing = fetch(site_, fill.route,
+                                               {.object = want.block.object(),
+                                                .index = want.block.index(),
+                                                .range = fill.range,
+                                                .refetches = want.refetches,
+                                                .tenant = want.tenant->name,
+                                                .is_ahead = want.account || want.is_relayed,
+                                                .via = want.via},
+                                               {buffer.get(), fill.range.size()});
     if (want.account) want.account->moved_bytes += fill.range.size();
     site_.cache.write(want.block, fill.range.begin, {buffer.get(), fill.range.size()},
                       want.is_relayed);
+    if (!timing) return std::nullopt;
+    site_.shares.note(path_to(*fill.route.view, want.block.object().place), want.tenant->name,
+                      fill.range.size());
     const std::lock_guard lock(mutex_);
-    // A copy from this zone takes as long as its first node needs to get it, which says nothing.
-    if (fill.route.level <= Route::kOtherZone)
-      window_.note(fill.lane, source, fill.range.size(), time);
+    window_.note(fill.lane, timing->kind, fill.range.size(), timing->time);
     return std::nullopt;
   } catch (const Error& problem) {
     ++(fill.is_preempted ? site_.counters.preempted_fetches : site_.counters.failed_fetches);
@@ -220,6 +219,11 @@ void Fills::preempt(const Account& account) {
 uint64_t Fills::window_bytes() const {
   const std::lock_guard lock(mutex_);
   return window_.bytes();
+}
+
+bool Fills::has_queue() const {
+  const std::lock_guard lock(mutex_);
+  return window_.has_queue();
 }
 
 Clock::time_point Fills::crossing_time(const std::string& tenant) const {

@@ -46,6 +46,7 @@ class Fills {
   void stop();
 
   uint64_t window_bytes() const;
+  bool has_queue() const;
   // When the tenant's quota next lets a fetch cross into this zone.
   Clock::time_point crossing_time(const std::string& tenant) const;
 

@@ -124,7 +124,7 @@ std::string insert_intent(db::Transaction& t, const Site& site, const Tenant& te
   Json brief = as_json(intent);
   brief.erase("state");
   const bool is_sealed = intent.kind != Intent::Kind::kCheckpoint;
-  t.execute(
+  t.post(
       R"(INSERT INTO intents (id, tenant, kind, spec, brief, summary, state, created_ms, expires_ms,
                  step, sealed, bytes, file_count, files, changed_ms)
                VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $8))",
@@ -193,9 +193,9 @@ Json renew_intent(Site& site, const Tenant& tenant, const std::string& id, const
 
 void end_intent(db::Transaction& t, const std::string& id, IntentState state,
                 const std::string& problem) {
-  t.execute(R"(UPDATE intents SET state = $2, problem = $3, ended_ms = $4, files = '', spec = ''
+  t.post(R"(UPDATE intents SET state = $2, problem = $3, ended_ms = $4, files = '', spec = ''
                WHERE id = $1 AND ended_ms = 0)",
-            {id, name_of(state), storable(problem), t.now_ms()});
+         {id, name_of(state), storable(problem), t.now_ms()});
 }
 
 Json cancel_intent(Site& site, const Tenant& tenant, const std::string& id) {
@@ -233,14 +233,13 @@ void write_reports(db::Transaction& t, const std::string& node,
         rows += fmt::format("{}${}", std::exchange(before, ", "), values.size());
       }
     }
-    t.execute(
-        fmt::format(R"(INSERT INTO progress VALUES {}) ON CONFLICT (intent, node) DO UPDATE SET
+    t.post(fmt::format(R"(INSERT INTO progress VALUES {}) ON CONFLICT (intent, node) DO UPDATE SET
         stamp = excluded.stamp, outcome = excluded.outcome, problem = excluded.problem,
         done_bytes = excluded.done_bytes, moved_bytes = progress.moved_bytes + excluded.moved_bytes,
         read_bytes = progress.read_bytes + excluded.read_bytes,
         byte_hours = progress.byte_hours + excluded.byte_hours)",
-                    rows),
-        db::Values(values));
+                       rows),
+           db::Values(values));
   }
 }
 
@@ -282,7 +281,7 @@ bool set_state(const Site& site, const IntentRecord& record, IntentState state,
                const std::string& stamp, const std::string& problem) {
   if (state == record.state && stamp == record.stamp) return false;
   site.catalog.write([&](db::Transaction& t) {
-    t.execute(
+    t.post(
         R"(UPDATE intents SET state = $2, stamp = $3, problem = $4
                  WHERE id = $1 AND ended_ms = 0 AND revision = $5 AND created_ms = $6)",
         {record.id, name_of(state), stamp, storable(problem), record.revision, record.created_ms});

@@ -16,6 +16,16 @@ constexpr Duration kHeartbeat = std::chrono::milliseconds(500);
 constexpr Duration kLongestSync = std::chrono::seconds(1);
 constexpr Duration kBetweenTellings = std::chrono::milliseconds(20);
 
+std::function<Duration()> repeatedly(std::function<void()> step) {
+  return [step = std::move(step)] {
+    try {
+      step();
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the site says that it fails.
+    }
+    return kHeartbeat;
+  };
+}
+
 Url url_of(const Options& options, const ListenAddress& address) {
   std::string host =
       address.host.find(':') == std::string::npos ? address.host : "[" + address.host + "]";
@@ -71,6 +81,7 @@ Node::Node(const Options& options, const HttpServer& server, const cluster::Key&
     teller_->wake();
   });
   beat(true);
+  site_.refresh();
   const std::lock_guard lock(waking_);
   teller_.emplace([this] {
     if (must_tell_.exchange(false)) {
@@ -79,13 +90,8 @@ Node::Node(const Options& options, const HttpServer& server, const cluster::Key&
     }
     return std::chrono::hours(1);
   });
-  heart_.emplace([this] {
-    try {
-      beat(false);
-    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the site has said so.
-    }
-    return kHeartbeat;
-  });
+  heart_.emplace(repeatedly([this] { beat(false); }));
+  reader_.emplace(repeatedly([this] { site_.refresh(kHeartbeat / 2); }));
   is_running_ = true;
 }
 
@@ -101,30 +107,25 @@ bool Node::is_open(const Snapshot& known) const {
 void Node::beat(bool is_first) {
   const std::string member = dump_json(cluster::as_json(site_.self));
   std::vector<std::string> finished;
-  try {
-    scheduler_.report([&](const std::vector<Report>& reports) {
-      site_.catalog.write([&](db::Transaction& t) {
-        // What was said under this id, or at this address, was an earlier process's.
-        for (const db::Row& row : is_first ? t.query("SELECT id, member FROM nodes") : db::Rows()) {
-          if (row.text(0) == site_.self.id ||
-              parse_stored(row.text(1))["url"].text() == site_.self.url.origin())
-            t.execute("DELETE FROM nodes WHERE id = $1", {row.text(0)});
-        }
-        t.execute(R"(INSERT INTO nodes VALUES ($1, $2, 0, $3, $4)
-                     ON CONFLICT (id) DO UPDATE SET member = $2, seen_ms = $3, stats = $4)",
-                  {site_.self.id, member, t.now_ms(), dump_json(stats_of(site_, http_counters()))});
-        write_reports(t, site_.self.id, reports);
-      });
-      for (const Report& report : reports) {
-        if (report.is_news) finished.push_back(report.intent);
+  scheduler_.report([&](const std::vector<Report>& reports) {
+    site_.catalog.beat([&](db::Transaction& t) {
+      // What was said under this id, or at this address, was an earlier process's.
+      for (const db::Row& row : is_first ? t.query("SELECT id, member FROM nodes") : db::Rows()) {
+        if (row.text(0) == site_.self.id ||
+            parse_stored(row.text(1))["url"].text() == site_.self.url.origin())
+          t.execute("DELETE FROM nodes WHERE id = $1", {row.text(0)});
       }
+      t.post(R"(INSERT INTO nodes VALUES ($1, $2, 0, $3, $4, $5)
+                ON CONFLICT (id) DO UPDATE SET member = $2, seen_ms = $3, stats = $4, traffic = $5)",
+             {site_.self.id, member, t.now_ms(), dump_json(stats_of(site_, http_counters())),
+              encode_traffic(site_.shares.report(fills_.has_queue()))});
+      write_reports(t, site_.self.id, reports);
     });
-  } catch (const Error&) {
-    site_.refresh();
-    throw;
-  }
+    for (const Report& report : reports) {
+      if (report.is_news) finished.push_back(report.intent);
+    }
+  });
   for (const std::string& id : finished) coordinator_.review(id);
-  site_.refresh();
 }
 
 void Node::sync_others() {
@@ -146,6 +147,7 @@ void Node::leave() {
     if (!std::exchange(is_running_, false)) return;
   }
   heart_.reset();
+  reader_.reset();
   teller_.reset();
   try {
     const Interruptible whatever_the_caller_was_told([] {});

@@ -48,6 +48,7 @@ class Node {
   std::atomic<bool> must_tell_{false};
   std::optional<Ticker> teller_;
   std::optional<Ticker> heart_;
+  std::optional<Ticker> reader_;
 };
 
 }  // namespace headrace::node

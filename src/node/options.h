@@ -30,7 +30,7 @@ struct Options {
   uint32_t copies = 1;
   // A block gains a copy for each so many reads in the last seconds. 0: never.
   uint32_t reads_per_copy = 8;
-  Duration dead_after = std::chrono::seconds(6);
+  Duration dead_after = std::chrono::seconds(10);
 };
 
 // Applies the keys of a configuration file, or flags spelled the same. Relative paths start at

@@ -20,6 +20,7 @@ struct Reads::Read {
   uint32_t copies = 1;
   bool is_hit = true;
   unsigned starts = 1;
+  Clock::time_point asked_at = Clock::now();
 
   bool is_from_client() const { return !request.level && wants_bytes; }
 };
@@ -129,6 +130,7 @@ void Reads::answer(const std::shared_ptr<Read>& read) {
     site_.counters.served_bytes += range.size();
     if (read->is_hit) site_.counters.hit_bytes += range.size();
   }
+  if (read->request.level) result.waited = since(read->asked_at);
   read->done(std::move(result));
 }
 

@@ -18,6 +18,7 @@ struct Answer {
   uint32_t spread = 0;  // If not 0 it has no bytes: the reader should choose among so many copies.
   uint32_t copies = 1;  // Of each block of the object.
   uint32_t crc = 0;
+  Duration waited{};
   std::string bytes;  // If they are few.
   FileRange file;
 };

@@ -79,6 +79,8 @@ void Scheduler::follow(const std::shared_ptr<const Snapshot>& known) {
     if (!task) task = make_task(*record);
     task->record = record;
     task->tenant = tenant->second;
+    task->path = path_to(*known->view, record->place);
+    task->may_cross = task->path != site_.self.zone;
     if (task->orders) task->orders->follow(record, known->view);
     if (std::string stamp = record->stamp_under(*known->view); stamp != task->stamp) {
       task->stamp = std::move(stamp);
@@ -162,6 +164,7 @@ bool Scheduler::issue(const std::shared_ptr<Task>& task) {
     return true;
   }
   ++task->running;
+  site_.shares.take_turn(task->path, task->tenant->name, order->bytes());
   running_bytes_ += order->bytes();
   served_[task->tenant->name] += static_cast<double>(order->bytes()) / task->tenant->share;
   fills_.ensure(
@@ -207,11 +210,10 @@ Duration Scheduler::issue_all() {
     const bool is_urgent = task->record->intent->priority == Priority::kUrgent;
     if (running_bytes_ >= (is_urgent ? 2 * window + 4 * kBlockBytes : window)) break;
     least_served_ = served_[turn->first];
-    const auto crossing_time = fills_.crossing_time(turn->first);
-    const cluster::View::Pool* const pool = known_->view->pool_of(task->record->place);
-    const bool is_held =
-        crossing_time > now && (pool == nullptr || pool->origin.zone != site_.self.zone);
-    if (is_held) wake_at = std::min(wake_at, crossing_time);
+    auto ready_at = is_urgent ? now : site_.shares.turn_of(task->path, turn->first);
+    if (task->may_cross) ready_at = std::max(ready_at, fills_.crossing_time(turn->first));
+    const bool is_held = ready_at > now;
+    if (is_held) wake_at = std::min(wake_at, ready_at);
     if (is_held || !issue(task)) turn->second.pop_back();
     if (turn->second.empty()) lines.erase(turn);
   }
@@ -257,7 +259,9 @@ void Scheduler::report(const std::function<void(const std::vector<Report>&)>& wr
       return;
     }
     Report& report = reports.emplace_back(total);
-    report.is_news = !is_last && (total.outcome != last.outcome || total.stamp != last.stamp);
+    report.is_news =
+        !is_last && (total.outcome != last.outcome ||
+                     (total.outcome != Outcome::kUnderWay && total.stamp != last.stamp));
     report.moved_bytes -= last.moved_bytes;
     report.read_bytes -= last.read_bytes;
     report.byte_hours -= last.byte_hours;

@@ -45,6 +45,8 @@ class Scheduler {
     std::unique_ptr<Orders> orders;  // Null unless the intent is for this zone's cache.
     std::unique_ptr<Copier> copier;  // Null unless its destination is here.
     std::deque<Order> put_back;
+    std::string path;
+    bool may_cross = false;  // Its origin is not known to be in this zone.
 
     // Of the current pass over the orders.
     uint64_t pass = 0;

@@ -68,6 +68,7 @@ void Site::refresh(Duration within) {
   }
   started_at_ = start;
   share_out(*fresh);
+  shares.follow(*fresh, self);
   {
     const std::lock_guard lock(mutex_);
     snapshot_.swap(fresh);

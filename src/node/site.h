@@ -7,6 +7,7 @@
 #include "node/catalog.h"
 #include "node/origins.h"
 #include "node/outlook.h"
+#include "node/shares.h"
 
 namespace headrace::node {
 
@@ -53,6 +54,7 @@ class Site {
   const cluster::Member self;
   const std::shared_ptr<cluster::Caller> caller;
   Outlook outlook;
+  Shares shares;
   BlockCache cache;
   Counters counters;
 

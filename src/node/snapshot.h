@@ -61,6 +61,12 @@ struct ChannelRecord {
   ReleaseRecord next;
 };
 
+// What one node is fetching from origins and other zones.
+struct Traffic {
+  std::map<std::string, std::map<std::string, double>> rates;  // By path and tenant.
+  bool has_queue = false;
+};
+
 struct Snapshot {
   int64_t now_ms = 0;  // By the catalog's clock.
   Clock::time_point taken_at = Clock::now();
@@ -69,6 +75,7 @@ struct Snapshot {
   std::shared_ptr<const cluster::View> view;
   std::map<std::string, std::shared_ptr<const Tenant>, std::less<>> tenants;
   std::map<std::string, std::shared_ptr<const Tenant>, std::less<>> keys;  // By access key.
+  std::map<std::string, Traffic> traffic;                                  // By node of the view.
   bool has_administrator = false;
   std::vector<Rule> rules;
   std::map<std::string, std::shared_ptr<const IntentRecord>, std::less<>> intents;  // Live ones.

@@ -2,12 +2,15 @@
 
 #include "base/process.h"
 #include "net/hedging.h"
+#include "store/s3/encoding.h"
 
 namespace headrace::node {
 namespace {
 
 constexpr size_t kFanOut = 8;
 constexpr size_t kNodesTried = 3;
+// Up to this, another zone's wait for its origin is no queue.
+constexpr Duration kUsualWait = std::chrono::milliseconds(500);
 // For this long a new node looks for its blocks where they were.
 constexpr int64_t kNewForMs = 15 * 60'000;
 
@@ -58,8 +61,8 @@ Route route_to(const Site& site, const BlockCache::Pin& block, uint32_t highest_
   return route;
 }
 
-std::string fetch(Site& site, const Route& route, cluster::BlockRequest request,
-                  std::span<char> into) {
+std::optional<Timing> fetch(Site& site, const Route& route, cluster::BlockRequest request,
+                            std::span<char> into) {
   request.zone = site.self.zone;
   request.level = 0;
   request.is_cached_only = true;
@@ -67,7 +70,7 @@ std::string fetch(Site& site, const Route& route, cluster::BlockRequest request,
     if (site.caller->is_down(holder->url) || !site.caller->read(holder->url, request, into).ok())
       continue;
     site.counters.peer_bytes += into.size();
-    return holder->url.authority();
+    return std::nullopt;
   }
   request.is_cached_only = false;
   if (route.level > Route::kOrigin) request.level = route.level - 1;
@@ -78,14 +81,18 @@ std::string fetch(Site& site, const Route& route, cluster::BlockRequest request,
     if (!response.ok()) throw cluster::error_of(response);
     (route.crosses_zones ? site.counters.cross_zone_bytes : site.counters.peer_bytes) +=
         into.size();
-    return node->url.authority();
+    if (!route.crosses_zones) return std::nullopt;
+    const Duration waited(s3::parse_number(response.header(cluster::kWaitedHeader)).value_or(0));
+    return Timing{"zone",
+                  response.until_head - std::min({waited, kUsualWait, response.until_head})};
   }
   if (route.level > Route::kOtherZone) throw Error(Code::kCancelled, "its first node has died");
   const HedgeOnly hedges(request.is_ahead ? HedgeOnly::kNot : HedgeOnly::kIfSilent);
+  const auto start = Clock::now();
   site.origins.read(request.object, (request.index * kBlockBytes) + request.range.begin, into);
   site.counters.origin_bytes += into.size();
   if (route.crosses_zones) site.counters.cross_zone_bytes += into.size();
-  return "";
+  return Timing{std::to_string(std::bit_width(into.size())), since(start)};
 }
 
 }  // namespace headrace::node

@@ -29,8 +29,14 @@ struct Route {
 Route route_to(const Site& site, const BlockCache::Pin& block, uint32_t highest_level,
                const std::string& via);
 
-// Returns the address of the node that gave it, or nothing for the origin.
-std::string fetch(Site& site, const Route& route, cluster::BlockRequest request,
-                  std::span<char> into);
+// A time that a queue on the way makes longer. Those with one `kind` are alike when there is none.
+struct Timing {
+  std::string kind;
+  Duration time{};
+};
+
+// None if it came from this zone.
+std::optional<Timing> fetch(Site& site, const Route& route, cluster::BlockRequest request,
+                            std::span<char> into);
 
 }  // namespace headrace::node

@@ -166,6 +166,8 @@ void Api::read_block(const Call& call, bool wants_bytes, const Respond& respond)
         Reply reply{.body = std::move(answer.bytes), .file = std::move(answer.file)};
         reply.headers.reserve(4);
         reply.headers.emplace_back(cluster::kCopiesHeader, std::to_string(answer.copies));
+        if (answer.waited > Duration())
+          reply.headers.emplace_back(cluster::kWaitedHeader, std::to_string(answer.waited.count()));
         if (answer.spread > 0) {
           reply.status = cluster::kSpreadStatus;
           reply.body = std::to_string(answer.spread);
