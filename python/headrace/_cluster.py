@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import uuid
 from collections.abc import Callable, Mapping, Sequence
 from datetime import timedelta
 from typing import Any, Literal
@@ -163,6 +164,7 @@ class Cluster:
         _check_wait(wait)
         typed = _place(place)
         body = _request(
+            request=uuid.uuid4().hex,
             place=typed,
             zones=_arguments.names("zones", zones or self._native.own_zones()),
             copies=copies,
@@ -183,7 +185,12 @@ class Cluster:
         """Announce the release that was live before, or release `to`, again."""
         _check_wait(wait)
         return self._await(
-            self._ask("POST", _route("channels", channel, "rollback"), _request(to=to)), wait
+            self._ask(
+                "POST",
+                _route("channels", channel, "rollback"),
+                _request(to=to, request=uuid.uuid4().hex),
+            ),
+            wait,
         )
 
     def channel(self, name: str) -> Row:
@@ -206,7 +213,7 @@ class Cluster:
             hook: Called with the release's number and folder after each switch. If it raises, it
                 is called again later.
             keep: How many earlier releases stay on the disk, for a rollback.
-            once: Return when the folder has the live release.
+            once: Return when the folder has the newest release.
         """
 
         def switched(release: int, path: bytes) -> str:

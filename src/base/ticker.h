@@ -15,6 +15,8 @@ class Ticker {
 
   // The task will start once more after this call.
   void wake();
+  // As dropping it does, but it may still be woken.
+  void stop() { thread_ = {}; }
 
  private:
   std::mutex mutex_;

@@ -9,6 +9,7 @@ namespace headrace {
 namespace {
 
 constexpr size_t kSampled = 128;
+constexpr uint64_t kReadingBytes = 2 * kBlockBytes;
 // The index takes what it needs beyond this from the blocks in memory.
 constexpr uint64_t kFreeIndexBytes = 32 * kMiB;
 // Such a block no longer counts toward its tenant's share.
@@ -81,8 +82,12 @@ BlockCache::Tier* BlockCache::make_room(const Block& block, uint64_t bytes, Owne
   while (asker.used_bytes + bytes > asker.portion.most_bytes) {
     const auto [victim, least] = least_of(asker, nullptr);
     if (victim == nullptr || least >= std::min(claim.worth, Worth{Worth::kKept})) {
-      // What is kept was weighed against the quota when it was asked for.
-      if (claim.worth.kind < Worth::kKept) return nullptr;
+      // What is kept was weighed against the quota when it was asked for, and leaves reads a
+      // little.
+      const bool is_far_over = asker.used_bytes > asker.portion.most_bytes + kReadingBytes;
+      if (claim.worth.kind < Worth::kKept ||
+          (claim.worth.kind == Worth::kDemanded && is_far_over && victim == nullptr))
+        return nullptr;
       break;
     }
     ++evicted_;

@@ -28,7 +28,7 @@ uint64_t object_name(std::string_view server, std::string_view key) {
 ObjectId object_id(std::string_view server, const ObjectInfo& object) {
   const std::string all =
       fmt::format("{}\n{}\n{}\n{}", server, object.key, object.version, object.size);
-  return {object_name(server, object.key), hash_bytes(all) | 1U};
+  return {object_name(server, object.key), hash_bytes(all, object.changed_ns) | 1U};
 }
 
 uint64_t wall_time_us() {

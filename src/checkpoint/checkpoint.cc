@@ -85,7 +85,8 @@ Checkpoint::Checkpoint(Place folder, std::optional<Duration> lease, bool is_comm
   const Place place = folder_.parent();
   const std::string_view name = folder_.name();
   // A reader may have no right to write, or even to list.
-  if (lease && Attempt::named(name)) {
+  // Nor may it have the folder that nodes serve it, and a lease would make an empty one.
+  if (lease && Attempt::named(name) && (place.is_remote() || !is_far_ || place.direct().stat())) {
     try_briefly([&] {
       if (is_committed || (place / kCommitsName).stat())
         lease_ = std::make_unique<Lease>(place, name, Use::kRead, *lease);

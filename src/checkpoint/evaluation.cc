@@ -56,6 +56,16 @@ void EvaluationHints::cancel(const std::string& id) const {
   }
 }
 
+void EvaluationHints::check_keys(const Attempt& attempt, const std::vector<Entry>& entries) const {
+  for (const std::string& key : evaluation_.keys) {
+    const auto is_under = [&key](const Entry& entry) {
+      return entry.name == key || entry.name.starts_with(key + ".");
+    };
+    if (evaluation_.has_step(attempt.step) && std::ranges::none_of(entries, is_under))
+      warn(fmt::format("step {} has nothing under '{}' for evaluation", attempt.step, key));
+  }
+}
+
 void EvaluationHints::begin(const Attempt& attempt) {
   if (!evaluation_.has_step(attempt.step)) return;
   worker_.post(0, [this, attempt] {

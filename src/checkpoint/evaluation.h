@@ -4,6 +4,7 @@
 #include <deque>
 
 #include "base/workers.h"
+#include "checkpoint/manifest.h"
 #include "checkpoint/names.h"
 #include "intent/intent.h"
 #include "store/place.h"
@@ -28,6 +29,8 @@ class EvaluationHints {
  public:
   EvaluationHints(Place place, Evaluation evaluation);
 
+  // Warns of a key that the state lacks.
+  void check_keys(const Attempt& attempt, const std::vector<Entry>& entries) const;
   // It does not wait.
   void begin(const Attempt& attempt);
   // Waits a moment, since the job may be about to exit.

@@ -94,6 +94,7 @@ std::shared_ptr<Saving> Saver::prepare(const Attempt& attempt, Snapshot snapshot
   Writing::Job job{.folder = place_ / attempt.name(),
                    .id = attempt.name(),
                    .shards = plan_shards(snapshot, shares, options_.rank)};
+  if (hints_) hints_->check_keys(attempt, snapshot.entries);
   if (const auto& evaluation = options_.evaluation) {  // They leave while the rest is written.
     std::ranges::stable_partition(
         job.shards, [&](const ShardPlan& plan) { return evaluation->has_group(plan.group); });

@@ -500,7 +500,7 @@ class CommandLine {
                   {"--hook", "COMMAND", "Run by the shell after each switch"},
                   {"--name", "NAME", "As `channels` shows it [the host's]"},
                   {"--keep", "N", "Earlier releases that stay on the disk [1]"},
-                  {"--once", nullptr, "Exit when the folder has the live release"}});
+                  {"--once", nullptr, "Exit when the folder has the newest release"}});
     follow.get_option("--into")->required();
 
     CLI::App& channels = controlling(command("channels", "Show channels' releases and followers",

@@ -52,6 +52,8 @@ void run_hook(std::string command, std::vector<std::string> variables) {
 
 int run_follow(const Context& context, const ClusterArguments& arguments) {
   const Json given = as_request(arguments, {"keep"});
+  if (given.contains("keep") && !given["keep"].is_number_integer())
+    throw Error(Code::kUsage, "--keep must be a whole number");
   const cluster::FollowOptions options{.channel = arguments.first,
                                        .into = given["into"],
                                        .name = given.value("name", ""),

@@ -31,6 +31,7 @@ int run_publish(const Context& context, const ClusterArguments& arguments) {
   Json body = as_request(arguments, {"copies", "to"});
   const std::string channel = check_plain_name("--channel", arguments.values.at("channel"));
   body.erase("channel");
+  body["request"] = random_id();  // It may be sent twice.
   const bool rolls_back = arguments.flags.contains("rollback");
   if (rolls_back != arguments.first.empty())
     throw Error(Code::kUsage, "`publish` takes a place, or --rollback");
@@ -55,8 +56,17 @@ int run_publish(const Context& context, const ClusterArguments& arguments) {
         shown_in(bar));
   }
   bar.clear();
-  bar.note(fmt::format("Release {} of {} is {}.", result["release"].get<uint64_t>(), channel,
+  bar.note(fmt::format("Release {} of {}, from {}, is {}.", result["release"].get<uint64_t>(),
+                       channel, printable(result["place"].get<std::string>()),
                        result.value("state", "on its way")));
+  const Json followers = result.value("followers", Json::array());
+  if (arguments.flags.contains("wait")) {
+    bar.note(fmt::format(
+        "{} of {} serve it.",
+        std::ranges::count_if(followers,
+                              [&](const Json& one) { return one["serving"] == result["release"]; }),
+        counted(followers.size(), "follower")));
+  }
   if (context.json) print_json(result);
   return 0;
 }

@@ -1,5 +1,8 @@
 #include "cluster/caller.h"
 
+#include <algorithm>
+#include <map>
+
 #include "base/checksum.h"
 #include "base/meter.h"
 #include "base/process.h"
@@ -11,60 +14,76 @@ constexpr Duration kQuiet = std::chrono::seconds(1);
 constexpr Duration kProbeSilence = std::chrono::seconds(2);
 constexpr Duration kLongestSilence = std::chrono::seconds(120);
 constexpr Duration kShortestRest = std::chrono::milliseconds(500);
-constexpr Duration kLongestRest = std::chrono::seconds(15);
+constexpr Duration kLongestRest = std::chrono::seconds(20);
 
 class NodeIsGone : public std::exception {};
+
+struct Health {
+  Clock::time_point heard_at;
+  Clock::time_point failed_at;
+  Clock::time_point down_until;
+  Duration rest{};  // Zero while it answers.
+  Clock::time_point probed_until;
+};
+
+// Calls `use` with a node's, under a lock. A forked child starts afresh, since that may be held.
+template <typename Use>
+auto with_health(const Url& node, const Use& use) {
+  struct Table {
+    uint64_t generation = fork_generation();
+    std::mutex mutex;
+    std::map<std::string, Health> nodes;
+  };
+  static std::atomic<Table*> current{nullptr};
+  Table* table = current;
+  if (table == nullptr || table->generation != fork_generation()) {
+    auto fresh = std::make_unique<Table>();
+    if (current.compare_exchange_strong(table, fresh.get())) table = fresh.release();
+  }
+  const std::string address = node.authority();
+  const std::lock_guard lock(table->mutex);
+  return use(table->nodes[address]);
+}
+
+// One that took long to fail rests for longer.
+void note(const Url& node, bool has_answered, Duration waited) {
+  with_health(node, [&, now = Clock::now()](Health& health) {
+    (has_answered ? health.heard_at : health.failed_at) = now;
+    health.rest = has_answered ? Duration() : std::clamp(8 * waited, kShortestRest, kLongestRest);
+    health.down_until = now + health.rest;
+  });
+}
 
 }  // namespace
 
 Caller::Caller(Key key, const std::string& ca_file)
     : key_(std::move(key)), client_({.ca_file = ca_file}) {}
 
-void Caller::note(const std::string& node, bool has_answered) {
-  const std::lock_guard lock(mutex_);
-  Health& health = health_[node];
-  const auto now = Clock::now();
-  if (has_answered) {
-    health.heard_at = now;
-    health.rest = {};
-  } else if (health.rest == Duration()) {
-    health.rest = kShortestRest;
-    health.down_until = now + health.rest;
-  }
-}
-
 bool Caller::is_down(const Url& node) {
-  const std::lock_guard lock(mutex_);
-  const auto found = health_.find(node.authority());
-  if (found == health_.end() || found->second.rest == Duration()) return false;
-  Health& health = found->second;
-  if (Clock::now() < health.down_until) return true;
-  health.rest = std::min(2 * health.rest, kLongestRest);
-  health.down_until = Clock::now() + health.rest;
-  return false;
+  return with_health(node, [](Health& health) {
+    if (health.rest == Duration()) return false;
+    if (Clock::now() < health.down_until) return true;
+    health.down_until = Clock::now() + health.rest;
+    return false;
+  });
 }
 
 bool Caller::is_resting(const Url& node) {
-  const std::lock_guard lock(mutex_);
-  const auto found = health_.find(node.authority());
-  return found != health_.end() && found->second.rest != Duration() &&
-         Clock::now() < found->second.down_until;
+  return with_health(node, [](const Health& health) { return Clock::now() < health.down_until; });
 }
 
 bool Caller::is_alive(const Url& node, Clock::time_point asked_at) {
   if (since(asked_at) < kQuiet) return true;
-  const std::string address = node.authority();
-  std::unique_lock lock(mutex_);
-  Health& health = health_[address];
-  if (health.rest != Duration()) return false;
-  if (since(health.heard_at) < kQuiet || health.is_being_probed) return true;
-  health.is_being_probed = true;
-  lock.unlock();
-  const Interruptible never([] {});
+  const std::optional<bool> known = with_health(node, [&](Health& health) -> std::optional<bool> {
+    if (health.failed_at > std::max(asked_at, health.heard_at)) return false;
+    if (since(health.heard_at) < kQuiet || Clock::now() < health.probed_until) return true;
+    health.probed_until = Clock::now() + (2 * kProbeSilence);
+    return std::nullopt;
+  });
+  if (known) return *known;
   const bool has_answered = client_.send(node, {.url = "/healthz"}, kProbeSilence).status != 0;
-  note(address, has_answered);
-  lock.lock();
-  health.is_being_probed = false;
+  note(node, has_answered, since(asked_at));
+  with_health(node, [](Health& health) { health.probed_until = {}; });
   return has_answered;
 }
 
@@ -75,9 +94,13 @@ Response Caller::send(const Url& node, Request request) {
   if (request.method == "POST") request.headers["content-type"] = "application/json";
   Meter::note(Meter::kRequest);
   Response response;
+  const auto start = Clock::now();
   try {
-    const Interruptible while_alive([&, start = Clock::now(), outer = current_interrupt()] {
-      if (outer != nullptr) (*outer)();
+    const Interruptible while_alive([&, outer = current_interrupt()] {
+      const Interruptible as_before([outer] {
+        if (outer != nullptr) (*outer)();
+      });
+      check_interrupt();
       if (!is_alive(node, start)) throw NodeIsGone();
     });
     response = client_.send(node, request, kLongestSilence);
@@ -85,7 +108,9 @@ Response Caller::send(const Url& node, Request request) {
     response = {.failure = Response::Failure::kBroken,
                 .problem = fmt::format("the node {} does not answer", node.origin())};
   }
-  note(node.authority(), response.status != 0);
+  // A wrong certificate or scheme is this caller's trouble.
+  if (response.failure != Response::Failure::kRefused)
+    note(node, response.status != 0, std::min(since(start), kQuiet + kProbeSilence));
   return response;
 }
 
@@ -100,7 +125,7 @@ Response Caller::read(const Url& node, const BlockRequest& block, std::span<char
     }
     Meter::note(Meter::kRetry);
   }
-  note(node.authority(), false);
+  note(node, false, kQuiet);
   return {.failure = Response::Failure::kBroken,
           .problem = fmt::format("the node {} sends damaged bytes", node.origin())};
 }

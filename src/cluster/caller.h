@@ -1,7 +1,6 @@
-// Signed requests to nodes, and the memory of which ones have failed.
+// Signed requests to nodes, and the memory of which ones have failed, which the whole process
+// shares.
 #pragma once
-
-#include <map>
 
 #include "cluster/wire.h"
 #include "net/direct_client.h"
@@ -20,25 +19,15 @@ class Caller {
   Response read(const Url& node, const BlockRequest& block, std::span<char> into);
 
   // Whether it has lately failed. Now and then one caller is told that it has not, and so tries it.
-  bool is_down(const Url& node);
+  static bool is_down(const Url& node);
   // The same, for one who will not try it.
-  bool is_resting(const Url& node);
+  static bool is_resting(const Url& node);
 
  private:
-  struct Health {
-    Clock::time_point heard_at;
-    Clock::time_point down_until;
-    Duration rest{};
-    bool is_being_probed = false;
-  };
-
-  void note(const std::string& node, bool has_answered);
   bool is_alive(const Url& node, Clock::time_point asked_at);
 
   Key key_;
   DirectClient client_;
-  std::mutex mutex_;
-  std::map<std::string, Health> health_;  // By address.
 };
 
 }  // namespace headrace::cluster

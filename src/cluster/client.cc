@@ -6,6 +6,7 @@
 #include "base/checksum.h"
 #include "base/process.h"
 #include "base/settings.h"
+#include "base/workers.h"
 #include "cluster/prefix.h"
 #include "store/s3/encoding.h"
 
@@ -14,6 +15,16 @@ namespace {
 
 constexpr Duration kBetweenRefreshes = std::chrono::milliseconds(250);
 constexpr size_t kMostNodesTried = 4;
+
+constexpr unsigned kMostAskedAtOnce = 16;
+constexpr Duration kMoment = std::chrono::milliseconds(600);
+
+// It ends the others' waits.
+struct Answered : std::exception {
+  explicit Answered(Field given) : answer(std::move(given)) {}
+
+  Field answer;
+};
 
 uint64_t own_turn() {
   return s3::parse_number(environment("RANK").value_or("")).value_or(std::random_device()());
@@ -52,14 +63,42 @@ std::shared_ptr<const View> Client::view() {
   return view_;
 }
 
+// Silent nodes take seconds to give up on, so after a moment the others are asked side by side.
+Field Client::ask_for_members(std::vector<Url> nodes) {
+  const Request request{.url = "/v1/members"};
+  const std::string first = nodes.front().origin();
+  std::erase_if(nodes, Caller::is_down);
+  if (nodes.empty()) throw Error(Code::kIo, "the node {} cannot be reached", first);
+  try {
+    std::optional<TimeLimit> moment;
+    if (nodes.size() > 1) moment.emplace(kMoment, "the first node");
+    return ask_of({nodes.front()}, request);
+  } catch (const Error& problem) {
+    if (problem.code() != Code::kIo || nodes.size() == 1) throw;
+  }
+  std::vector<std::optional<Error>> failures(nodes.size());
+  try {
+    parallel_for(nodes.size(), kMostAskedAtOnce, [&](size_t i) {
+      try {
+        throw Answered(ask_of({nodes[i]}, request));
+      } catch (const Error& problem) {
+        if (problem.code() != Code::kIo) throw;
+        failures[i] = problem;
+      }
+    });
+  } catch (const Answered& answered) {
+    return answered.answer;
+  }
+  throw failures.front().value_or(Error(Code::kIo, "no node answers"));
+}
+
 void Client::refresh() {
   std::unique_lock lock(mutex_);
   if (!is_stale_ || Clock::now() < refresh_after_) return;
   const std::shared_ptr<const View> old = view_;
   lock.unlock();
-  const auto start = Clock::now();
   try {
-    const Field answer = ask_of(nodes_for(old, ""), {.url = "/v1/members"});
+    const Field answer = ask_for_members(nodes_for(old, ""));
     std::vector<Member> members;
     for (const Field& member : answer["nodes"].elements()) members.push_back(read_member(member));
     lock.lock();
@@ -71,8 +110,7 @@ void Client::refresh() {
     if (problem.code() == Code::kCancelled) throw;
     if (!lock) lock.lock();
     problem_ = problem;
-    // Nodes that take long to fail must not take much of the reader's time.
-    refresh_after_ = Clock::now() + (4 * kBetweenRefreshes) + (20 * since(start));
+    refresh_after_ = Clock::now() + kBetweenRefreshes;
   }
 }
 
@@ -134,7 +172,7 @@ std::vector<Url> Client::nodes_for(const std::shared_ptr<const View>& view,
   for (const Url& named : options_.nodes) {
     if (std::ranges::count(nodes, named.origin(), &Url::origin) == 0) nodes.push_back(named);
   }
-  std::ranges::stable_partition(nodes, [this](const Url& node) { return !caller_->is_down(node); });
+  std::ranges::stable_partition(nodes, [](const Url& node) { return !Caller::is_resting(node); });
   return nodes;
 }
 
@@ -154,7 +192,6 @@ Field Client::ask_of(const std::vector<Url>& nodes, const Request& request) {
 Field Client::ask(std::string_view method, const std::string& target, const std::string& body,
                   std::string_view place) {
   const std::shared_ptr<const View> known = view();
-  if (const std::lock_guard lock(mutex_); !known && problem_) throw Error(*problem_);
   return ask_of(nodes_for(known, place),
                 {.method = std::string(method), .url = target, .body = body});
 }

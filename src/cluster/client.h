@@ -51,6 +51,7 @@ class Client final : public IntentSink {
   void cancel(const std::string& id) override;
 
  private:
+  Field ask_for_members(std::vector<Url> nodes);
   void refresh();
   std::vector<Url> nodes_for(const std::shared_ptr<const View>& view, std::string_view place);
   Field ask_of(const std::vector<Url>& nodes, const Request& request);

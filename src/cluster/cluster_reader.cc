@@ -52,7 +52,7 @@ class ClusterReader final : public Reader {
 
  private:
   void read_block(uint64_t index, Interval range, std::span<char> out) const {
-    BlockRequest request{.object = {served_.place, info().version, info().size},
+    BlockRequest request{.object = version_of(info(), served_.place),
                          .index = index,
                          .range = range,
                          .zone = client_->stated_zone(),
@@ -78,7 +78,7 @@ class ClusterReader final : public Reader {
     std::optional<Error> failure;
     for (size_t next = 0; next < nodes.size();) {
       const Url& node = nodes[next++]->url;
-      if (client_->caller().is_down(node)) continue;
+      if (Caller::is_down(node)) continue;
       const Response response = client_->caller().read(node, request, out);
       client_->notice(response);
       if (const auto copies = s3::parse_number(response.header(kCopiesHeader)))
@@ -153,6 +153,14 @@ uint32_t crc_of_block(Client& client, const ObjectVersion& object, uint64_t inde
 
 std::shared_ptr<Reader> make_reader(std::shared_ptr<Client> client, Served served) {
   return std::make_shared<ClusterReader>(std::move(client), std::move(served));
+}
+
+std::shared_ptr<Reader> open_recorded(std::shared_ptr<Client> client, Opener origins,
+                                      const ObjectVersion& object) {
+  return make_reader(std::move(client),
+                     {info_of(object), object.place, 1, [origins = std::move(origins), object] {
+                        return origins(object.place).store->open_version(info_of(object));
+                      }});
 }
 
 uint32_t crc32c_by_nodes(Client& client, const ObjectVersion& object) {

@@ -1,7 +1,5 @@
 #include "cluster/cluster_store.h"
 
-#include <unistd.h>
-
 #include "cache/page.h"
 #include "cluster/cluster_reader.h"
 #include "cluster/fallback.h"
@@ -96,11 +94,16 @@ class ClusterStore final : public ForwardingStore {
     return route ? std::optional(Target{std::move(place), *route}) : std::nullopt;
   }
 
+  // Whether this host may have no way to it but nodes, of which none has answered yet.
+  bool is_in_doubt(const std::string& key) const {
+    return !key.starts_with('/') && !client_->route(key) && !client_->view();
+  }
+
   // A file system that this host has mounted shows it its own writes sooner than it shows a node.
   // And a bucket of the same name at another endpoint may be another bucket.
   bool looks_for_itself(const Target& target) const {
     const OriginInfo& origin = target.route.pool->origin;
-    if (origin.place.starts_with('/')) return ::access(origin.place.c_str(), X_OK) == 0;
+    if (origin.place.starts_with('/')) return mount_of(origin.place) == Mount::kThere;
     if (origin.server == server()) return false;
     std::call_once(has_tried_, [&] {
       try {
@@ -118,6 +121,7 @@ class ClusterStore final : public ForwardingStore {
   std::optional<Field> look_up(const std::string& key, std::string_view what,
                                std::string_view flags,
                                const std::function<void()>& ask_origin) const {
+    if (is_in_doubt(key) && origin_until_nodes(*client_, ask_origin)) return std::nullopt;
     const auto target = find(key);
     if (target && !looks_for_itself(*target)) return ask(*target, what, flags, ask_origin);
     ask_origin();
@@ -133,7 +137,7 @@ class ClusterStore final : public ForwardingStore {
     const auto ask_nodes = [&](const Client::Route& route) -> std::optional<Error> {
       for (const Member* node :
            route.pool->rank(route.zone, object_name("", target.place), kNever, kNodesTried)) {
-        if (client_->caller().is_down(node->url)) continue;
+        if (Caller::is_down(node->url)) continue;
         const Response response = client_->caller().send(node->url, request);
         client_->notice(response);
         if (response.status == 0) continue;
@@ -148,6 +152,9 @@ class ClusterStore final : public ForwardingStore {
   }
 
   std::shared_ptr<Reader> open_with(const std::string& key, std::string_view flags) const {
+    std::shared_ptr<Reader> reader;
+    const auto ask_origin = [&] { reader = inner()->open(key); };
+    if (is_in_doubt(key) && origin_until_nodes(*client_, ask_origin)) return reader;
     const auto target = find(key);
     if (!target) return inner()->open(key);
     std::optional<ObjectInfo> own;
@@ -156,8 +163,7 @@ class ClusterStore final : public ForwardingStore {
       if (!own || own->is_folder) return inner()->open(key);  // It says why not.
       flags = "&sealed";                                      // Only the copies are wanted.
     }
-    std::shared_ptr<Reader> reader;
-    const auto answer = ask(*target, "stat", flags, [&] { reader = inner()->open(key); });
+    const auto answer = ask(*target, "stat", flags, ask_origin);
     if (!answer) {  // The nodes may be back before it is read.
       return reader->info().version.empty() ? reader : serve(reader->info(), target->place, 1);
     }

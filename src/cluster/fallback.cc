@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include <filesystem>
+
 namespace headrace::cluster {
 namespace {
 
@@ -22,7 +24,7 @@ void nodes_or_origin(Client& client, const std::string& place,
     if (route && place.starts_with('/')) folder = route->pool->origin.place;
     try {
       // Or else its files would seem not to exist.
-      if (!folder.empty() && ::access(folder.c_str(), X_OK) != 0)
+      if (!folder.empty() && mount_of(folder) == Mount::kAbsent)
         throw Error(Code::kIo, "{}: this host has no {}", place, folder);
       ask_origin();
       return;
@@ -34,6 +36,26 @@ void nodes_or_origin(Client& client, const std::string& place,
           .with_hint(problem.hint());
     }
   }
+}
+
+bool origin_until_nodes(Client& client, const std::function<void()>& ask_origin) {
+  try {
+    ask_origin();
+    return true;
+  } catch (const Error& problem) {
+    if (problem.code() != Code::kIo) throw;
+    for (const auto start = Clock::now(); since(start) < kPatience; sleep_interruptibly(kPause)) {
+      if (client.view()) return false;
+    }
+    throw Error(Code::kIo, "{}; and no node of the cluster answers", problem.what())
+        .with_hint(problem.hint());
+  }
+}
+
+Mount mount_of(const std::string& folder) {
+  if (::access(folder.c_str(), X_OK) != 0) return Mount::kAbsent;
+  std::error_code failure;
+  return std::filesystem::is_empty(folder, failure) && !failure ? Mount::kEmpty : Mount::kThere;
 }
 
 }  // namespace headrace::cluster

@@ -11,4 +11,12 @@ void nodes_or_origin(Client& client, const std::string& place,
                      const std::function<std::optional<Error>(const Client::Route&)>& ask_nodes,
                      const std::function<void()>& ask_origin);
 
+// The same for a place of which it is not known whether nodes read it, since none has answered.
+// Returns false, in place of a failure of the origin, once one does.
+bool origin_until_nodes(Client& client, const std::function<void()>& ask_origin);
+
+// Whether this host has an origin that is a folder. An empty one may be a bare mount point.
+enum class Mount : std::uint8_t { kAbsent, kEmpty, kThere };
+Mount mount_of(const std::string& folder);
+
 }  // namespace headrace::cluster

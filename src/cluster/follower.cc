@@ -6,7 +6,7 @@
 
 #include "base/checksum.h"
 #include "base/ticker.h"
-#include "cluster/cluster_store.h"
+#include "cluster/cluster_reader.h"
 #include "cluster/release_folder.h"
 
 namespace headrace::cluster {
@@ -32,7 +32,7 @@ class Follower {
   Follower(const std::shared_ptr<Client>& client, const Opener& opener,
            const FollowOptions& options)
       : client_(client),
-        opener_(with_cluster(opener, client)),
+        opener_(opener),
         options_(options),
         folder_(opener(options.into)),
         route_("/v1/channels/" + check_plain_name("a channel's name", options.channel)),
@@ -61,13 +61,17 @@ class Follower {
   Follower& operator=(const Follower&) = delete;
 
   void run(const FollowEvents& events) {
-    while (!options_.once || serving_ == 0) {
+    while (true) {
       std::unique_lock lock(mutex_);
+      const auto is_done = [this] {
+        return options_.once && serving_ != 0 && serving_ == live_ && next_ == 0;
+      };
       const auto must_switch = [this] {
         return live_ != serving_ && contents_.contains(live_) && Clock::now() >= switch_after_;
       };
       wait_interruptibly(changed_, lock,
-                         [&] { return must_switch() || !notes_.empty() || fatal_; });
+                         [&] { return must_switch() || !notes_.empty() || fatal_ || is_done(); });
+      if (is_done()) return;
       if (fatal_) throw Error(*fatal_);
       const std::vector<std::string> notes = std::exchange(notes_, {});
       const uint64_t release = must_switch() ? live_ : 0;
@@ -94,6 +98,7 @@ class Follower {
     complain(hook_problem_, problem);
     if (problem.empty()) {
       serving_ = release;
+      served_content_ = content;
       must_tidy_ = true;
     } else {
       switch_after_ = Clock::now() + kAfterFailure;
@@ -116,7 +121,7 @@ class Follower {
     std::unique_lock lock(mutex_);
     const std::string report =
         dump_json({{"ready", contents_.empty() ? 0 : contents_.rbegin()->first},
-                   {"serving", serving_.load()},
+                   {"serving", serving_},
                    {"problem", hook_problem_.empty() ? download_problem_ : hook_problem_}});
     lock.unlock();
     try {
@@ -128,7 +133,9 @@ class Follower {
       lock.lock();
       // One node may be a moment behind another, and releases only count up.
       const auto heard = std::pair(std::max(live, live_), next > std::max(live, live_) ? next : 0);
-      if (live >= live_ && heard != std::pair(live_, next_)) {
+      if (heard.first + heard.second == 0 && !std::exchange(has_said_none_, true))
+        notes_.push_back(fmt::format("Waiting for the first release of {}.", options_.channel));
+      if ((live >= live_ || next > live_) && heard != std::pair(live_, next_)) {
         if (live > live_)
           switch_after_ =
               Clock::now() + std::chrono::milliseconds((*heading)["wait_ms"].integer(0, 60'000));
@@ -162,10 +169,10 @@ class Follower {
     std::erase_if(contents_,
                   [this](auto& entry) { return entry.first != live_ && entry.first != next_; });
     std::vector<uint64_t> wanted;
-    for (const uint64_t release : {live_, options_.once ? 0 : next_}) {
+    for (const uint64_t release : {live_, next_}) {
       if (release != 0 && !contents_.contains(release)) wanted.push_back(release);
     }
-    std::vector<std::string> kept;
+    std::vector<std::string> kept{served_content_};
     for (const auto& entry : contents_) kept.push_back(entry.second);
     const bool tidies = wanted.empty() && std::exchange(must_tidy_, false);
     lock.unlock();
@@ -192,7 +199,8 @@ class Follower {
         if (release != live_ && release != next_) throw Error(Code::kCancelled, "it was replaced");
       });
       std::string content = folder_.download(
-          client_->ask("GET", fmt::format("{}/releases/{}", route_, release)), opener_);
+          client_->ask("GET", fmt::format("{}/releases/{}", route_, release)),
+          [this](const ObjectVersion& file) { return open_recorded(client_, opener_, file); });
       const std::lock_guard lock(mutex_);
       contents_[release] = std::move(content);
       notes_.push_back(fmt::format("Release {} is downloaded and verified.", release));
@@ -219,8 +227,10 @@ class Follower {
   std::condition_variable changed_;
   uint64_t live_ = 0;
   uint64_t next_ = 0;
-  std::atomic<uint64_t> serving_{0};
+  uint64_t serving_ = 0;
   std::map<uint64_t, std::string> contents_;  // Of the releases that are ready.
+  std::string served_content_;
+  bool has_said_none_ = false;
   std::vector<std::string> notes_;
   std::string cluster_problem_;
   std::string download_problem_;

@@ -11,7 +11,7 @@ struct FollowOptions {
   std::string into;
   std::string name;   // By default the host's, and a hash of the folder.
   size_t spare = 1;   // Earlier releases that stay on the disk.
-  bool once = false;  // Return when the folder has the live release.
+  bool once = false;  // Return when the folder has the newest release.
 };
 
 struct FollowEvents {

@@ -1,6 +1,7 @@
 #include "cluster/release_folder.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -65,14 +66,14 @@ bool is_sound(const Place& copy, const File& file) {
          stream(*copy.open(), [](std::string_view) {}) == file.crc;
 }
 
-void fetch(const File& file, const Place& copy, const Opener& opener, const ReadAhead& ahead) {
-  const Place source = opener(file.place);
-  const auto reader = ahead.wrap(source.store->open_version({source.key, file.size, file.version}));
+void fetch(const File& file, const Place& copy, const ReleaseFolder::Open& open,
+           const ReadAhead& ahead) {
+  const auto reader = ahead.wrap(open({file.place, file.version, file.size}));
   reader->will_need({0, file.size});
   const auto writer = copy.create();
   if (stream(*reader, [&writer](std::string_view piece) { writer->append(piece); }) != file.crc) {
     reader->forget({0, file.size});
-    throw Error(Code::kCorrupt, "{}: does not match the checksum that was published", source.key);
+    throw Error(Code::kCorrupt, "{}: does not match the checksum that was published", file.place);
   }
   writer->commit();
   if (!is_sound(copy, file))
@@ -107,7 +108,7 @@ std::string ReleaseFolder::path_of(const std::string& content) const {
   return (folder_ / "releases" / content).key;
 }
 
-std::string ReleaseFolder::download(const Field& release, const Opener& opener) const {
+std::string ReleaseFolder::download(const Field& release, const ReleaseFolder::Open& open) const {
   const std::vector<File> files = files_of(release);
   std::string content = digest_of(dump_json(release["files"].json())).substr(0, 16);
   const Place whole = folder_ / "releases" / content;
@@ -117,9 +118,12 @@ std::string ReleaseFolder::download(const Field& release, const Opener& opener) 
       {.budget_bytes = 64 * kMiB, .largest_piece_bytes = kPieceBytes, .threads = 16});
   parallel_for(files.size(), kFilesAtOnce, [&](size_t i) {
     const Place copy = into / files[i].name;
-    if (!is_sound(copy, files[i])) fetch(files[i], copy, opener, ahead);
+    if (!is_sound(copy, files[i])) fetch(files[i], copy, open, ahead);
   });
-  if (into.key != whole.key) rename_durably(into.key, whole.key);
+  if (into.key == whole.key) return content;
+  const std::array<timespec, 2> never{};  // See `make_current`.
+  ::utimensat(AT_FDCWD, into.key.c_str(), never.data(), 0);
+  rename_durably(into.key, whole.key);
   return content;
 }
 
@@ -145,7 +149,7 @@ void ReleaseFolder::tidy(const std::vector<std::string>& contents, size_t spare)
   for (const ObjectInfo& entry : found) {
     const std::string name = fs::path(entry.key).filename();
     if (!is_content(name) || name == current() || std::ranges::count(contents, name) > 0) continue;
-    if (!name.ends_with(kPartial) && spare > 0) {
+    if (!name.ends_with(kPartial) && entry.modified_ms > 0 && spare > 0) {
       --spare;
       continue;
     }

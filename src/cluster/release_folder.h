@@ -9,6 +9,7 @@
 #pragma once
 
 #include "base/json.h"
+#include "cache/block.h"
 #include "store/place.h"
 
 namespace headrace::cluster {
@@ -19,8 +20,10 @@ class ReleaseFolder {
   // Throws kExists if another follower has it.
   explicit ReleaseFolder(const Place& folder);
 
+  using Open = std::function<std::shared_ptr<Reader>(const ObjectVersion&)>;
+
   // Gets what is missing or damaged of a release, and returns its content's name.
-  std::string download(const Field& release, const Opener& opener) const;
+  std::string download(const Field& release, const Open& open) const;
 
   std::string path_of(const std::string& content) const;
   void make_current(const std::string& content) const;

@@ -1,6 +1,7 @@
 #include "cluster/waiting.h"
 
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "base/text.h"
 
@@ -38,21 +39,40 @@ class Polling {
                                              std::chrono::seconds(1)));
   }
 
- private:
   void note(const std::string& text) {
-    if (waiting_.note && !text.empty() && std::exchange(noted_, text) != text) waiting_.note(text);
+    if (waiting_.note && !text.empty() && noted_.insert(text).second) waiting_.note(text);
   }
 
+ private:
   Client& client_;
   const Waiting& waiting_;
   Clock::time_point start_ = Clock::now();
-  std::string noted_;
+  std::set<std::string> noted_;
 };
 
 Error ended(const std::string& what, const Field& it) {
   const std::string& problem = it["problem"].text();
   return {Code::kIo, "{} is {}{}{}", what, it["state"].text(), problem.empty() ? "" : ": ",
           problem};
+}
+
+// Whether some that are ready have yet to switch. Throws if all that have not, have failed to.
+bool are_switching(const Field& channel, uint64_t number, Polling& polling) {
+  std::optional<Error> failure;
+  bool some_lag = false;
+  for (const Json& one : channel["followers"].json()) {
+    if (one["serving"] == number) continue;
+    const std::string problem = one["problem"];
+    const std::string text =
+        fmt::format("the follower {}: {}", one["id"].get<std::string>(), problem);
+    if (!problem.empty()) polling.note(text);
+    if (one["ready"] != number) continue;
+    some_lag = some_lag || problem.empty();
+    if (!problem.empty() && channel.json()["live"] == number)
+      failure = Error(Code::kIo, "release {} is live, but not on {}", number, text);
+  }
+  if (failure && !some_lag) throw Error(*failure);
+  return some_lag;
 }
 
 }  // namespace
@@ -81,11 +101,8 @@ Json wait_for_release(Client& client, const std::string& channel, uint64_t numbe
       continue;
     }
     if (state != "announced" && state != "live" && state != "replaced") throw ended(what, *found);
-    const bool some_lag = std::ranges::any_of(all["followers"].json(), [number](const Json& one) {
-      return one["ready"] == number && one["serving"] != number && one["problem"] == "";
-    });
-    if ((state == "announced" && until != Until::kAnnounced) ||
-        (state == "live" && until == Until::kServed && some_lag)) {
+    const bool some_lag = until == Until::kServed && are_switching(all, number, polling);
+    if ((state == "announced" && until != Until::kAnnounced) || (state == "live" && some_lag)) {
       continue;
     }
     Json result = found->json();

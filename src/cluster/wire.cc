@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/text.h"
+#include "cluster/prefix.h"
 #include "intent/intent.h"
 #include "store/s3/encoding.h"
 
@@ -118,20 +119,38 @@ BlockRequest read_block_request(const Parameters& parameters) {
   return request;
 }
 
+ObjectVersion version_of(const ObjectInfo& object, std::string place) {
+  return {std::move(place),
+          object.changed_ns == 0 ? object.version
+                                 : fmt::format("{}@{}", object.version, object.changed_ns),
+          object.size};
+}
+
+ObjectInfo info_of(const ObjectVersion& object) {
+  ObjectInfo info{std::string(split_typed(object.place).key), object.size, object.version};
+  const size_t mark = object.place.starts_with('/') ? object.version.find('@') : std::string::npos;
+  if (mark == std::string::npos) return info;
+  info.changed_ns =
+      static_cast<int64_t>(s3::parse_number(info.version.substr(mark + 1)).value_or(0));
+  info.version.resize(mark);
+  return info;
+}
+
 Json as_json(const ObjectInfo& object) {
   return {{"key", percent_encode(object.key, "/:")},
           {"size", object.size},
-          {"version", object.version},
+          {"version", version_of(object, "").version},
           {"folder", object.is_folder},
           {"modified_ms", std::max<int64_t>(object.modified_ms, 0)}};
 }
 
 ObjectInfo read_object(const Field& field) {
-  return {.key = percent_decode(field["key"].text()),
-          .size = field["size"].integer(),
-          .version = field["version"].text(),
-          .is_folder = field["folder"].boolean(),
-          .modified_ms = static_cast<int64_t>(field["modified_ms"].integer())};
+  const std::string key = percent_decode(field["key"].text());
+  ObjectInfo object = info_of({key, field["version"].text(), field["size"].integer()});
+  object.key = key;
+  object.is_folder = field["folder"].boolean();
+  object.modified_ms = static_cast<int64_t>(field["modified_ms"].integer());
+  return object;
 }
 
 Json as_json(const StoredChecksums& checksums) {

@@ -67,6 +67,10 @@ struct BlockRequest {
 std::string target_of(const BlockRequest& request, std::string_view route = "/v1/blocks");
 BlockRequest read_block_request(const Parameters& parameters);
 
+// An object as the nodes name it, and back.
+ObjectVersion version_of(const ObjectInfo& object, std::string place);
+ObjectInfo info_of(const ObjectVersion& object);
+
 // A key need not be UTF-8, so it is percent-encoded.
 Json as_json(const ObjectInfo& object);
 ObjectInfo read_object(const Field& field);

@@ -13,7 +13,8 @@ constexpr std::array<std::string_view, 3> kPriorities{"background", "normal", "u
 constexpr std::array<std::string_view, 3> kKinds{"files", "checkpoint", "plan"};
 constexpr std::string_view kNameRule = "must be up to 64 letters, digits, '-', '_' and '.'";
 constexpr size_t kLongestPlace = 4096;
-constexpr size_t kLongestList = 64;
+constexpr size_t kLongestStart = 64;
+constexpr size_t kLongestList = 32;
 constexpr uint64_t kMostReaders = 1U << 24U;
 constexpr uint64_t kMostReplication = 512;
 
@@ -34,13 +35,18 @@ const std::string& read_place(const Field& field) {
   return text;
 }
 
+const std::string& read_start(const Field& field) {
+  if (read_place(field).size() > kLongestStart) throw field.complaint("may have at most 64 bytes");
+  return field.text();
+}
+
 std::vector<std::string> read_list(const Field& root, std::string_view key,
                                    const std::string& (*read)(const Field&)) {
   std::vector<std::string> texts;
   const auto list = root.find(key);
   for (const Field& element : list ? list->elements() : std::vector<Field>()) {
     if (std::ranges::count(texts, read(element)) == 0) texts.push_back(element.text());
-    if (texts.size() > kLongestList) throw list->complaint("may have at most 64 entries");
+    if (texts.size() > kLongestList) throw list->complaint("may have at most 32 entries");
   }
   return texts;
 }
@@ -68,7 +74,7 @@ void read_what(const Field& root, Intent& intent) {
                      "copies", "readers", "replication"});
   }
   intent.place = read_place(root["place"]);
-  intent.include = read_list(root, "include", read_place);
+  intent.include = read_list(root, "include", read_start);
   intent.copies = read_count(root, "copies", kMostCopies);
   intent.readers = read_count(root, "readers", kMostReaders);
   intent.replication = read_count(root, "replication", kMostReplication);

@@ -39,6 +39,8 @@ Tenant find_tenant(db::Transaction& t, const std::string& name) {
 }
 
 void store(db::Transaction& t, const Tenant& tenant) {
+  Tenant read_back;  // Every node must be able to.
+  apply_settings(Field::adopt(as_json(tenant), "the tenant", Code::kUsage), read_back);
   t.execute(R"(INSERT INTO tenants VALUES ($1, $2, $3, $4) ON CONFLICT (name)
                DO UPDATE SET access_key = $2, secret_key = $3, settings = $4)",
             {tenant.name, tenant.key.access, tenant.key.secret, dump_json(as_json(tenant))});

@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "base/checksum.h"
 #include "base/text.h"
 #include "checkpoint/names.h"
 #include "cluster/prefix.h"
@@ -19,6 +20,7 @@ constexpr uint64_t kMostFilesOfTenant = 100'000;
 constexpr uint64_t kMostFiles = 300'000;
 constexpr uint64_t kMostPlansOfTenant = 16;
 constexpr uint64_t kMostPlans = 64;
+constexpr uint64_t kMostStateBytes = 24 * kMiB;
 constexpr uint64_t kReadersOfCopy = 8;
 // With so many blocks on each node the load is even, and more copies would add no capacity.
 constexpr uint64_t kBlocksOfNode = 128;
@@ -80,7 +82,7 @@ void admit_checkpoint(const Site& site, const Tenant& tenant, Intent& intent) {
   intent.destination = tidy(intent.destination);
   const auto known = site.snapshot();
   if (!cluster::is_clean(intent.destination) || writing_zone(*known->view, intent).empty()) {
-    throw Error(Code::kDenied, "{}: is in no node's origins, so none writes to it",
+    throw Error(Code::kDenied, "{}: no node has both it and the checkpoint among its origins",
                 printable(intent.destination));
   }
   if (cluster::covers(intent.destination, intent.place))
@@ -95,7 +97,7 @@ void admit_checkpoint(const Site& site, const Tenant& tenant, Intent& intent) {
 void list_files(const Site& site, const Tenant& tenant, Admitted& admitted) {
   const Intent& intent = admitted.intent;
   const TimeLimit limit(kLongestListing, fmt::format("{}: listing it", printable(intent.place)));
-  const Opener opener = site.origins_for(tenant.name);
+  const Opener opener = site.origins_for(tenant.name, kMostFilesOfTenant / 4 * 5);
   const Place place = opener(intent.place);
   tenant.check_read(site.origins.resolve(fixed_folder(place).value_or(place).typed()).typed());
   std::set<ObjectVersion> found;
@@ -106,11 +108,12 @@ void list_files(const Site& site, const Tenant& tenant, Admitted& admitted) {
     if (info.version.empty())
       throw Error(Code::kDenied, "{}: has no version, so it cannot be cached", printable(typed));
     const std::string real = site.origins.resolve(typed).typed();
-    admitted.listed.emplace(info.key, ObjectVersion{real, info.version, info.size});
-    if (found.insert({real, info.version, info.size}).second) admitted.bytes += info.size;
+    admitted.listed.emplace(info.key, cluster::version_of(info, real));
+    if (found.insert(cluster::version_of(info, real)).second) admitted.bytes += info.size;
   }
   if (found.empty())
-    throw Error(Code::kNotFound, "{}: no such file, and no file matches it", printable(place.key));
+    throw Error(Code::kNotFound, "{}: no such file, and no file in it or like it to ask for",
+                printable(place.key));
   admitted.files.assign(found.begin(), found.end());
   check_files(site, tenant, intent, admitted.files);
 }
@@ -190,6 +193,8 @@ Admitted admit(const Site& site, const Tenant& tenant, Intent given) {
     throw Error(Code::kDenied, "the tenant {} may ask for {} copies at most, not {}",
                 quote(tenant.name), tenant.copies, copies);
   }
+  if (intent.copies > 0 && intent.readers > 0)
+    throw Error(Code::kUsage, "give copies or readers, and not both");
   if (intent.zones.empty() && intent.destination.empty()) intent.zones = {site.self.zone};
   if (intent.kind == Intent::Kind::kPlan) {
     admit_plan(site, tenant, admitted);
@@ -224,37 +229,43 @@ void check_intent_count(const Tenant& tenant, uint64_t count) {
   check_count("live intents", tenant, count, tenant.intents, 0, 0);
 }
 
+std::string content_of(const Files& files) { return digest_of(encode_files(files)); }
+
 void check_quotas(db::Transaction& t, const Site& site, const Tenant& tenant, const std::string& id,
-                  const Intent& intent, uint64_t bytes, uint64_t files) {
+                  const Intent& intent, uint64_t bytes, const Files& files) {
   const auto view = site.snapshot()->view;
-  const uint64_t is_plan = intent.kind == Intent::Kind::kPlan ? 1 : 0;
+  const bool is_plan = intent.kind == Intent::Kind::kPlan;
   struct Counts {
-    uint64_t intents, files, plans;
-  } own{1, files, is_plan}, all = own;
+    uint64_t intents, files, plans, state_bytes;
+  } own{1, files.size(), is_plan ? 1U : 0U, intent.state.size()}, all = own;
   std::map<std::string, uint64_t> kept;
+  const std::string content = content_of(files);
   for (const db::Row& row :
-       t.query(R"(SELECT tenant, bytes, file_count, CASE WHEN kind = 'plan' THEN '' ELSE spec END
+       t.query(R"(SELECT tenant, bytes, file_count, CASE WHEN kind = 'plan' THEN LENGTH(spec) END,
+                  CASE WHEN tenant = $2 AND bytes > 0 THEN brief END, content
                   FROM intents WHERE ended_ms = 0 AND id <> $1)",
-               {id})) {
-    const bool is_own = row.text(0) == tenant.name;
-    for (Counts* counts : is_own ? std::vector{&own, &all} : std::vector{&all})
+               {id, tenant.name})) {
+    for (Counts* counts :
+         row.text(0) == tenant.name ? std::vector{&own, &all} : std::vector{&all}) {
       *counts = {counts->intents + 1, counts->files + row.integer(2),
-                 counts->plans + (row.text(3).empty() ? 1 : 0)};
-    if (!is_own || row.text(3).empty()) continue;
-    const Intent other = read_intent(parse_stored(row.text(3)));
+                 counts->plans + (row.is_null(3) ? 0 : 1), counts->state_bytes + row.integer(3)};
+    }
+    if (row.is_null(4)) continue;
+    const Intent other = read_intent(parse_stored(row.text(4)));
     // The same files, asked for again, take no more room.
-    if (other.place == intent.place && other.include == intent.include &&
-        other.copies <= intent.copies)
-      continue;
+    if (row.text(5) == content && other.copies <= intent.copies) continue;
     for (const std::string& zone : other.zones)
       kept[zone] += row.integer(1) * copies_in(*view, other, zone);
   }
   check_intent_count(tenant, own.intents);
-  if (files > 0)
+  if (is_plan) {
+    check_count("live plans", tenant, own.plans, kMostPlansOfTenant, all.plans, kMostPlans);
+    check_count("bytes of plans' states", tenant, own.state_bytes, kMostStateBytes / 4,
+                all.state_bytes, kMostStateBytes);
+  } else {
     check_count("files in live intents", tenant, own.files, kMostFilesOfTenant, all.files,
                 kMostFiles);
-  if (is_plan > 0)
-    check_count("live plans", tenant, own.plans, kMostPlansOfTenant, all.plans, kMostPlans);
+  }
   for (const std::string& zone : intent.zones) {
     const uint64_t needed = bytes * copies_in(*view, intent, zone);
     // Blocks fall on nodes by chance, so the last tenth cannot be counted on.

@@ -24,7 +24,10 @@ void check_intent_count(const Tenant& tenant, uint64_t count);
 
 // Inside the decision that stores it, as `id`.
 void check_quotas(db::Transaction& t, const Site& site, const Tenant& tenant, const std::string& id,
-                  const Intent& intent, uint64_t bytes, uint64_t files);
+                  const Intent& intent, uint64_t bytes, const Files& files);
+
+// Equal for intents that have the same files.
+std::string content_of(const Files& files);
 
 // Of each block in one zone. 0 if it is not cached there.
 uint64_t copies_in(const cluster::View& view, const Intent& intent, const std::string& zone);

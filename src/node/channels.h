@@ -1,6 +1,5 @@
-// Roll-out. A channel has a live release and perhaps a next one, which goes from loading to
-// announced when its zones have it whole, and to live when its followers do. Arguments and results
-// are the API's JSON.
+// Channels, each with a live release and perhaps a next one: publishing, rolling back and
+// describing. Arguments and results are the API's JSON.
 #pragma once
 
 #include "node/site.h"
@@ -18,13 +17,15 @@ Json list_channels(const Site& site, const Tenant& tenant);
 Json describe_release(const Site& site, const Tenant& tenant, const std::string& channel,
                       uint64_t number);
 
-// The live release and the announced one, or 0. It needs no catalog.
-Json heading_of(const Snapshot& known, const Tenant& tenant, const std::string& channel);
-// A follower says what it has, and is told the heading. With no `body` it leaves.
-Json hear_follower(Site& site, const Tenant& tenant, const std::string& channel,
-                   const std::string& id, const std::optional<Field>& body);
+// The rest is shared with node/switching.h.
 
-// Takes the next release a step further, if it can go. Returns whether it did.
-bool advance_channel(const Site& site, const std::string& channel);
+inline constexpr int64_t kFollowerLifeMs = 10'000;
+
+bool may_see(const Tenant& tenant, const ChannelRecord& channel);
+// Of one of a release's files.
+ObjectVersion object_of(const Field& file);
+// Its intent ends too.
+void close_release(db::Transaction& t, const std::string& channel, int64_t number,
+                   std::string_view state, const std::string& problem = "");
 
 }  // namespace headrace::node

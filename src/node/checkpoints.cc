@@ -13,6 +13,19 @@ bool is_committed(const Place& folder) {
   return std::ranges::count(commits, folder.name(), &checkpoint::Commit::folder) > 0;
 }
 
+// A run commits its saves in order, so a later one's commit shows that this is not still to come.
+bool is_overtaken(const Place& folder, const IntentRecord& record) {
+  const auto own = checkpoint::Attempt::named(folder.name());
+  return own &&
+         std::ranges::any_of(
+             checkpoint::Commits(folder.parent()).list(), [&](const checkpoint::Commit& commit) {
+               const auto other = checkpoint::Attempt::named(commit.folder);
+               return other && other->run == own->run &&
+                      commit.saved_ms > record.created_ms - 60'000 &&
+                      std::tie(other->step, other->number) > std::tie(own->step, own->number);
+             });
+}
+
 }  // namespace
 
 bool grow_checkpoint(const Site& site, const IntentRecord& record) {
@@ -28,16 +41,19 @@ bool grow_checkpoint(const Site& site, const IntentRecord& record) {
         !(entry.key == manifest.key ? is_sealed : is_included(intent, entry.key))) {
       continue;
     }
-    files.push_back({entry.key + folder.store->query(), entry.version, entry.size});
+    files.push_back(cluster::version_of(entry, entry.key + folder.store->query()));
     bytes += entry.size;
   }
   std::ranges::sort(files);
+  if (files.empty() &&
+      (!record.files->empty() || (is_overtaken(folder, record) && !manifest.stat())))
+    throw Error(Code::kNotFound, "{}: was removed before it could be copied", folder.key);
   if (!is_sealed && files == *record.files) return false;
   if (is_sealed && files.size() == 1)
     throw Error(Code::kInvalid, "{}: has none of the files that were asked for", folder.key);
   check_files(site, *tenant, intent, files);
   site.catalog.decide([&](db::Transaction& t) {
-    check_quotas(t, site, *tenant, record.id, intent, bytes, files.size());
+    check_quotas(t, site, *tenant, record.id, intent, bytes, files);
     t.execute(R"(UPDATE intents SET files = $2, bytes = $3, file_count = $4, sealed = $5,
                  revision = revision + 1, state = 'running', changed_ms = $7
                  WHERE id = $1 AND revision = $6 AND ended_ms = 0)",
@@ -45,6 +61,18 @@ bool grow_checkpoint(const Site& site, const IntentRecord& record) {
                t.now_ms()});
   });
   return true;
+}
+
+void fail_checkpoint(const Site& site, const IntentRecord& record, const std::string& problem) {
+  site.catalog.write(
+      [&](db::Transaction& t) { end_intent(t, record.id, IntentState::kFailed, problem); });
+  if (!site.origins.has(record.intent->destination)) return;
+  const Place target = copy_of(site, *record.intent);
+  site.snapshot()->tenant(record.tenant)->check_write(target.typed());
+  if ((target / checkpoint::kManifestName).stat()) return;
+  for (const ObjectVersion& file : *record.files)
+    (target / site.origins.locate(file.place).name()).remove();
+  if (target.store->list(target.key).empty()) target.remove();
 }
 
 void finish_copy(const Site& site, const IntentRecord& record) {

@@ -10,6 +10,9 @@ namespace headrace::node {
 // seals the intent. Returns whether anything changed.
 bool grow_checkpoint(const Site& site, const IntentRecord& record);
 
+// Ends the intent, and removes a copy that will never be whole, if this node can.
+void fail_checkpoint(const Site& site, const IntentRecord& record, const std::string& problem);
+
 // When every other file has been copied: writes a manifest of what the copy holds.
 void finish_copy(const Site& site, const IntentRecord& record);
 

@@ -1,9 +1,9 @@
 #include "node/coordinator.h"
 
 #include "cache/page.h"
-#include "node/channels.h"
 #include "node/checkpoints.h"
 #include "node/raising.h"
+#include "node/switching.h"
 
 namespace headrace::node {
 namespace {
@@ -18,6 +18,11 @@ constexpr Duration kLongestStep = seconds(600);
 }  // namespace
 
 Coordinator::Coordinator(Site& site) : site_(site), ticker_([this] { return tick(); }) {}
+
+Coordinator::~Coordinator() {
+  ticker_.stop();
+  workers_.reset();
+}
 
 // A node beside the origin, if there is one.
 bool Coordinator::is_own(const cluster::View& view, const std::string& place,
@@ -38,13 +43,14 @@ bool Coordinator::settles(const cluster::View& view, const IntentRecord& record)
   return is_own(view, destination.empty() ? record.place : destination, record.id);
 }
 
-void Coordinator::every(Duration interval, const std::string& name, std::function<bool()> step) {
+void Coordinator::every(Duration interval, const std::string& line, const std::string& name,
+                        std::function<bool()> step) {
   const std::lock_guard lock(mutex_);
   Watch& watch = watches_[name];
   if (watch.is_busy || (Clock::now() < watch.due && !watch.is_wanted)) return;
   watch.is_busy = true;
   watch.is_wanted = false;
-  workers_.post(0, [this, &watch, interval, step = std::move(step)] {
+  workers_->post(line, [this, &watch, interval, step = std::move(step)] {
     const auto start = Clock::now();
     try {
       const TimeLimit limit(kLongestStep, "a step");
@@ -91,38 +97,57 @@ Duration Coordinator::tick() {
     const bool is_open =
         record->state < IntentState::kReady || record->stamp != record->stamp_under(view);
     if (is_open && settles(view, *record)) wanted.insert(id);
-    if (record->is_sealed || !is_own(view, record->place, id)) continue;
-    every(milliseconds(200), "grow " + id, [this, record] {
-      try {
-        return grow_checkpoint(site_, *record);
-      } catch (const Error& problem) {
-        if (problem.code() != Code::kDenied && problem.code() != Code::kInvalid) throw;
-        site_.catalog.write([&](db::Transaction& t) {
-          end_intent(t, record->id, IntentState::kFailed, problem.what());
-        });
-        return true;
-      }
-    });
+    if (!record->is_sealed && is_own(view, record->place, id)) watch_checkpoint(record);
   }
-  for (const std::string& id : wanted)
-    every(seconds(1), "settle " + id, [this, id] { return settle(id); });
+  for (const std::string& id : wanted) {
+    const auto found = known->intents.find(id);
+    const std::string line = found == known->intents.end()
+                                 ? ""
+                                 : fmt::format("settle {} {}", found->second->tenant,
+                                               name_of(found->second->intent->priority));
+    every(seconds(1), line, "settle " + id, [this, id] { return settle(id); });
+  }
   for (const auto& [name, channel] : known->channels) {
     if (channel.next.number > 0 && is_own(view, channel.next.place, name))
-      every(kTick, "channel " + name, [this, name] { return advance_channel(site_, name); });
+      every(kTick, "channel " + channel.tenant, "channel " + name,
+            [this, name] { return advance_channel(site_, name); });
   }
   // Nobody could renew while the catalog was down.
   if (known->is_steady && !view.members().empty() && view.members().front().id == site_.self.id)
-    every(has_expired ? kTick : seconds(30), has_expired ? "expire" : "forget",
+    every(has_expired ? kTick : seconds(30), "", has_expired ? "expire" : "forget",
           [this] { return expire_intents(site_); });
   if (std::ranges::any_of(site_.self.origins,
                           [](auto& origin) { return origin.place.find("webhdfs://") <= 1; })) {
-    every(is_raising ? milliseconds(500) : seconds(2), "raise", [this] {
+    every(is_raising ? milliseconds(500) : seconds(2), "raise", "raise", [this] {
       const auto now = site_.snapshot()->view;
       return reconcile_replication(
           site_, [&](const std::string& place) { return is_own(*now, place, "raise"); });
     });
   }
   return kTick;
+}
+
+// The longer nothing has come, the less often it looks.
+void Coordinator::watch_checkpoint(const std::shared_ptr<const IntentRecord>& record) {
+  const std::string name = "grow " + record->id;
+  std::unique_lock lock(mutex_);
+  Watch& watch = watches_[name];
+  if (std::exchange(watch.done_bytes, record->bytes) != record->bytes)
+    watch.moved_at = Clock::now();
+  const Duration interval =
+      std::clamp<Duration>(since(watch.moved_at) / 32, milliseconds(200), seconds(20));
+  lock.unlock();
+  every(interval, "grow " + record->tenant, name, [this, record] {
+    try {
+      return grow_checkpoint(site_, *record);
+    } catch (const Error& problem) {
+      if (problem.code() == Code::kIo || problem.code() == Code::kCancelled ||
+          problem.code() == Code::kChanged)
+        throw;
+      fail_checkpoint(site_, *record, problem.what());
+      return true;
+    }
+  });
 }
 
 bool Coordinator::settle(const std::string& id) {
@@ -151,6 +176,10 @@ bool Coordinator::settle(const std::string& id) {
                      stamp, all.problem);
   }
   if (!record.is_sealed) return set_state(site_, record, IntentState::kWaiting, stamp, all.problem);
+  if (all.outcome == Outcome::kShort && !intent.destination.empty()) {
+    fail_checkpoint(site_, record, all.problem);
+    return true;
+  }
   if (all.outcome == Outcome::kShort)
     return set_state(site_, record, IntentState::kPartial, stamp, all.problem);
   if (intent.destination.empty()) return set_state(site_, record, IntentState::kReady, stamp, "");

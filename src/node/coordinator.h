@@ -4,7 +4,7 @@
 
 #include <set>
 
-#include "base/workers.h"
+#include "base/fair_workers.h"
 #include "node/ledger.h"
 
 namespace headrace::node {
@@ -13,6 +13,10 @@ namespace headrace::node {
 class Coordinator {
  public:
   explicit Coordinator(Site& site);
+
+  ~Coordinator();
+  Coordinator(const Coordinator&) = delete;
+  Coordinator& operator=(const Coordinator&) = delete;
 
   void wake() { ticker_.wake(); }
   // This node's own outcome has changed, so it looks whether the intent's has.
@@ -30,14 +34,17 @@ class Coordinator {
   Duration tick();
   bool is_own(const cluster::View& view, const std::string& place, const std::string& name) const;
   bool settles(const cluster::View& view, const IntentRecord& record) const;
-  // Runs `step` on a worker, unless it is running or has run within `interval`.
-  void every(Duration interval, const std::string& name, std::function<bool()> step);
+  // Runs `step` on a worker, unless it is running or has run within `interval`. The steps of one
+  // `line` take only some of the workers.
+  void every(Duration interval, const std::string& line, const std::string& name,
+             std::function<bool()> step);
+  void watch_checkpoint(const std::shared_ptr<const IntentRecord>& record);
   bool settle(const std::string& id);
 
   Site& site_;
   std::mutex mutex_;
   std::map<std::string, Watch> watches_;
-  Workers workers_{8};
+  std::optional<FairWorkers> workers_{std::in_place, 32, 3};
   Ticker ticker_;
 };
 

@@ -20,9 +20,9 @@ class Copier {
   void follow(const std::shared_ptr<const IntentRecord>& record,
               const std::shared_ptr<const cluster::View>& view, bool is_paused);
 
+  // Or has failed for good.
   bool is_done() const;
   uint64_t done_bytes() const;
-  // Of a copy that will be tried again.
   std::string problem() const;
 
  private:

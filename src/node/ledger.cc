@@ -70,7 +70,9 @@ Json describe(const cluster::View& view, std::span<const db::Row> rows) {
                  {"bytes", row.integer(9)},
                  {"files", row.integer(10)},
                  {"total_bytes", total},
-                 {"done_bytes", std::min(done, total)},
+                 {"done_bytes", state == IntentState::kReady || state == IntentState::kDone
+                                    ? total
+                                    : std::min(done, total)},
                  {"moved_bytes", moved},
                  {"read_bytes", read},
                  {"byte_hours", byte_hours}});
@@ -120,18 +122,19 @@ std::string insert_intent(db::Transaction& t, const Site& site, const Tenant& te
     t.execute("DELETE FROM intents WHERE id = $1", {id});
     t.execute("DELETE FROM progress WHERE intent = $1", {id});
   }
-  check_quotas(t, site, tenant, id, intent, admitted.bytes, admitted.files.size());
+  check_quotas(t, site, tenant, id, intent, admitted.bytes, admitted.files);
   Json brief = as_json(intent);
   brief.erase("state");
   const bool is_sealed = intent.kind != Intent::Kind::kCheckpoint;
   t.post(
       R"(INSERT INTO intents (id, tenant, kind, spec, brief, summary, state, created_ms, expires_ms,
-                 step, sealed, bytes, file_count, files, changed_ms)
-               VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $8))",
+                 step, sealed, bytes, file_count, files, changed_ms, content)
+               VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $8, $15))",
       {id, tenant.name, name_of(intent.kind), spec, dump_json(brief), storable(admitted.summary),
        is_sealed ? "running" : "waiting", now,
        is_leased ? now + (intent.ttl / std::chrono::milliseconds(1)) : kForever, admitted.step,
-       is_sealed, admitted.bytes, admitted.files.size(), encode_files(admitted.files)});
+       is_sealed, admitted.bytes, admitted.files.size(), encode_files(admitted.files),
+       content_of(admitted.files)});
   return id;
 }
 

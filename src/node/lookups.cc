@@ -3,7 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/text.h"
-#include "cluster/prefix.h"
+#include "node/json_reply.h"
 
 namespace headrace::node {
 namespace {
@@ -39,7 +39,7 @@ std::optional<ObjectInfo> Lookups::recall(const Snapshot& known, const std::stri
   for (const auto& [id, record] : known.intents) {
     const bool is_fixed = record->intent->kind == Intent::Kind::kCheckpoint;
     if (const ObjectVersion* const file = is_fixed ? record->find(place) : nullptr)
-      return ObjectInfo{std::string(cluster::split_typed(place).key), file->size, file->version};
+      return cluster::info_of(*file);
   }
   const std::lock_guard lock(mutex_);
   const auto found = seen_.find(place);
@@ -59,7 +59,7 @@ void Lookups::look_up(const Asker& asker, Kind kind, const std::string& place, D
   asker.tenant->check_read(place);
   if (kind == Kind::kSealed) {
     if (const auto object = recall(*asker.known, place))
-      return done(describe(object, place, {}), {});
+      return done(json_reply(describe(object, place, {})), {});
     kind = Kind::kStat;
   }
   const Question question{kind, asker.tenant->name, place};
@@ -89,27 +89,28 @@ std::string Lookups::ask_origin(const Question& question) {
 }
 
 void Lookups::post(const Question& question) {
-  (std::get<Kind>(question) >= Kind::kList ? listers_ : workers_).post(0, [this, question] {
-    std::unique_lock lock(mutex_);
-    const std::vector<Done> askers = std::exchange(waiting_[question], {});
-    lock.unlock();
-    std::string answer;
-    std::optional<Error> failure;
-    try {
-      answer = ask_origin(question);
-    } catch (const Error& problem) {
-      failure = problem;
-    } catch (const std::exception& problem) {
-      failure = Error(Code::kIo, "{}", problem.what());
-    }
-    for (const Done& done : askers) done(answer, failure);
-    lock.lock();
-    if (waiting_[question].empty()) {
-      waiting_.erase(question);
-    } else {
-      post(question);
-    }
-  });
+  (std::get<Kind>(question) >= Kind::kList ? listers_ : workers_)
+      .post(std::get<1>(question), [this, question] {
+        std::unique_lock lock(mutex_);
+        const std::vector<Done> askers = std::exchange(waiting_[question], {});
+        lock.unlock();
+        Reply answer;
+        std::optional<Error> failure;
+        try {
+          answer = json_reply(ask_origin(question));
+        } catch (const Error& problem) {
+          failure = problem;
+        } catch (const std::exception& problem) {
+          failure = Error(Code::kIo, "{}", problem.what());
+        }
+        for (const Done& done : askers) done(answer, failure);
+        lock.lock();
+        if (waiting_[question].empty()) {
+          waiting_.erase(question);
+        } else {
+          post(question);
+        }
+      });
 }
 
 }  // namespace headrace::node

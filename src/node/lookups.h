@@ -4,6 +4,7 @@
 // Those who ask while one is under way share the next.
 #pragma once
 
+#include "base/fair_workers.h"
 #include "node/reads.h"
 
 namespace headrace::node {
@@ -13,7 +14,7 @@ class Lookups {
  public:
   enum class Kind : std::uint8_t { kStat, kSealed, kChecksums, kList, kWalk };
   // The API's JSON, or a failure.
-  using Done = std::function<void(const std::string& answer, const std::optional<Error>& failure)>;
+  using Done = std::function<void(const Reply& answer, const std::optional<Error>& failure)>;
 
   explicit Lookups(Site& site) : site_(site) {}
 
@@ -33,8 +34,8 @@ class Lookups {
   std::mutex mutex_;
   std::map<Question, std::vector<Done>> waiting_;  // It has a question while that is under way.
   std::map<std::string, std::pair<ObjectInfo, Clock::time_point>> seen_;
-  Workers listers_{8};
-  Workers workers_{32};
+  FairWorkers listers_{8, 4};
+  FairWorkers workers_{64, 32};
 };
 
 }  // namespace headrace::node

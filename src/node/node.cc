@@ -134,7 +134,7 @@ void Node::sync_others() {
     const TimeLimit limit(kLongestSync, "telling the others");
     parallel_for(view->members().size(), 32, [&](size_t i) {
       const cluster::Member& member = view->members()[i];
-      if (member.id != site_.self.id && !site_.caller->is_down(member.url))
+      if (member.id != site_.self.id && !cluster::Caller::is_down(member.url))
         site_.caller->send(member.url, {.method = "POST", .url = "/v1/sync"});
     });
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): their heartbeats will read it.

@@ -9,6 +9,7 @@
 #include "base/settings.h"
 #include "base/text.h"
 #include "cluster/prefix.h"
+#include "cluster/wire.h"
 #include "store/local_file.h"
 
 namespace headrace::node {
@@ -30,8 +31,8 @@ ObjectInfo look_at_file(const std::string& path) {
 
 // A change within the tick of the file's last would leave its version the same.
 void wait_out_tick(const ObjectInfo& file) {
-  const int64_t tick_ms = file.version.ends_with(".0") ? 2000 : 20;
-  const int64_t age_ms = now_ms() - file.modified_ms;
+  const int64_t tick_ms = file.changed_ns % 1'000'000'000 == 0 ? 2000 : 20;
+  const int64_t age_ms = now_ms() - (file.changed_ns / 1'000'000);
   if (age_ms > -tick_ms && age_ms < tick_ms)
     sleep_interruptibly(std::chrono::milliseconds(tick_ms - age_ms));
 }
@@ -48,11 +49,16 @@ class GuardedStore final : public Store {
     return allow(key, guard_.look).stat(key);
   }
   std::vector<ObjectInfo> list(const std::string& folder) const override {
-    return allow(folder, guard_.look).list(folder);
+    std::vector<ObjectInfo> entries = allow(folder, guard_.look).list(folder);
+    count(folder, entries.size());
+    return entries;
   }
   void walk(const std::string& folder, const Visit& visit) const override {
     if (folder.starts_with('/')) return Store::walk(folder, visit);  // Each link is checked.
-    allow(folder, guard_.look).walk(folder, visit);
+    allow(folder, guard_.look).walk(folder, [&](const ObjectInfo& entry) {
+      count(folder, 1);
+      visit(entry);
+    });
   }
   std::shared_ptr<Reader> open(const std::string& key) const override {
     return allow(key, guard_.read).open(key);
@@ -66,6 +72,12 @@ class GuardedStore final : public Store {
   void remove(const std::string& key) override { create(key, IfExists::kFail); }
 
  private:
+  void count(const std::string& folder, size_t entries) const {
+    if ((listed_ += entries) > guard_.most_listed)
+      throw Error(Code::kDenied, "{}: has too many files: a node lists {} for an intent",
+                  printable(folder), format_count(guard_.most_listed));
+  }
+
   const Store& allow(const std::string& key,
                      const std::function<void(const std::string&)>& check) const {
     const Place place = origins_.resolve(key + query());
@@ -76,6 +88,7 @@ class GuardedStore final : public Store {
   const Origins& origins_;
   std::shared_ptr<Store> store_;
   Origins::Guard guard_;
+  mutable std::atomic<uint64_t> listed_{0};
 };
 
 }  // namespace
@@ -140,11 +153,11 @@ Opener Origins::guarded(Guard guard) const {
 
 std::shared_ptr<Reader> Origins::open(const ObjectVersion& object) const {
   const Place place = locate(object.place);
-  const ObjectInfo claimed{place.key, object.size, object.version};
+  const ObjectInfo claimed = cluster::info_of(object);
   // S3 itself checks the version and the size at each read.
   if (place.key.starts_with("s3:")) return place.store->open_version(claimed);
   const auto expect = [&](const ObjectInfo& found) {
-    if (found.version != claimed.version || found.size != claimed.size)
+    if (cluster::version_of(found, object.place) != object)
       throw Error(Code::kChanged, "{}: was replaced or changed", printable(place.key));
   };
   if (!place.is_remote()) {

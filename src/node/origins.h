@@ -15,6 +15,7 @@ class Origins {
   struct Guard {
     std::function<void(const std::string&)> look;
     std::function<void(const std::string&)> read;
+    uint64_t most_listed = kNever;  // Entries, in all.
   };
 
   Origins(const std::vector<OriginOptions>& origins, const Opener& opener);

@@ -29,7 +29,8 @@ class NotingReader final : public Reader {
  public:
   NotingReader(std::shared_ptr<Reader> real, const std::string& query, Note note)
       : real_(std::move(real)),
-        object_{cluster::without_links(info().key + query), info().version, info().size},
+        object_(
+            cluster::version_of(real_->info(), cluster::without_links(real_->info().key + query))),
         note_(std::move(note)) {}
 
   const ObjectInfo& info() const override { return real_->info(); }

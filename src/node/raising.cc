@@ -36,7 +36,11 @@ void reconcile(const Site& site, const std::string& typed, File& file) {
   if (is_there) place.store->set_replication(place.key, std::max(file.wanted, file.original));
   site.catalog.write([&](db::Transaction& t) {
     if (is_there && file.wanted > 0) {
-      t.execute("UPDATE raised SET applied = $2 WHERE place = $1", {typed, file.wanted});
+      // Another node may have put it back, and removed its row, meanwhile.
+      t.execute(
+          "INSERT INTO raised VALUES ($1, $2, $3, $4) ON CONFLICT (place) DO UPDATE SET applied = "
+          "$4",
+          {typed, file.version, file.original, file.wanted});
     } else {
       t.execute("DELETE FROM raised WHERE place = $1", {typed});
     }

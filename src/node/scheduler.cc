@@ -24,6 +24,16 @@ auto urgency_of(const IntentRecord& record) {
 Scheduler::Scheduler(Site& site, Fills& fills)
     : site_(site), fills_(fills), ticker_([this] { return tick(); }) {}
 
+// Planners and copiers wake the ticker, so it goes last.
+Scheduler::~Scheduler() {
+  ticker_.stop();
+  for (const auto& [id, task] : tasks_) {
+    task->orders.reset();
+    task->copier.reset();
+  }
+  crew_.reset();
+}
+
 Duration Scheduler::tick() {
   const std::lock_guard lock(mutex_);
   if (const auto known = site_.snapshot(); known != known_ && known->view) follow(known);
@@ -52,7 +62,9 @@ std::shared_ptr<Scheduler::Task> Scheduler::make_task(const IntentRecord& record
                                                       : make_file_orders(site_);
   }
   if (!intent.destination.empty())
-    task->copier = std::make_unique<Copier>(site_, copiers_, task->account, [this] { wake(); });
+    task->copier = std::make_unique<Copier>(
+        site_, intent.priority == Priority::kUrgent ? crew_->urgent_copiers : crew_->copiers,
+        task->account, [this] { wake(); });
   return task;
 }
 
@@ -67,7 +79,7 @@ void Scheduler::follow(const std::shared_ptr<const Snapshot>& known) {
     fills_.preempt(*task.account);
     task.copier.reset();
     // A planner may take a moment to stop.
-    closer_.post(0, [orders = std::shared_ptr(std::move(task.orders))] {});
+    crew_->closer.post(0, [orders = std::shared_ptr(std::move(task.orders))] {});
     ended_.push_back(entry.second);
     return true;
   });
@@ -191,7 +203,8 @@ Duration Scheduler::issue_all() {
   std::map<std::string, std::vector<std::shared_ptr<Task>>> lines;
   for (const auto& [id, task] : tasks_) {
     if (!task->orders || task->is_paused || now < task->resting_until) continue;
-    if (task->account->has_lost && task->outcome != Outcome::kUnderWay) restart(*task);
+    if (task->account->has_lost && task->running == 0 && task->orders->is_exhausted())
+      restart(*task);
     if (!task->put_back.empty() || !task->orders->is_exhausted())
       lines[task->tenant->name].push_back(task);
   }
@@ -221,12 +234,12 @@ Duration Scheduler::issue_all() {
 }
 
 void Scheduler::judge(Task& task) {
-  const bool has_fetched =
-      !task.orders || (task.running == 0 && task.put_back.empty() && task.orders->is_exhausted());
+  const bool has_fetched = !task.orders || (task.running == 0 && task.put_back.empty() &&
+                                            !task.account->has_lost && task.orders->is_exhausted());
   Outcome outcome = Outcome::kUnderWay;
   if (has_fetched && (!task.copier || task.copier->is_done())) {
     const std::string unplanned = task.orders ? task.orders->problem() : "";
-    if (!task.is_short) task.problem = unplanned;
+    if (!task.is_short) task.problem = task.copier ? task.copier->problem() : unplanned;
     outcome = task.problem.empty() ? Outcome::kWhole : Outcome::kShort;
   } else if (task.copier && !task.copier->problem().empty()) {
     task.problem = task.copier->problem();
@@ -242,14 +255,16 @@ void Scheduler::report(const std::function<void(const std::vector<Report>&)>& wr
   std::vector<std::pair<std::shared_ptr<Task>, Report>> totals;
   std::unique_lock lock(mutex_);
   const auto add = [&](const std::shared_ptr<Task>& task, bool is_last) {
-    const Report total{task->record->id,
-                       task->stamp,
-                       task->outcome,
-                       task->problem,
-                       task->done_bytes + (task->copier ? task->copier->done_bytes() : 0),
-                       task->account->moved_bytes,
-                       task->account->read_bytes,
-                       task->byte_hours};
+    const Report total{
+        task->record->id,
+        task->stamp,
+        task->outcome,
+        task->problem,
+        (task->account->keeps ? task->done_bytes : task->account->held_bytes.load()) +
+            (task->copier ? task->copier->done_bytes() : 0),
+        task->account->moved_bytes,
+        task->account->read_bytes,
+        task->byte_hours};
     const Report& last = task->reported;
     const auto news = [](const Report& r) {
       return std::tie(r.stamp, r.outcome, r.problem, r.done_bytes, r.moved_bytes, r.read_bytes);

@@ -32,6 +32,10 @@ class Scheduler {
  public:
   Scheduler(Site& site, Fills& fills);
 
+  ~Scheduler();
+  Scheduler(const Scheduler&) = delete;
+  Scheduler& operator=(const Scheduler&) = delete;
+
   void wake() { ticker_.wake(); }
 
   // Hands `write` what has changed. If that throws, it will be given again.
@@ -94,8 +98,12 @@ class Scheduler {
   double least_served_ = 0;
   uint64_t running_bytes_ = 0;
   Clock::time_point ticked_at_ = Clock::now();
-  Workers copiers_{2};
-  Workers closer_{1};
+  struct Crew {
+    Workers copiers{2};
+    Workers urgent_copiers{2};  // The others may all be waiting, half done.
+    Workers closer{1};
+  };
+  std::optional<Crew> crew_{std::in_place};
   Ticker ticker_;
 };
 

@@ -108,7 +108,7 @@ void Site::check_read(const Snapshot& known, const Tenant& tenant, const std::st
   known.check_zone(place, self.zone);
 }
 
-Opener Site::origins_for(const std::string& tenant) const {
+Opener Site::origins_for(const std::string& tenant, uint64_t most_listed) const {
   return origins.guarded(
       {.look = [this, tenant](
                    const std::string& place) { snapshot()->tenant(tenant)->check_read(place); },
@@ -116,7 +116,8 @@ Opener Site::origins_for(const std::string& tenant) const {
            [this, tenant](const std::string& place) {
              const auto known = snapshot();
              check_read(*known, *known->tenant(tenant), place);
-           }});
+           },
+       .most_listed = most_listed});
 }
 
 std::shared_ptr<cluster::Client> Site::client_for(const std::string& tenant) const {

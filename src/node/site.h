@@ -42,7 +42,7 @@ class Site {
   void check_read(const Snapshot& known, const Tenant& tenant, const std::string& place,
                   const std::string& zone = "") const;
   // The origins as a tenant may read them: directly, or through this zone's nodes.
-  Opener origins_for(const std::string& tenant) const;
+  Opener origins_for(const std::string& tenant, uint64_t most_listed = kNever) const;
   std::shared_ptr<cluster::Client> client_for(const std::string& tenant) const;
 
   uint64_t capacity_bytes() const;

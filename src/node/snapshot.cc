@@ -21,7 +21,7 @@ IntentState intent_state_named(std::string_view name) {
 }
 
 std::string IntentRecord::stamp_under(const cluster::View& view) const {
-  return fmt::format("{}-{}", view.stamp(), revision);
+  return fmt::format("{}-{}-{}", view.stamp(), created_ms, revision);
 }
 
 bool IntentRecord::is_in(std::string_view zone) const {

@@ -95,7 +95,8 @@ std::string read_prefix(const Field& field) {
   std::string_view key = typed.key;
   while (key.size() > 1 && key.ends_with('/')) key.remove_suffix(1);
   std::string prefix = fmt::format("{}{}", key, typed.query);
-  if (!cluster::is_clean(prefix) || prefix.size() > 4096 || key.ends_with('*')) {
+  if (!cluster::is_clean(prefix) || prefix.size() > 4096 || key.ends_with('*') ||
+      cluster::split_typed(key).key != key) {
     throw field.complaint(fmt::format(
         "must be a folder's absolute path or URL, with no '.', '..' or '*' in it, not {}",
         quote(field.text())));

@@ -63,7 +63,7 @@ bool Upkeep::hand_over(const cluster::Member& to, const BlockCache::Seen& seen) 
                                         .index = seen.pin.index(),
                                         .range = span_of(run, seen.pin.bytes()),
                                         .tenant = seen.tenant};
-    if (site_.caller->is_down(to.url)) return false;
+    if (cluster::Caller::is_down(to.url)) return false;
     const Response response = site_.caller->send(
         to.url,
         {.method = "POST", .url = target_of(request, "/v1/adopt") + "&from=" + site_.self.id});

@@ -37,7 +37,7 @@ Route route_to(const Site& site, const BlockCache::Pin& block, uint32_t highest_
   for (const cluster::Member* member :
        pool->rank(site.self.zone, block.name(), block.index(), kNever)) {
     if (member->id == site.self.id) break;
-    if (!site.caller->is_resting(member->url)) above.push_back(member);
+    if (!cluster::Caller::is_resting(member->url)) above.push_back(member);
   }
   route.is_extra = above.size() >= site.self.copies;
   if (!above.empty() && highest_level > Route::kOtherZone) {
@@ -67,7 +67,8 @@ std::optional<Timing> fetch(Site& site, const Route& route, cluster::BlockReques
   request.level = 0;
   request.is_cached_only = true;
   for (const cluster::Member* holder : request.refetches ? cluster::Members() : route.holders) {
-    if (site.caller->is_down(holder->url) || !site.caller->read(holder->url, request, into).ok())
+    if (cluster::Caller::is_down(holder->url) ||
+        !site.caller->read(holder->url, request, into).ok())
       continue;
     site.counters.peer_bytes += into.size();
     return std::nullopt;
@@ -75,7 +76,7 @@ std::optional<Timing> fetch(Site& site, const Route& route, cluster::BlockReques
   request.is_cached_only = false;
   if (route.level > Route::kOrigin) request.level = route.level - 1;
   for (const cluster::Member* node : route.nodes) {
-    if (site.caller->is_down(node->url)) continue;
+    if (cluster::Caller::is_down(node->url)) continue;
     const Response response = site.caller->read(node->url, request, into);
     if (response.status == 0) continue;
     if (!response.ok()) throw cluster::error_of(response);

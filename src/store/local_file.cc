@@ -227,7 +227,8 @@ ObjectInfo describe_file(std::string path, const struct stat& status) {
           .version = fmt::format("{:x}-{:x}-{:x}.{:x}", status.st_ino, status.st_size,
                                  status.st_mtim.tv_sec, status.st_mtim.tv_nsec),
           .is_folder = S_ISDIR(status.st_mode),
-          .modified_ms = (status.st_mtim.tv_sec * 1000) + (status.st_mtim.tv_nsec / 1'000'000)};
+          .modified_ms = (status.st_mtim.tv_sec * 1000) + (status.st_mtim.tv_nsec / 1'000'000),
+          .changed_ns = (status.st_ctim.tv_sec * 1'000'000'000) + status.st_ctim.tv_nsec};
 }
 
 void OpenFiles::admit(std::weak_ptr<const FileReader> reader) {

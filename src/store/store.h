@@ -22,6 +22,9 @@ struct ObjectInfo {
   std::string version;  // Differs once the object has been replaced or changed.
   bool is_folder = false;
   int64_t modified_ms = 0;  // Since 1970.
+  // Of a file: its inode's last change. A cache needs it too, since another file can be given the
+  // same inode, size and time.
+  int64_t changed_ns = 0;
 };
 
 // What a store itself knows of an object's whole content.

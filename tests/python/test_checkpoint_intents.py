@@ -1,12 +1,13 @@
 """Checkpoints tell the nodes of restores and of evaluation."""
 
 import shutil
+import subprocess
 import threading
 
 import pytest
 import torch
 from cluster_support import MIB, add_tenant
-from support import command, command_json, tree_of, wait_until
+from support import HEADRACE, command, command_json, missing, tree_of, wait_until
 from torch_support import bits, flip, on_ranks, trained
 
 import headrace
@@ -200,3 +201,46 @@ def test_evaluation_needs_a_cluster_and_a_target(tmp_path):
         Checkpointer(tmp_path, evaluation=Evaluation(zone="b"))
     with pytest.raises(headrace.UsageError, match="a zone or a store"):
         Checkpointer(tmp_path, evaluation=Evaluation(every=5))
+
+
+def test_a_copy_goes_on_when_nodes_join_and_fails_when_its_source_is_removed(nodes, start, origin):
+    start()
+    (origin / "copies").write_text("in the way")
+    evaluation = Evaluation(store=origin / "copies", keys=["model", "optimizer"])
+    cluster = headrace.Cluster()
+
+    def intents():
+        return {int(one["id"].split("-")[1]): one for one in cluster.intents(ended=True)}
+
+    with Checkpointer(origin / "run", evaluation=evaluation, keep_last=2) as checkpoints:
+        for step in 1, 2, 3:
+            checkpoints.save(step, state(step)).wait()
+    wait_until(lambda: "copies" in intents()[3]["problem"])
+    start(3)
+    (origin / "copies").unlink()
+    wait_until(
+        lambda: [intents()[step]["state"] for step in (1, 2, 3)] == ["failed", "done", "done"]
+    )
+    assert [row["step"] for row in command_json("checkpoint", "list", origin / "copies")] == [2, 3]
+
+
+def test_a_key_that_the_state_lacks_is_warned_of(start, origin, capfd):
+    start()
+    with Checkpointer(origin, evaluation=Evaluation(zone="default", keys="modle")) as checkpoints:
+        checkpoints.save(1, state(1))
+    assert "nothing under 'modle'" in capfd.readouterr().err
+
+
+@pytest.mark.parametrize("hidden", ["origin", "parent"])
+def test_a_host_without_the_mount_merges_through_the_nodes(start, tmp_path, hidden):
+    origin = tmp_path / "mount/origin"
+    Checkpointer(origin / "run").save(7, state(1)).wait()
+    start(1, "--origin", origin)
+    command("checkpoint", "merge", origin / "run", "-o", tmp_path / "expected")
+    merge = f"{HEADRACE} checkpoint merge {origin}/run -o {tmp_path}"
+    script = f"mount -t tmpfs none {origin if hidden == 'origin' else origin.parent}; {merge}/a; {merge}/b"
+    done = subprocess.run(["unshare", "-rm", "sh", "-ec", script], capture_output=True, text=True)
+    if done.stderr.startswith("unshare:"):
+        missing(done.stderr)
+    assert done.returncode == 0, done.stderr
+    assert tree_of(tmp_path / "a") == tree_of(tmp_path / "b") == tree_of(tmp_path / "expected")

@@ -1,11 +1,13 @@
 """Many nodes: placement, zones, copies, and nodes and catalogs that come and go."""
 
 import os
+import sqlite3
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 from cluster_support import BLOCK, MIB, fetch, files, origin_bytes, reading, size_of, upload
-from support import command, command_json, server, wait_until, write_tree
+from support import ROOT, command, command_json, server, wait_until, write_tree
 
 from tests.servers.nodes import run_nodes
 from tests.servers.postgres import run_postgres
@@ -161,3 +163,27 @@ def test_nodes_of_one_host_share_a_sqlite_catalog_and_a_cache_folder(tmp_path, o
         use(nodes.environment())
         command("warm", origin, "--copies", 2, "--wait")
         assert [node.figure("blocks") for node in nodes.living] == [len(TREE)] * 2
+
+
+def test_a_catalog_of_version_1_opens_whole(tmp_path, use):
+    with closing(sqlite3.connect(tmp_path / "catalog.db")) as catalog:
+        catalog.executescript((ROOT / "tests/golden/v1/catalog.sql").read_text())
+    keys = {"HEADRACE_ACCESS_KEY": "golden", "HEADRACE_SECRET_KEY": "golden-secret"}
+    with run_nodes(tmp_path, keys=keys) as nodes:
+        nodes.start()
+        use(nodes.environment())
+        vision = command_json("tenant", "list")[1]
+        assert (vision["name"], vision["read"], vision["cache"]) == (
+            "vision",
+            ["s3://corpus/web"],
+            1 << 30,
+        )
+        assert command_json("rule", "list") == [{"prefix": "s3://corpus/closed", "zone": "a"}]
+        (release,) = command_json("intents")
+        assert (release["place"], release["files"], release["moved_bytes"]) == (
+            "s3://corpus/web",
+            2,
+            5,
+        )
+        files = nodes.living[0].ask("GET", "/v1/channels/chat/releases/1")["files"]
+        assert [(file["name"], file["size"]) for file in files] == [("a", 2), ("b/c", 3)]

@@ -1,6 +1,7 @@
 """Intents for files: their progress, leases, accounts and order."""
 
 import os
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from cluster_support import BLOCK, MIB, add_tenant, fetch, files, size_of, upload
@@ -158,14 +159,13 @@ def test_an_urgent_intent_preempts_the_others(start, minio, bucket, proxy):
 
 
 def test_tenants_take_turns_whatever_their_number_of_intents(start, minio, bucket, proxy, use):
-    floods = [upload(minio, bucket, f"flood{i}", {"f": bytes(20 * MIB)}) for i in range(10)]
-    fair = upload(minio, bucket, "honest", {"f": bytes(40 * MIB)})
+    floods = [upload(minio, bucket, f"flood{i}", {"f": bytes(20 * MIB)}) for i in range(5)]
+    fair = upload(minio, bucket, "honest", {"f": bytes(24 * MIB)})
     start(1, "--origin", f"s3://{bucket}")
     greedy, honest = (add_tenant(name, "--read", f"s3://{bucket}") for name in ("greedy", "honest"))
     proxy.set(rtt_ms=300)
-    use(greedy)
-    for place in floods:
-        headrace.Cluster().warm(f"{place}/f")
+    with ThreadPoolExecutor(5) as pool:
+        list(pool.map(lambda place: command("warm", place, env=os.environ | greedy), floods))
     use(honest)
     headrace.Cluster().warm(fair, wait=True)
     order = "".join(path[0] for path in paths_of(proxy)).strip("f")

@@ -5,11 +5,21 @@ import os
 import shutil
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlencode
 
 import pytest
 from cluster_support import BLOCK, MIB, fetch, files, noise, origin_bytes, size_of, upload
-from support import HEADRACE, command, command_json, conformance, take, wait_until, write_tree
+from support import (
+    HEADRACE,
+    command,
+    command_json,
+    conformance,
+    python,
+    take,
+    wait_until,
+    write_tree,
+)
 
 import headrace
 from tests.servers.nodes import make_certificate, run_nodes
@@ -276,3 +286,56 @@ def test_a_file_changed_in_place_at_once_is_not_served_stale(start, origin):
         assert fetch(origin) == tree
         time.sleep(0.001)
     assert node.figure("served_bytes") == 20_000
+
+
+def test_a_file_with_another_files_inode_size_and_time_is_not_mistaken(start, origin):
+    start()
+    for seed in range(3):
+        tree = {"f": noise(1000, seed)}
+        os.utime(write_tree(origin, tree) / "f", (1000, 1000))
+        assert fetch(origin) == tree
+
+
+def test_a_client_with_no_other_way_waits_for_a_node_to_come_back(start, minio, bucket):
+    place = upload(minio, bucket, "set", TREE)
+    flags = "--origin", f"s3://{bucket}"
+    (node,) = start(1, *flags)
+    node.kill()
+    with ThreadPoolExecutor(1) as pool:
+        copy = pool.submit(
+            fetch,
+            place,
+            env={
+                k: v
+                for k, v in os.environ.items()
+                if "AWS_SECRET" not in k and "AWS_ACCESS" not in k
+            },
+        )
+        time.sleep(1)
+        start(1, *flags, like=node)
+        assert copy.result() == TREE
+
+
+def test_a_forked_child_reads_through_the_nodes(start, recipe, tmp_path):
+    (node,) = start(1, "--origin", tmp_path)
+    python(
+        """
+import os, sys, headrace
+dataset, cluster = headrace.Dataset(sys.argv[1], cache_size=0), headrace.Cluster()
+first, status = list(dataset[0]), cluster.status()
+if os.fork() == 0:
+    os._exit(list(dataset[0]) != first or cluster.status()["node"] != status["node"])
+assert os.wait()[1] == 0 and list(dataset[0]) == first
+""",
+        recipe["sources"]["web"]["path"],
+    )
+    assert node.figure("hit_bytes") > 0
+
+
+def test_long_listings_give_their_memory_back(start, origin):
+    for number in range(3000):
+        (origin / f"{number:0200}").touch()
+    (node,) = start()
+    with ThreadPoolExecutor(8) as pool:
+        answers = pool.map(lambda _: node.ask("GET", f"/v1/list?place={origin}"), range(80))
+        assert {len(answer["entries"]) for answer in answers} == {3000}

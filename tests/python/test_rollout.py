@@ -186,8 +186,12 @@ def test_a_failing_hook_is_reported_and_tried_again(start, follow, publish, tmp_
     follow("f", "--hook", f"test -e {tmp_path}/mended")
     wait_until(lambda: followers_of().get("f", {}).get("problem") == "the hook exited with 1")
     assert "another process" in command("follow", "chat", "--into", tmp_path / "f", status=1).stderr
+    said = command(
+        "publish", "--channel", "chat", "--rollback", "--to", 1, "--wait", status=1
+    ).stderr
+    assert "is live, but not on the follower f: the hook exited with 1" in said
     (tmp_path / "mended").touch()
-    wait_until(lambda: followers_of()["f"] == {"id": "f", "ready": 1, "serving": 1, "problem": ""})
+    wait_until(lambda: followers_of()["f"] == {"id": "f", "ready": 2, "serving": 2, "problem": ""})
 
 
 def test_a_channel_is_its_publishers(start, origin, tmp_path):
@@ -209,3 +213,54 @@ def test_a_channel_is_its_publishers(start, origin, tmp_path):
     command("channels", "chat", "--remove", **ada)
     assert command_json("intents") == []
     assert command_json("publish", place, "--channel", "chat", **bob)["release"] == 2
+
+
+def test_once_takes_the_newest_release_even_if_its_source_has_changed(
+    start, follow, publish, origin
+):
+    start()
+    waiting = follow("early", "--once")
+    publish(1, "--wait")
+    assert (waiting.wait(30), serving(waiting.folder)) == (0, model(1))
+    publish(2)
+    (origin / "v2/config.json").write_text("changed")
+    assert (follow("early", "--once").wait(30), serving(waiting.folder)) == (0, model(2))
+
+
+def test_rolling_back_never_returns_to_what_was_left(start, follow, publish):
+    (node,) = start()
+    slow = follow("f")
+    for version in 1, 2, 3:
+        publish(version, "--wait")
+    wait_until(lambda: followers_of().get("f", {}).get("serving") == 3)
+    cluster = headrace.Cluster()
+    slow.send_signal(signal.SIGSTOP)
+    publish(4)
+    assert cluster.rollback("chat")["release"] == 3
+    assert [cluster.rollback("chat")["release"] for _ in range(2)] == [5, 5]
+    slow.send_signal(signal.SIGCONT)
+    wait_until(lambda: serving(slow.folder) == model(2))
+    for _ in range(2):
+        assert node.ask("POST", "/v1/channels/chat/rollback", {"request": "once"})["release"] == 6
+        wait_until(lambda: serving(slow.folder) == model(1))
+    with pytest.raises(headrace.NotFoundError, match="no earlier release"):
+        cluster.rollback("chat")
+
+
+def test_a_follower_outlasts_its_channel_and_keeps_the_release_that_it_served(
+    start, follow, publish
+):
+    start()
+    folder = follow("f").folder
+    publish(1)
+    wait_until(lambda: followers_of().get("f", {}).get("serving") == 1)
+    first = (folder / "current").resolve()
+    headrace.Cluster()._ask("POST", "/v1/channels/chat/followers/never-ready")
+    publish(2)
+    wait_until(lambda: followers_of()["f"]["ready"] == 2)
+    command("channels", "chat", "--remove")
+    publish(3, "--patience", 0)
+    wait_until(
+        lambda: serving(folder) == model(3) and len(list((folder / "releases").iterdir())) == 2
+    )
+    assert tree_of(first) == model(1)

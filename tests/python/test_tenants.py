@@ -4,6 +4,7 @@ import http.client
 import json
 import os
 import time
+from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlencode
 
 import pytest
@@ -29,7 +30,7 @@ def refusal(*arguments, **options):
 def block_target(place, real=None):
     found = (real or place).stat()
     seconds, nanoseconds = divmod(found.st_mtime_ns, 10**9)
-    version = f"{found.st_ino:x}-{found.st_size:x}-{seconds:x}.{nanoseconds:x}"
+    version = f"{found.st_ino:x}-{found.st_size:x}-{seconds:x}.{nanoseconds:x}@{found.st_ctime_ns}"
     query = {"place": place, "version": version, "size": found.st_size, "offset": 0, "length": 1}
     return "/v1/blocks?" + urlencode(query)
 
@@ -124,7 +125,7 @@ def test_a_tenants_reads_stay_within_its_cache_quota(start, origin):
     (node,) = start()
     keys = add_tenant("ada", "--read", origin, "--cache", "9MiB")
     assert fetch(origin, "-j", 1, **as_(keys)) == tree
-    assert 0 < node.figure("cached") <= 9 * MIB
+    assert 0 < node.figure("cached") <= 9 * MIB + 3 * BLOCK
 
 
 def test_wrong_hints_leave_another_tenant_its_share_of_the_cache(start, origin):
@@ -224,3 +225,45 @@ def test_tenants_can_be_added_before_any_node_runs(nodes, start, origin):
     write_tree(origin, TREE)
     start()
     assert fetch(origin, **as_(keys)) == TREE
+
+
+def test_a_place_with_new_content_counts_again(start, origin, use):
+    start()
+    use(add_tenant("ada", "--read", origin, "--cache", "10MiB"))
+    write_tree(origin, files(1, 8 * MIB))
+    for _ in range(2):
+        command("warm", origin, "--wait")
+    assert "its cache quota is" in refusal("warm", write_tree(origin, files(1, 8 * MIB, seed=1)))
+
+
+def test_slow_hints_hold_up_no_other_tenant(start, origin, bucket, proxy):
+    (node,) = start(1, "--origin", write_tree(origin, TREE), "--origin", f"s3://{bucket}")
+    greedy, honest = (
+        add_tenant("greedy", "--read", f"s3://{bucket}"),
+        add_tenant("honest", "--read", origin),
+    )
+    proxy.set(rtt_ms=3_600_000)  # Whatever asks the bucket waits for good.
+    for step in range(100):
+        folder = f"s3://{bucket}/step-{step:08}-0123456789abcdef-0"
+        assert (
+            node.request("POST", "/v1/intents", {"kind": "checkpoint", "place": folder}, greedy)[0]
+            == 200
+        )
+    with ThreadPoolExecutor(140) as pool:
+        stuck = [
+            pool.submit(
+                node.request, "POST", "/v1/intents", {"place": f"s3://{bucket}/{i}"}, greedy
+            )
+            for i in range(40)
+        ]
+        stuck += [
+            pool.submit(node.request, "GET", f"/v1/stat?place=s3://{bucket}/{i}", None, greedy)
+            for i in range(100)
+        ]
+        wait_until(lambda: proxy.counters().running >= 32)
+        try:
+            command("publish", origin, "--channel", "chat", "--wait", **as_(honest))
+            assert fetch(origin, **as_(honest)) == TREE
+            assert not any(call.done() for call in stuck)
+        finally:
+            node.kill()

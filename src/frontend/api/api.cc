@@ -3,19 +3,16 @@
 #include <nlohmann/json.hpp>
 
 #include "frontend/api/auth.h"
-#include "node/channels.h"
+#include "node/json_reply.h"
 #include "node/status.h"
+#include "node/switching.h"
 
 namespace headrace::api {
 namespace {
 
 constexpr unsigned kMostWaitingCalls = 2048;  // Of one tenant.
 
-Reply json_reply(std::string text, int status = 200) {
-  return {status,
-          {{"content-type", "application/json"}, {"x-content-type-options", "nosniff"}},
-          std::move(text) + "\n"};
-}
+using node::json_reply;
 
 Reply failure_reply(node::Site& site, const Error& error) {
   if (error.code() == Code::kDenied) ++site.counters.refusals;
@@ -77,7 +74,7 @@ void Api::route(Incoming& request, const Respond& respond) {
     });
   } else if (path == "/metrics") {
     call.asker.tenant->check_admin("read the metrics");
-    post(tenant, respond, [this] {
+    post(callers_, tenant, respond, [this] {
       return Reply{200,
                    {{"content-type", "text/plain; version=0.0.4; charset=utf-8"}},
                    metrics_text(metrics_of(node_.site(), node_.http_counters()))};
@@ -87,22 +84,22 @@ void Api::route(Incoming& request, const Respond& respond) {
     if (call.path.empty())
       throw Error(Code::kNotFound, "the routes are /, /healthz, /metrics and /v1/...");
     call.body = std::move(request.body);
-    post(tenant, respond, [this, call = std::make_shared<const Call>(std::move(call))] {
-      return json_reply(dump_json(control(node_, *call)));
-    });
+    const bool lists_origin =
+        call.method == "POST" && (call.path.back() == "intents" || call.path.back() == "releases");
+    post(lists_origin ? admitters_ : callers_, tenant, respond,
+         [this, call = std::make_shared<const Call>(std::move(call))] {
+           return json_reply(dump_json(control(node_, *call)));
+         });
   }
 }
 
-// A tenant's calls queue behind its own, and not behind those of one that floods the node.
-void Api::post(const std::string& tenant, const Respond& respond, std::function<Reply()> work) {
-  const std::lock_guard lock(mutex_);
-  if (waiting_[tenant] >= kMostWaitingCalls)
+void Api::post(FairWorkers& workers, const std::string& tenant, const Respond& respond,
+               std::function<Reply()> work) {
+  if (workers.count_of(tenant) >= kMostWaitingCalls)
     throw Error(Code::kIo, "the tenant has {} calls waiting at this node", kMostWaitingCalls);
-  workers_.post(waiting_[tenant]++, [this, tenant, respond, work = std::move(work)] {
+  workers.post(tenant, [this, respond, work = std::move(work)] {
     Reply reply = guarded(node_.site(), work);
     respond(stamped(std::move(reply), *node_.site().snapshot()));
-    const std::lock_guard inner(mutex_);
-    --waiting_[tenant];
   });
 }
 
@@ -113,10 +110,11 @@ Reply Api::members() {
     Json nodes = Json::array();
     for (const cluster::Member& member : known->view->members())
       nodes.push_back(cluster::as_json(member));
-    members_ = {known->view->stamp(),
-                dump_json({{"zone", node_.site().self.zone}, {"nodes", std::move(nodes)}})};
+    members_ = {
+        known->view->stamp(),
+        json_reply(dump_json({{"zone", node_.site().self.zone}, {"nodes", std::move(nodes)}}))};
   }
-  return json_reply(members_.second);
+  return members_.second;
 }
 
 // Those that need no catalog.
@@ -148,9 +146,8 @@ bool Api::route_reads(const Call& call, const Respond& respond) {
     if (name != "stat") kind = name == "list" ? Kind::kList : Kind::kWalk;
     node_.lookups().look_up(
         call.asker, kind, call.parameters.text("place"),
-        [&site, respond](const std::string& answer, const std::optional<Error>& failure) {
-          respond(stamped(failure ? failure_reply(site, *failure) : json_reply(answer),
-                          *site.snapshot()));
+        [&site, respond](const Reply& answer, const std::optional<Error>& failure) {
+          respond(stamped(failure ? failure_reply(site, *failure) : answer, *site.snapshot()));
         });
   } else {
     return false;

@@ -17,15 +17,16 @@ class Api {
   void route(Incoming& request, const Respond& respond);
   bool route_reads(const Call& call, const Respond& respond);
   void read_block(const Call& call, bool wants_bytes, const Respond& respond);
-  void post(const std::string& tenant, const Respond& respond, std::function<Reply()> work);
+  void post(FairWorkers& workers, const std::string& tenant, const Respond& respond,
+            std::function<Reply()> work);
   Reply members();
 
   node::Node& node_;
   std::mutex mutex_;
-  std::map<std::string, unsigned> waiting_;      // Calls, by tenant.
-  std::pair<std::string, std::string> members_;  // A view's stamp, and its JSON.
+  std::pair<std::string, Reply> members_;  // With its view's stamp.
   Workers syncer_{1};
-  Workers workers_{16};
+  FairWorkers callers_{16, 4};
+  FairWorkers admitters_{8, 2};  // They may wait long for an origin.
 };
 
 }  // namespace headrace::api

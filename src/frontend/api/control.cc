@@ -8,6 +8,7 @@
 #include "node/administration.h"
 #include "node/channels.h"
 #include "node/status.h"
+#include "node/switching.h"
 
 namespace headrace::api {
 namespace {
