@@ -26,23 +26,27 @@ struct Health {
   Clock::time_point probed_until;
 };
 
-// Calls `use` with a node's, under a lock. A forked child starts afresh, since that may be held.
-template <typename Use>
-auto with_health(const Url& node, const Use& use) {
-  struct Table {
-    uint64_t generation = fork_generation();
-    std::mutex mutex;
-    std::map<std::string, Health> nodes;
-  };
+struct Table {
+  uint64_t generation = fork_generation();
+  std::mutex mutex;
+  std::map<std::string, Health> nodes;
+};
+
+// A forked child starts afresh, since the lock may be held.
+Table& table_of_process() {
   static std::atomic<Table*> current{nullptr};
   Table* table = current;
-  if (table == nullptr || table->generation != fork_generation()) {
-    auto fresh = std::make_unique<Table>();
-    if (current.compare_exchange_strong(table, fresh.get())) table = fresh.release();
-  }
+  if (table != nullptr && table->generation == fork_generation()) return *table;
+  auto fresh = std::make_unique<Table>();
+  return current.compare_exchange_strong(table, fresh.get()) ? *fresh.release() : *table;
+}
+
+template <typename Use>
+auto with_health(const Url& node, const Use& use) {
+  Table& table = table_of_process();
   const std::string address = node.authority();
-  const std::lock_guard lock(table->mutex);
-  return use(table->nodes[address]);
+  const std::lock_guard lock(table.mutex);
+  return use(table.nodes[address]);
 }
 
 // One that took long to fail rests for longer.
