@@ -19,7 +19,8 @@ _SAVE = """
 import sys
 from bench.checkpoints import states
 from headrace.torch import Checkpointer, Evaluation
-state = {key: states.make(states.Size(0.5, 600), seed) for seed, key in enumerate(["model", "optimizer"])}
+size = states.Size(0.5, 600)
+state = {"model": states.make(size, 0), "optimizer": states.make(size, 1)}
 evaluation = Evaluation(zone="b") if sys.argv[2] == "hinted" else None
 with Checkpointer(sys.argv[1], keep_last=1, evaluation=evaluation) as checkpoints:
     checkpoints.save(1, state)
@@ -100,10 +101,9 @@ def run(workspace: Workspace) -> None:
     if len({result.digest for each in results.values() for result in each} - {""}) != 1:
         raise SystemExit("the merges differ")
     medians = {name: statistics.median(r.seconds for r in each) for name, each in results.items()}
-    print(
-        f"\nThe link takes {rate / 1e6:.1f} MB/s. The merge starts {_LEAD_SECONDS} s after the commit;"
-    )
-    print(f"the weights were there after {statistics.median(ready for _, ready in hinted):.1f} s.")
+    ready = statistics.median(ready for _, ready in hinted)
+    print(f"\nThe link takes {rate / 1e6:.1f} MB/s. After the commit, the weights were there in")
+    print(f"{ready:.1f} s, and the merge began in {_LEAD_SECONDS} s.")
     print_table(
         [
             "Read",

@@ -238,7 +238,8 @@ def test_a_host_without_the_mount_merges_through_the_nodes(start, tmp_path, hidd
     start(1, "--origin", origin)
     command("checkpoint", "merge", origin / "run", "-o", tmp_path / "expected")
     merge = f"{HEADRACE} checkpoint merge {origin}/run -o {tmp_path}"
-    script = f"mount -t tmpfs none {origin if hidden == 'origin' else origin.parent}; {merge}/a; {merge}/b"
+    covered = origin if hidden == "origin" else origin.parent
+    script = f"mount -t tmpfs none {covered}; {merge}/a; {merge}/b"
     done = subprocess.run(["unshare", "-rm", "sh", "-ec", script], capture_output=True, text=True)
     if done.stderr.startswith("unshare:"):
         missing(done.stderr)

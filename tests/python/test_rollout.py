@@ -62,7 +62,8 @@ def publish(origin):
 def test_followers_in_two_zones_cost_one_read(nodes, start, follow, minio, bucket, proxy, tmp_path):
     for zone in "aabb":
         start(1, "--zone", zone, "--origin", f"s3://{bucket}")
-    hook = f'echo "$HEADRACE_CHANNEL $HEADRACE_RELEASE $(cat "$HEADRACE_RELEASE_PATH/config.json")" >> {tmp_path}/hooks'
+    words = '$HEADRACE_CHANNEL $HEADRACE_RELEASE $(cat "$HEADRACE_RELEASE_PATH/config.json")'
+    hook = f"echo {words} >> {tmp_path}/hooks"
     followers = [follow(f"f{i}", "--zone", zone, "--hook", hook) for i, zone in enumerate("aabb")]
     for version in 1, 2:
         place = upload(minio, bucket, f"v{version}", model(version))
