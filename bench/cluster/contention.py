@@ -4,7 +4,7 @@ import statistics
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 
 from bench.cluster.lab import BUCKET, MIB, Lab, noise, open_lab
 from bench.workspace import Workspace, print_table
@@ -113,14 +113,14 @@ def flood(workspace: Workspace) -> None:
                     {"HEADRACE_ACCESS_KEY": t["access_key"], "HEADRACE_SECRET_KEY": t["secret_key"]}
                     for t in made
                 )
-                with _flooding(nodes, greedy) if is_flooded else nullcontext([]) as hints:
+                with ExitStack() as stack:
+                    hints = stack.enter_context(_flooding(nodes, greedy)) if is_flooded else []
                     time.sleep(_HEAD_START_SECONDS)
                     with lab.killing("b", kill_after):
                         if how == "reads":
                             return _copy(lab, place, honest), len(hints)
-                        return lab.run(sender, "warm", place, "--zone", "b", "--wait", keys=honest)[
-                            1
-                        ], len(hints)
+                        warm = "warm", place, "--zone", "b", "--wait"
+                        return lab.run(sender, *warm, keys=honest)[1], len(hints)
 
         rows = []
         for how in "reads", "warms":

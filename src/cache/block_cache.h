@@ -191,13 +191,14 @@ class BlockCache {
   Block& find(const ObjectVersion& object, uint64_t index);
   Pin pin_of(Block& block);
   Owner& owner_named(const std::string& name);
-  void assign(Block& block, Owner* owner);
-  void allot(Block& block, Slices slices);
-  void unlist(Block& block);
+  static void assign(Block& block, Owner* owner);
+  static void allot(Block& block, Slices slices);
+  static void unlist(Block& block);
   void destroy(Block& block);
 
   // block_eviction.cc
   uint64_t room_in(const Tier& tier) const;
+  bool make_room_in_quota(uint64_t bytes, Owner& asker, const Claim& claim);
   Tier* make_room(const Block& block, uint64_t bytes, Owner& asker, const Claim& claim);
   Worth worth_of(const Block& block) const;
   std::pair<Block*, Worth> least_of(const Owner& owner, const Tier* tier);

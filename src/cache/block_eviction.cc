@@ -77,22 +77,25 @@ BlockCache::Block* BlockCache::choose_victim(const Owner& asker, uint64_t bytes,
   return fair != nullptr || worth.kind != Worth::kDemanded ? fair : any;
 }
 
-BlockCache::Tier* BlockCache::make_room(const Block& block, uint64_t bytes, Owner& asker,
-                                        const Claim& claim) {
+bool BlockCache::make_room_in_quota(uint64_t bytes, Owner& asker, const Claim& claim) {
   while (asker.used_bytes + bytes > asker.portion.most_bytes) {
     const auto [victim, least] = least_of(asker, nullptr);
     if (victim == nullptr || least >= std::min(claim.worth, Worth{Worth::kKept})) {
       // What is kept was weighed against the quota when it was asked for, and leaves reads a
       // little.
       const bool is_far_over = asker.used_bytes > asker.portion.most_bytes + kReadingBytes;
-      if (claim.worth.kind < Worth::kKept ||
-          (claim.worth.kind == Worth::kDemanded && is_far_over && victim == nullptr))
-        return nullptr;
-      break;
+      if (claim.worth.kind == Worth::kDemanded) return !is_far_over || victim != nullptr;
+      return claim.worth.kind >= Worth::kKept;
     }
     ++evicted_;
     destroy(*victim);
   }
+  return true;
+}
+
+BlockCache::Tier* BlockCache::make_room(const Block& block, uint64_t bytes, Owner& asker,
+                                        const Claim& claim) {
+  if (!make_room_in_quota(bytes, asker, claim)) return nullptr;
   const bool is_resting = Clock::now() < disk_.resting_until;
   std::array tiers{&disk_, &memory_};
   if (claim.is_extra) std::swap(tiers[0], tiers[1]);

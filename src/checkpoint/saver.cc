@@ -1,6 +1,7 @@
 #include "checkpoint/saver.h"
 
 #include "base/background.h"
+#include "base/ordering.h"
 #include "base/process.h"
 #include "base/settings.h"
 
@@ -96,8 +97,9 @@ std::shared_ptr<Saving> Saver::prepare(const Attempt& attempt, Snapshot snapshot
                    .shards = plan_shards(snapshot, shares, options_.rank)};
   if (hints_) hints_->check_keys(attempt, snapshot.entries);
   if (const auto& evaluation = options_.evaluation) {  // They leave while the rest is written.
-    std::ranges::stable_partition(
-        job.shards, [&](const ShardPlan& plan) { return evaluation->has_group(plan.group); });
+    job.shards = with_first(std::move(job.shards), [&](const ShardPlan& plan) {
+      return evaluation->has_group(plan.group);
+    });
   }
   for (const ShardPlan& plan : job.shards) saving->bytes_ += plan.bytes();
   if (options_.local) {

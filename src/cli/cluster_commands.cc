@@ -73,7 +73,8 @@ Json as_request(const ClusterArguments& arguments,
     if (std::ranges::count(numbers, key) == 0) continue;
     double number = 0;
     const auto [end, problem] = std::from_chars(text.data(), text.data() + text.size(), number);
-    if (problem != std::errc() || *end != '\0' || !(number >= 0 && number < 1e15)) {
+    if (problem != std::errc() || *end != '\0' || std::isnan(number) || number < 0 ||
+        number >= 1e15) {
       std::string flag = key;
       std::ranges::replace(flag, '_', '-');
       throw Error(Code::kUsage, "--{} must be a number, not {}", flag, quote(text));

@@ -21,7 +21,7 @@ void run_hook(std::string command, std::vector<std::string> variables) {
   for (char** inherited = environ; *inherited != nullptr; ++inherited)
     environment.push_back(*inherited);
   // The shell takes the last of two with one name.
-  std::rotate(environment.begin(), environment.begin() + std::ssize(variables), environment.end());
+  std::ranges::rotate(environment, environment.begin() + std::ssize(variables));
   environment.push_back(nullptr);
   std::string shell = "/bin/sh";
   std::string flag = "-c";

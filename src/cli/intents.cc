@@ -23,7 +23,10 @@ void print_intents(const Context& context, const Json& intents) {
          printable(intent["place"].get<std::string>())});
   }
   ProgressBar notes("", context.quiet);
-  if (intents.empty()) return notes.note("There are no intents.");
+  if (intents.empty()) {
+    notes.note("There are no intents.");
+    return;
+  }
   print_table(table);
   for (const Json& intent : intents) {
     if (const std::string problem = intent["problem"]; !problem.empty())

@@ -71,8 +71,8 @@ int run_serve(const Context& context, const ClusterArguments& arguments) {
   if (options.origins.empty()) warn("the node has no --origin, so it reads nothing");
   if (!server.address().is_loopback && options.server.certificate_file.empty())
     warn("with no --tls-cert, data crosses the network in the clear");
-  server.start([&api](Incoming request, Respond respond) {
-    api.handle(std::move(request), std::move(respond));
+  server.start([&api](Incoming request, const Respond& respond) {
+    api.handle(std::move(request), respond);
   });
   node.sync_others();
   const cluster::Member& self = node.site().self;

@@ -24,8 +24,8 @@ void print_nodes(const Json& nodes) {
                      (zone.empty() ? "" : ", in zone " + zone));
     }
   }
-  std::ranges::stable_sort(table.begin() + 1, table.end(), {},
-                           [](const auto& row) { return row[1]; });
+  std::ranges::sort(table.begin() + 1, table.end(), {},
+                    [](const auto& row) { return std::tie(row[1], row[0]); });
   print_table(table);
   fmt::print("\n");
   for (const std::string& origin : origins) fmt::print("origin   {}\n", origin);

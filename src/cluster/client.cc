@@ -4,6 +4,7 @@
 #include <random>
 
 #include "base/checksum.h"
+#include "base/ordering.h"
 #include "base/process.h"
 #include "base/settings.h"
 #include "base/workers.h"
@@ -172,8 +173,7 @@ std::vector<Url> Client::nodes_for(const std::shared_ptr<const View>& view,
   for (const Url& named : options_.nodes) {
     if (std::ranges::count(nodes, named.origin(), &Url::origin) == 0) nodes.push_back(named);
   }
-  std::ranges::stable_partition(nodes, [](const Url& node) { return !Caller::is_resting(node); });
-  return nodes;
+  return with_first(std::move(nodes), [](const Url& node) { return !Caller::is_resting(node); });
 }
 
 Field Client::ask_of(const std::vector<Url>& nodes, const Request& request) {
@@ -183,7 +183,7 @@ Field Client::ask_of(const std::vector<Url>& nodes, const Request& request) {
     notice(response);
     if (response.ok()) return Field::parse(response.body, node.origin(), Code::kIo);
     Error problem = error_of(response);
-    if (response.status != 0 && problem.code() != Code::kUnsupported) throw problem;
+    if (response.status != 0 && problem.code() != Code::kUnsupported) throw Error(problem);
     if (!first) first = std::move(problem);
   }
   throw first.value_or(Error(Code::kIo, "the cluster has no nodes"));

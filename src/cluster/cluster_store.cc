@@ -40,7 +40,10 @@ class ClusterStore final : public ForwardingStore {
   void walk(const std::string& folder, const Visit& visit) const override {
     // Asking the origin whether it can be reached leaves the long walk outside the retries.
     const auto answer = look_up(folder, "walk", "", [&] { inner()->stat(folder); });
-    if (!answer) return inner()->walk(folder, visit);
+    if (!answer) {
+      inner()->walk(folder, visit);
+      return;
+    }
     for (const ObjectInfo& entry : entries_of(*answer, folder)) visit(entry);
   }
 
@@ -63,7 +66,8 @@ class ClusterStore final : public ForwardingStore {
   std::shared_ptr<Reader> open_version(const ObjectInfo& object) const override {
     const auto target = find(object.key);
     if (!target || object.version.empty() || object.is_folder) return inner()->open_version(object);
-    if (object.key.starts_with('/')) return Store::open_version(object);  // It may be a link.
+    // NOLINTNEXTLINE(bugprone-parent-virtual-call): it may be a link, which open() resolves.
+    if (object.key.starts_with('/')) return Store::open_version(object);
     return serve(object, target->place, 1);
   }
 

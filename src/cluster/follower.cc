@@ -113,8 +113,8 @@ class Follower {
   void wake() {
     changed_.notify_one();
     if (is_stopping_) return;
-    listener_->wake();
-    downloader_->wake();
+    if (listener_) listener_->wake();
+    if (downloader_) downloader_->wake();
   }
 
   Duration listen() {

@@ -44,7 +44,8 @@ std::vector<std::string> read_list(const Field& root, std::string_view key,
                                    const std::string& (*read)(const Field&)) {
   std::vector<std::string> texts;
   const auto list = root.find(key);
-  for (const Field& element : list ? list->elements() : std::vector<Field>()) {
+  if (!list) return texts;
+  for (const Field& element : list->elements()) {
     if (std::ranges::count(texts, read(element)) == 0) texts.push_back(element.text());
     if (texts.size() > kLongestList) throw list->complaint("may have at most 32 entries");
   }

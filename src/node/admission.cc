@@ -152,6 +152,21 @@ void check_count(std::string_view what, const Tenant& tenant, uint64_t own, uint
       .with_hint("`headrace intents` lists them, and `headrace intents cancel ID` ends one");
 }
 
+void check_room(db::Transaction& t, const cluster::View& view, const Tenant& tenant,
+                const Intent& intent, const std::string& zone, uint64_t bytes, uint64_t kept) {
+  const uint64_t needed = bytes * copies_in(view, intent, zone);
+  if (needed == 0) return;
+  // Blocks fall on nodes by chance, so the last tenth cannot be counted on.
+  const uint64_t room = capacity_of(t, view, zone) / 10 * 9;
+  if (kept + needed <= std::min(room, tenant.cache_bytes)) return;
+  throw Error(Code::kDenied, "{}: needs {} in zone {}, where the tenant {} keeps {}, and {} {}",
+              printable(intent.place), format_size(needed), quote(zone), quote(tenant.name),
+              format_size(kept),
+              tenant.cache_bytes < room ? "its cache quota is" : "the nodes have room for",
+              format_size(std::min(room, tenant.cache_bytes)))
+      .with_hint("ask for fewer copies or files, or cancel another intent");
+}
+
 }  // namespace
 
 bool is_included(const Intent& intent, std::string_view key) {
@@ -266,18 +281,8 @@ void check_quotas(db::Transaction& t, const Site& site, const Tenant& tenant, co
     check_count("files in live intents", tenant, own.files, kMostFilesOfTenant, all.files,
                 kMostFiles);
   }
-  for (const std::string& zone : intent.zones) {
-    const uint64_t needed = bytes * copies_in(*view, intent, zone);
-    // Blocks fall on nodes by chance, so the last tenth cannot be counted on.
-    const uint64_t room = needed == 0 ? kNever : capacity_of(t, *view, zone) / 10 * 9;
-    if (needed == 0 || kept[zone] + needed <= std::min(room, tenant.cache_bytes)) continue;
-    throw Error(Code::kDenied, "{}: needs {} in zone {}, where the tenant {} keeps {}, and {} {}",
-                printable(intent.place), format_size(needed), quote(zone), quote(tenant.name),
-                format_size(kept[zone]),
-                tenant.cache_bytes < room ? "its cache quota is" : "the nodes have room for",
-                format_size(std::min(room, tenant.cache_bytes)))
-        .with_hint("ask for fewer copies or files, or cancel another intent");
-  }
+  for (const std::string& zone : intent.zones)
+    check_room(t, *view, tenant, intent, zone, bytes, kept[zone]);
 }
 
 }  // namespace headrace::node

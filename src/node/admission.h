@@ -15,7 +15,7 @@ struct Admitted {
 };
 
 // Lists the origin, and checks all but the quotas that other intents count toward.
-Admitted admit(const Site& site, const Tenant& tenant, Intent intent);
+Admitted admit(const Site& site, const Tenant& tenant, Intent given);
 
 // For files that an intent has gained. Throws kDenied.
 void check_files(const Site& site, const Tenant& tenant, const Intent& intent, const Files& files);

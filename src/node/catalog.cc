@@ -12,8 +12,8 @@ namespace {
 // A released step never changes. Times are milliseconds since 1970, and 0 for none.
 const std::vector<db::Migration>& schema() {
   static const std::vector<db::Migration> steps{{
-      "CREATE TABLE cluster (id BIGINT PRIMARY KEY, secret TEXT NOT NULL, decisions BIGINT NOT "
-      "NULL)",
+      R"(CREATE TABLE cluster (id BIGINT PRIMARY KEY, secret TEXT NOT NULL,
+           decisions BIGINT NOT NULL))",
       R"(CREATE TABLE nodes (id TEXT PRIMARY KEY, member TEXT NOT NULL, draining BIGINT NOT NULL,
            seen_ms BIGINT NOT NULL, stats TEXT NOT NULL, traffic TEXT NOT NULL))",
       R"(CREATE TABLE tenants (name TEXT PRIMARY KEY, access_key TEXT NOT NULL UNIQUE,
@@ -65,7 +65,7 @@ constexpr std::string_view kEverything = R"(
 constexpr int64_t kRecentMs = 2000;
 
 void add_tenant(const db::Row& row, Snapshot& fresh) {
-  auto tenant = std::make_shared<Tenant>(Tenant{row.text(1), {row.text(2), row.text(3)}});
+  const auto tenant = std::make_shared<Tenant>(Tenant{row.text(1), {row.text(2), row.text(3)}});
   apply_settings(parse_stored(row.text(4)), *tenant);
   fresh.has_administrator = fresh.has_administrator || tenant->is_admin;
   fresh.keys[row.text(2)] = fresh.tenants[row.text(1)] = tenant;

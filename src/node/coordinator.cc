@@ -73,21 +73,24 @@ void Coordinator::review(const std::string& intent) {
   wake();
 }
 
+std::set<std::string> Coordinator::sweep_watches() {
+  const std::lock_guard lock(mutex_);
+  std::erase_if(watches_, [](const auto& entry) {
+    return !entry.second.is_busy && entry.second.due != Clock::time_point() &&
+           since(entry.second.due) > seconds(60);
+  });
+  std::set<std::string> wanted;
+  for (const auto& [name, watch] : watches_) {
+    if (watch.is_wanted) wanted.insert(name.substr(name.find(' ') + 1));
+  }
+  return wanted;
+}
+
 Duration Coordinator::tick() {
   const auto known = site_.snapshot();
   if (!known->view) return kTick;
   const cluster::View& view = *known->view;
-  std::set<std::string> wanted;
-  {
-    const std::lock_guard lock(mutex_);
-    std::erase_if(watches_, [](const auto& entry) {
-      return !entry.second.is_busy && entry.second.due != Clock::time_point() &&
-             since(entry.second.due) > seconds(60);
-    });
-    for (auto& [name, watch] : watches_) {
-      if (watch.is_wanted) wanted.insert(name.substr(name.find(' ') + 1));
-    }
-  }
+  std::set<std::string> wanted = sweep_watches();
   bool has_expired = false;
   bool is_raising = false;
   for (const auto& [id, record] : known->intents) {
@@ -116,15 +119,19 @@ Duration Coordinator::tick() {
   if (known->is_steady && !view.members().empty() && view.members().front().id == site_.self.id)
     every(has_expired ? kTick : seconds(30), "", has_expired ? "expire" : "forget",
           [this] { return expire_intents(site_); });
-  if (std::ranges::any_of(site_.self.origins,
-                          [](auto& origin) { return origin.place.find("webhdfs://") <= 1; })) {
-    every(is_raising ? milliseconds(500) : seconds(2), "raise", "raise", [this] {
-      const auto now = site_.snapshot()->view;
-      return reconcile_replication(
-          site_, [&](const std::string& place) { return is_own(*now, place, "raise"); });
-    });
-  }
+  watch_replication(is_raising);
   return kTick;
+}
+
+void Coordinator::watch_replication(bool is_raising) {
+  if (std::ranges::none_of(site_.self.origins,
+                           [](auto& origin) { return origin.place.find("webhdfs://") <= 1; }))
+    return;
+  every(is_raising ? milliseconds(500) : seconds(2), "raise", "raise", [this] {
+    const auto now = site_.snapshot()->view;
+    return reconcile_replication(
+        site_, [&](const std::string& place) { return is_own(*now, place, "raise"); });
+  });
 }
 
 // The longer nothing has come, the less often it looks.
@@ -159,21 +166,9 @@ bool Coordinator::settle(const std::string& id) {
   const std::string stamp = record.stamp_under(*known->view);
   const Tally all = tally(site_, *known, record);
   if (all.outcome == Outcome::kUnderWay) {
-    std::unique_lock lock(mutex_);
-    Watch& watch = watches_["settle " + id];
-    if (std::exchange(watch.done_bytes, all.done_bytes) != all.done_bytes)
-      watch.moved_at = Clock::now();
-    // Any other may only be waiting for its turn.
-    const bool is_stalled = since(watch.moved_at) > kStalledAfter &&
-                            (intent.priority == Priority::kUrgent || !all.problem.empty());
-    lock.unlock();
+    const IntentState state = state_under_way(record, all);
     if (!settles(*known->view, record) && record.state < IntentState::kReady) return false;
-    const bool is_empty = !record.is_sealed && record.files->empty();
-    return set_state(site_, record,
-                     is_empty     ? IntentState::kWaiting
-                     : is_stalled ? IntentState::kStalled
-                                  : IntentState::kRunning,
-                     stamp, all.problem);
+    return set_state(site_, record, state, stamp, all.problem);
   }
   if (!record.is_sealed) return set_state(site_, record, IntentState::kWaiting, stamp, all.problem);
   if (all.outcome == Outcome::kShort && !intent.destination.empty()) {
@@ -183,7 +178,22 @@ bool Coordinator::settle(const std::string& id) {
   if (all.outcome == Outcome::kShort)
     return set_state(site_, record, IntentState::kPartial, stamp, all.problem);
   if (intent.destination.empty()) return set_state(site_, record, IntentState::kReady, stamp, "");
-  if (!site_.origins.has(intent.destination)) return false;
+  return site_.origins.has(intent.destination) && finish(record, stamp);
+}
+
+IntentState Coordinator::state_under_way(const IntentRecord& record, const Tally& all) {
+  const std::lock_guard lock(mutex_);
+  Watch& watch = watches_["settle " + record.id];
+  if (std::exchange(watch.done_bytes, all.done_bytes) != all.done_bytes)
+    watch.moved_at = Clock::now();
+  if (!record.is_sealed && record.files->empty()) return IntentState::kWaiting;
+  // Any other may only be waiting for its turn.
+  const bool may_stall = record.intent->priority == Priority::kUrgent || !all.problem.empty();
+  return may_stall && since(watch.moved_at) > kStalledAfter ? IntentState::kStalled
+                                                            : IntentState::kRunning;
+}
+
+bool Coordinator::finish(const IntentRecord& record, const std::string& stamp) {
   std::string problem;
   try {
     finish_copy(site_, record);
@@ -191,10 +201,10 @@ bool Coordinator::settle(const std::string& id) {
     if (failure.code() == Code::kIo || failure.code() == Code::kCancelled) throw;
     problem = failure.what();
   }
-  if (problem.empty() && !intent.zones.empty())
+  if (problem.empty() && !record.intent->zones.empty())
     return set_state(site_, record, IntentState::kReady, stamp, "");
   site_.catalog.write([&](db::Transaction& t) {
-    end_intent(t, id, problem.empty() ? IntentState::kDone : IntentState::kFailed, problem);
+    end_intent(t, record.id, problem.empty() ? IntentState::kDone : IntentState::kFailed, problem);
   });
   return true;
 }

@@ -32,6 +32,8 @@ class Coordinator {
   };
 
   Duration tick();
+  // Forgets idle watches, and gives the intents that `review` named.
+  std::set<std::string> sweep_watches();
   bool is_own(const cluster::View& view, const std::string& place, const std::string& name) const;
   bool settles(const cluster::View& view, const IntentRecord& record) const;
   // Runs `step` on a worker, unless it is running or has run within `interval`. The steps of one
@@ -39,12 +41,15 @@ class Coordinator {
   void every(Duration interval, const std::string& line, const std::string& name,
              std::function<bool()> step);
   void watch_checkpoint(const std::shared_ptr<const IntentRecord>& record);
+  void watch_replication(bool is_raising);
   bool settle(const std::string& id);
+  IntentState state_under_way(const IntentRecord& record, const Tally& all);
+  bool finish(const IntentRecord& record, const std::string& stamp);
 
   Site& site_;
   std::mutex mutex_;
   std::map<std::string, Watch> watches_;
-  std::optional<FairWorkers> workers_{std::in_place, 32, 3};
+  std::unique_ptr<FairWorkers> workers_ = std::make_unique<FairWorkers>(32, 3);
   Ticker ticker_;
 };
 

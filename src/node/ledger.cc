@@ -171,7 +171,8 @@ Json list_intents(const Site& site, const Tenant& tenant, bool with_ended) {
                         with_ended ? kMostEndedListed : 0);
 }
 
-Json renew_intent(Site& site, const Tenant& tenant, const std::string& id, const Field& body) {
+Json renew_intent(const Site& site, const Tenant& tenant, const std::string& id,
+                  const Field& body) {
   body.allow_only({"step", "steps_per_second"});
   int64_t expires_ms = 0;
   site.catalog.write([&](db::Transaction& t) {

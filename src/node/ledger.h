@@ -15,7 +15,7 @@ std::string insert_intent(db::Transaction& t, const Site& site, const Tenant& te
 // A tenant sees only its own. To others they do not exist.
 Json describe_intent(const Site& site, const Tenant& tenant, const std::string& id);
 Json list_intents(const Site& site, const Tenant& tenant, bool with_ended);
-Json renew_intent(Site& site, const Tenant& tenant, const std::string& id, const Field& body);
+Json renew_intent(const Site& site, const Tenant& tenant, const std::string& id, const Field& body);
 Json cancel_intent(Site& site, const Tenant& tenant, const std::string& id);
 
 void end_intent(db::Transaction& t, const std::string& id, IntentState state,

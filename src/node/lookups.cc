@@ -58,8 +58,10 @@ void Lookups::look_up(const Asker& asker, Kind kind, const std::string& place, D
   site_.origins.locate(place);
   asker.tenant->check_read(place);
   if (kind == Kind::kSealed) {
-    if (const auto object = recall(*asker.known, place))
-      return done(json_reply(describe(object, place, {})), {});
+    if (const auto object = recall(*asker.known, place)) {
+      done(json_reply(describe(object, place, {})), {});
+      return;
+    }
     kind = Kind::kStat;
   }
   const Question question{kind, asker.tenant->name, place};

@@ -54,7 +54,10 @@ class GuardedStore final : public Store {
     return entries;
   }
   void walk(const std::string& folder, const Visit& visit) const override {
-    if (folder.starts_with('/')) return Store::walk(folder, visit);  // Each link is checked.
+    if (folder.starts_with('/')) {  // Each link is checked.
+      Store::walk(folder, visit);
+      return;
+    }
     allow(folder, guard_.look).walk(folder, [&](const ObjectInfo& entry) {
       count(folder, 1);
       visit(entry);
@@ -73,7 +76,8 @@ class GuardedStore final : public Store {
 
  private:
   void count(const std::string& folder, size_t entries) const {
-    if ((listed_ += entries) > guard_.most_listed)
+    const uint64_t listed = listed_ += entries;
+    if (listed > guard_.most_listed)
       throw Error(Code::kDenied, "{}: has too many files: a node lists {} for an intent",
                   printable(folder), format_count(guard_.most_listed));
   }
@@ -139,7 +143,7 @@ Place Origins::resolve(std::string_view typed) const {
   return locate(real);
 }
 
-Opener Origins::guarded(Guard guard) const {
+Opener Origins::guarded(const Guard& guard) const {
   using Stores = std::map<const Store*, std::shared_ptr<Store>>;
   Stores stores;
   for (const Origin& origin : origins_)

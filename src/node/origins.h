@@ -29,7 +29,7 @@ class Origins {
   Place resolve(std::string_view typed) const;
 
   // Whose stores refuse what `guard` does, and every write.
-  Opener guarded(Guard guard) const;
+  Opener guarded(const Guard& guard) const;
 
   // Fills `out` from exactly that version, whatever a caller claims of it, or throws.
   void read(const ObjectVersion& object, uint64_t offset, std::span<char> out) const;

@@ -183,7 +183,7 @@ class PlanOrders final : public Orders {
       }
       sources.push_back(std::make_shared<const Source>(opener, name, facts, opened, aids, false));
     }
-    itinerary_.emplace(
+    itinerary_ = std::make_unique<Itinerary>(
         state.run, std::move(sources), Ranks{{0, 1}, 1},
         Interval{std::min(state.step, record.intent->end_step), record.intent->end_step},
         std::move(left_out));
@@ -267,7 +267,7 @@ class PlanOrders final : public Orders {
   std::string problem_;
 
   // The planner's own.
-  std::optional<Itinerary> itinerary_;
+  std::unique_ptr<Itinerary> itinerary_;
   std::set<std::pair<uint32_t, size_t>> indexed_;  // Sources and shards.
   uint64_t index_bytes_ = 0;
   uint64_t ordered_ = 0;  // The number of the first visit that is not.

@@ -49,6 +49,16 @@ void reconcile(const Site& site, const std::string& typed, File& file) {
     throw Error(Code::kChanged, "{}: was replaced or removed", place.key);
 }
 
+bool settle(const Site& site, const IntentRecord& record,
+            const std::map<std::string, File>& files) {
+  std::string problem;
+  for (const ObjectVersion& object : *record.files) {
+    if (problem.empty()) problem = files.at(object.place).problem;
+  }
+  return set_state(site, record, problem.empty() ? IntentState::kReady : IntentState::kPartial, "",
+                   problem);
+}
+
 }  // namespace
 
 bool reconcile_replication(const Site& site,
@@ -88,14 +98,8 @@ bool reconcile_replication(const Site& site,
     }
   });
   bool has_changed = false;
-  for (const IntentRecord* record : records) {
-    std::string problem;
-    for (const ObjectVersion& object : *record->files) {
-      if (problem.empty()) problem = files[object.place].problem;
-    }
-    const IntentState state = problem.empty() ? IntentState::kReady : IntentState::kPartial;
-    has_changed = set_state(site, *record, state, "", problem) || has_changed;
-  }
+  for (const IntentRecord* record : records)
+    has_changed = settle(site, *record, files) || has_changed;
   return has_changed;
 }
 

@@ -71,24 +71,31 @@ void Reads::advance(const std::shared_ptr<Read>& read, BlockCache::Look look) {
     read->done({.failure = Error(Code::kNotFound, "it is not cached here")});
   } else if (look.missing != 0) {
     read->is_hit = false;
-    fills_.ensure(
-        {.block = read->block,
-         .slices = look.missing,
-         .tenant = read->asker.tenant,
-         .highest_level = asked.level.value_or(kAnyLevel),
-         .via = asked.level ? asked.via : "",
-         .refetches = asked.refetches,
-         .is_relayed = asked.level && asked.is_ahead},
-        [this, read, look](const std::optional<Error>& failure) {
-          if (!failure) return advance(read, {.is_cold = look.is_cold});
-          if (site_.cache.is_dropped(read->block)) return start_again(read);
-          const bool has_no_room = failure->code() == Code::kExists;
-          read->done({.failure = has_no_room ? Error(Code::kIo, "{}", failure->what()) : *failure});
-        });
+    fills_.ensure({.block = read->block,
+                   .slices = look.missing,
+                   .tenant = read->asker.tenant,
+                   .highest_level = asked.level.value_or(kAnyLevel),
+                   .via = asked.level ? asked.via : "",
+                   .refetches = asked.refetches,
+                   .is_relayed = asked.level && asked.is_ahead},
+                  [this, read, look](const std::optional<Error>& failure) {
+                    if (!failure) {
+                      advance(read, {.is_cold = look.is_cold});
+                    } else if (site_.cache.is_dropped(read->block)) {
+                      start_again(read);
+                    } else {
+                      const bool has_no_room = failure->code() == Code::kExists;
+                      read->done({.failure = has_no_room ? Error(Code::kIo, "{}", failure->what())
+                                                         : *failure});
+                    }
+                  });
   } else if (look.is_cold) {
     disk_.post(0, [this, read] {
-      if (site_.cache.verify(read->block, read->request.range)) return answer(read);
-      start_again(read);
+      if (site_.cache.verify(read->block, read->request.range)) {
+        answer(read);
+      } else {
+        start_again(read);
+      }
     });
   } else {
     answer(read);

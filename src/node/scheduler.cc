@@ -196,10 +196,8 @@ bool Scheduler::issue(const std::shared_ptr<Task>& task) {
   return true;
 }
 
-Duration Scheduler::issue_all() {
-  const auto now = Clock::now();
-  auto wake_at = now + kTick;
-  // By tenant, the most urgent last.
+std::map<std::string, std::vector<std::shared_ptr<Scheduler::Task>>> Scheduler::line_up(
+    Clock::time_point now) {
   std::map<std::string, std::vector<std::shared_ptr<Task>>> lines;
   for (const auto& [id, task] : tasks_) {
     if (!task->orders || task->is_paused || now < task->resting_until) continue;
@@ -213,6 +211,13 @@ Duration Scheduler::issue_all() {
                       [](const auto& task) { return urgency_of(*task->record); });
     served_[tenant] = std::max(served_[tenant], least_served_);
   }
+  return lines;
+}
+
+Duration Scheduler::issue_all() {
+  const auto now = Clock::now();
+  auto wake_at = now + kTick;
+  auto lines = line_up(now);
   const uint64_t window = fills_.window_bytes();
   for (unsigned count = 0; !lines.empty(); ++count) {
     if (count == kOrdersInTurn) return Duration(100);
@@ -233,7 +238,7 @@ Duration Scheduler::issue_all() {
   return std::chrono::ceil<Duration>(wake_at - now);
 }
 
-void Scheduler::judge(Task& task) {
+void Scheduler::judge(Task& task) const {
   const bool has_fetched = !task.orders || (task.running == 0 && task.put_back.empty() &&
                                             !task.account->has_lost && task.orders->is_exhausted());
   Outcome outcome = Outcome::kUnderWay;

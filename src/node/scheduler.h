@@ -81,8 +81,10 @@ class Scheduler {
   static void restart(Task& task);
   void take_in(Finished& finished);
   bool issue(const std::shared_ptr<Task>& task);
+  // The tasks that have orders, by tenant, the most urgent last.
+  std::map<std::string, std::vector<std::shared_ptr<Task>>> line_up(Clock::time_point now);
   Duration issue_all();
-  void judge(Task& task);
+  void judge(Task& task) const;
 
   Site& site_;
   Fills& fills_;
@@ -103,7 +105,7 @@ class Scheduler {
     Workers urgent_copiers{2};  // The others may all be waiting, half done.
     Workers closer{1};
   };
-  std::optional<Crew> crew_{std::in_place};
+  std::unique_ptr<Crew> crew_ = std::make_unique<Crew>();
   Ticker ticker_;
 };
 

@@ -18,6 +18,31 @@ struct Use {
   double nodes = 0;
 };
 
+struct Path {
+  std::map<std::string, Use> uses;  // By tenant.
+  unsigned nodes = 0;
+  unsigned nodes_with_queue = 0;
+};
+
+std::map<std::string, Path> paths_of(const Snapshot& known, const std::string& zone) {
+  std::map<std::string, Path> paths;
+  for (const auto& [id, traffic] : known.traffic) {
+    if (known.view->find(id)->zone != zone) continue;
+    for (const auto& [name, rates] : traffic.rates) {
+      Path& path = paths[name];
+      ++path.nodes;
+      if (traffic.has_queue) ++path.nodes_with_queue;
+      for (const auto& [tenant, rate] : rates) {
+        if (!known.tenants.contains(tenant)) continue;
+        Use& use = path.uses[tenant];
+        use = {use.rate + rate, use.nodes + 1};
+      }
+    }
+  }
+  std::erase_if(paths, [](const auto& entry) { return entry.second.uses.empty(); });
+  return paths;
+}
+
 }  // namespace
 
 void Shares::decay() {
@@ -44,31 +69,20 @@ Traffic Shares::report(bool has_queue) {
 }
 
 void Shares::follow(const Snapshot& known, const cluster::Member& self) {
-  std::map<std::string, std::map<std::string, Use>> paths;
-  std::map<std::string, std::pair<unsigned, unsigned>> queues;  // Nodes that see one, of all.
-  for (const auto& [id, traffic] : known.traffic) {
-    if (known.view->find(id)->zone != self.zone) continue;
-    for (const auto& [path, rates] : traffic.rates) {
-      queues[path] = {queues[path].first + (traffic.has_queue ? 1 : 0), queues[path].second + 1};
-      for (const auto& [tenant, rate] : rates) {
-        if (!known.tenants.contains(tenant)) continue;
-        Use& use = paths[path][tenant];
-        use = {use.rate + rate, use.nodes + 1};
-      }
-    }
-  }
+  const std::map<std::string, Path> paths = paths_of(known, self.zone);
   const std::lock_guard lock(mutex_);
   const double seconds =
       std::min(seconds_of(since(std::exchange(followed_at_, Clock::now()))), 5.0);
   std::map<Key, Pace> paces;
-  for (const auto& [path, uses] : paths) {
+  for (const auto& [path, seen] : paths) {
+    const auto& uses = seen.uses;
     double total = 0;
     double shares = 0;
     for (const auto& [tenant, use] : uses) {
       total += use.rate;
       shares += known.tenant(tenant)->share;
     }
-    const bool has_queue = 2 * queues[path].first >= queues[path].second;
+    const bool has_queue = 2 * seen.nodes_with_queue >= seen.nodes;
     double& capacity = capacities_[path];
     // While all are paced the total says little, but a path that nobody holds back shows itself.
     capacity =

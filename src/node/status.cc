@@ -72,20 +72,11 @@ void add_accounts(const Site& site, std::vector<Metric>& metrics) {
   }
 }
 
-}  // namespace
-
-Json stats_of(Site& site, const HttpServer::Counters& http) {
-  const BlockCache::Usage usage = site.cache.usage();
-  Json stats = {{"tenant_bytes", usage.tenant_bytes}};
-  for (const Figure& figure : figures_of(site, usage, http)) stats[figure.name] = figure.value;
-  return stats;
-}
-
-Json status_of(Site& site, const HttpServer::Counters& http, const Tenant& tenant) {
-  const auto known = site.snapshot();
+// The catalog adds the dead, and everyone's figures, unless it has or gains a `problem`.
+std::map<std::string, Json> nodes_of(const Site& site, const cluster::View& view,
+                                     std::string& problem) {
   std::map<std::string, Json> nodes;
-  std::string problem = site.catalog_problem();
-  for (const cluster::Member& member : known->view->members())
+  for (const cluster::Member& member : view.members())
     nodes[member.id] = describe(member, member.is_draining ? "draining" : "up", Json::object());
   try {
     db::Rows rows;
@@ -101,6 +92,22 @@ Json status_of(Site& site, const HttpServer::Counters& http, const Tenant& tenan
   } catch (const Error& failure) {
     problem = failure.what();
   }
+  return nodes;
+}
+
+}  // namespace
+
+Json stats_of(Site& site, const HttpServer::Counters& http) {
+  const BlockCache::Usage usage = site.cache.usage();
+  Json stats = {{"tenant_bytes", usage.tenant_bytes}};
+  for (const Figure& figure : figures_of(site, usage, http)) stats[figure.name] = figure.value;
+  return stats;
+}
+
+Json status_of(Site& site, const HttpServer::Counters& http, const Tenant& tenant) {
+  const auto known = site.snapshot();
+  std::string problem = site.catalog_problem();
+  std::map<std::string, Json> nodes = nodes_of(site, *known->view, problem);
   nodes[site.self.id].update(stats_of(site, http));
   Json result = {{"node", site.self.id},      {"catalog", {{"up", problem.empty()}}},
                  {"nodes", Json::array()},    {"zones", Json::object()},

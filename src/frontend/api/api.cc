@@ -36,7 +36,7 @@ Reply guarded(node::Site& site, const std::function<Reply()>& work) {
 
 }  // namespace
 
-void Api::handle(Incoming request, Respond respond) {
+void Api::handle(Incoming request, const Respond& respond) {
   try {
     route(request, respond);
   } catch (const Error& error) {
@@ -49,8 +49,9 @@ void Api::route(Incoming& request, const Respond& respond) {
   const std::string_view path =
       std::string_view(request.target).substr(0, request.target.find('?'));
   if (path == "/healthz") {
-    return respond(
+    respond(
         json_reply(dump_json({{"status", "ok"}, {"catalog_up", site.catalog_problem().empty()}})));
+    return;
   }
   Call call{request.method, parts_of(request.target), cluster::Parameters(request.target)};
   try {
@@ -61,7 +62,8 @@ void Api::route(Incoming& request, const Respond& respond) {
     Reply reply = failure_reply(site, error);
     reply.status = 401;
     reply.headers.emplace_back("www-authenticate", "Basic realm=\"headrace\"");
-    return respond(std::move(reply));
+    respond(std::move(reply));
+    return;
   }
   if (route_reads(call, respond)) return;
   const std::string tenant = call.asker.tenant->name;
@@ -119,7 +121,6 @@ Reply Api::members() {
 
 // Those that need no catalog.
 bool Api::route_reads(const Call& call, const Respond& respond) {
-  using Kind = node::Lookups::Kind;
   node::Site& site = node_.site();
   if (call.method == "GET" && call.path.size() == 3 && call.path[0] == "channels" &&
       call.path[2] == "heading") {
@@ -141,25 +142,34 @@ bool Api::route_reads(const Call& call, const Respond& respond) {
   } else if (name == "members") {
     respond(members());
   } else if (name == "stat" || name == "list" || name == "walk") {
-    Kind kind = call.parameters.has("sealed") ? Kind::kSealed : Kind::kStat;
-    if (call.parameters.has("checksums")) kind = Kind::kChecksums;
-    if (name != "stat") kind = name == "list" ? Kind::kList : Kind::kWalk;
-    node_.lookups().look_up(
-        call.asker, kind, call.parameters.text("place"),
-        [&site, respond](const Reply& answer, const std::optional<Error>& failure) {
-          respond(stamped(failure ? failure_reply(site, *failure) : answer, *site.snapshot()));
-        });
+    look_up(call, respond);
   } else {
     return false;
   }
   return true;
 }
 
+void Api::look_up(const Call& call, const Respond& respond) {
+  using Kind = node::Lookups::Kind;
+  const std::string& name = call.path[0];
+  Kind kind = call.parameters.has("sealed") ? Kind::kSealed : Kind::kStat;
+  if (call.parameters.has("checksums")) kind = Kind::kChecksums;
+  if (name != "stat") kind = name == "list" ? Kind::kList : Kind::kWalk;
+  node_.lookups().look_up(
+      call.asker, kind, call.parameters.text("place"),
+      [&site = node_.site(), respond](const Reply& answer, const std::optional<Error>& failure) {
+        respond(stamped(failure ? failure_reply(site, *failure) : answer, *site.snapshot()));
+      });
+}
+
 void Api::read_block(const Call& call, bool wants_bytes, const Respond& respond) {
   node_.reads().read(
       call.asker, read_block_request(call.parameters), wants_bytes,
       [&site = node_.site(), known = call.asker.known, respond](node::Answer answer) {
-        if (answer.failure) return respond(stamped(failure_reply(site, *answer.failure), *known));
+        if (answer.failure) {
+          respond(stamped(failure_reply(site, *answer.failure), *known));
+          return;
+        }
         Reply reply{.body = std::move(answer.bytes), .file = std::move(answer.file)};
         reply.headers.reserve(4);
         reply.headers.emplace_back(cluster::kCopiesHeader, std::to_string(answer.copies));

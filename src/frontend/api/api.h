@@ -11,11 +11,12 @@ class Api {
   explicit Api(node::Node& node) : node_(node) {}
 
   // See HttpServer::Handler.
-  void handle(Incoming request, Respond respond);
+  void handle(Incoming request, const Respond& respond);
 
  private:
   void route(Incoming& request, const Respond& respond);
   bool route_reads(const Call& call, const Respond& respond);
+  void look_up(const Call& call, const Respond& respond);
   void read_block(const Call& call, bool wants_bytes, const Respond& respond);
   void post(FairWorkers& workers, const std::string& tenant, const Respond& respond,
             std::function<Reply()> work);
