@@ -4,6 +4,7 @@
 
 #include <csignal>
 #include <nlohmann/json.hpp>
+#include <thread>
 
 #include "cli/cluster_commands.h"
 #include "cli/signals.h"
@@ -12,6 +13,17 @@
 
 namespace headrace {
 namespace {
+
+// With all that it has started.
+void end_hook(pid_t child) {
+  ::kill(-child, SIGTERM);
+  for (const auto start = Clock::now(); since(start) < std::chrono::seconds(2);) {
+    if (::waitpid(child, nullptr, WNOHANG) != 0) return;
+    std::this_thread::sleep_for(std::chrono::milliseconds(5));
+  }
+  ::kill(-child, SIGKILL);
+  ::waitpid(child, nullptr, 0);
+}
 
 // The release's names reach it as variables, never as part of the command.
 void run_hook(std::string command, std::vector<std::string> variables) {
@@ -29,17 +41,21 @@ void run_hook(std::string command, std::vector<std::string> variables) {
   posix_spawn_file_actions_t actions;
   ::posix_spawn_file_actions_init(&actions);
   ::posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
+  posix_spawnattr_t attributes;
+  ::posix_spawnattr_init(&attributes);
+  ::posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
   pid_t child = 0;
   const int failure =
-      ::posix_spawn(&child, shell.c_str(), &actions, nullptr, words.data(), environment.data());
+      ::posix_spawn(&child, shell.c_str(), &actions, &attributes, words.data(), environment.data());
+  ::posix_spawnattr_destroy(&attributes);
   ::posix_spawn_file_actions_destroy(&actions);
   if (failure != 0) throw system_error(failure, "run", "the hook");
   int status = 0;
   try {
     while (::waitpid(child, &status, WNOHANG) == 0)
       sleep_interruptibly(std::chrono::milliseconds(5));
-  } catch (const Error&) {
-    ::kill(child, SIGTERM);
+  } catch (const std::exception&) {
+    end_hook(child);
     throw;
   }
   if (WIFSIGNALED(status))

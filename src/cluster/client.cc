@@ -178,14 +178,23 @@ std::vector<Url> Client::nodes_for(const std::shared_ptr<const View>& view,
 
 Field Client::ask_of(const std::vector<Url>& nodes, const Request& request) {
   std::optional<Error> first;
+  std::optional<Field> doubtful;
   for (const Url& node : nodes) {
     const Response response = caller_->send(node, request);
     notice(response);
-    if (response.ok()) return Field::parse(response.body, node.origin(), Code::kIo);
+    const bool is_cut_off = !response.header(kCutOffHeader).empty();
+    if (response.ok()) {
+      Field answer = Field::parse(response.body, node.origin(), Code::kIo);
+      if (!is_cut_off || request.method != "GET") return answer;
+      if (!doubtful) doubtful = std::move(answer);
+      continue;
+    }
     Error problem = error_of(response);
-    if (response.status != 0 && problem.code() != Code::kUnsupported) throw Error(problem);
+    if (response.status != 0 && !is_cut_off && problem.code() != Code::kUnsupported)
+      throw Error(problem);
     if (!first) first = std::move(problem);
   }
+  if (doubtful) return *doubtful;
   throw first.value_or(Error(Code::kIo, "the cluster has no nodes"));
 }
 

@@ -18,6 +18,13 @@ constexpr unsigned kBlocksAtOnce = 8;
 constexpr uint64_t kSmallReadBytes = 512 * kKiB;
 constexpr size_t kSpareNodes = 3;
 
+// Ranks that read the same bytes are neighbours, or a stride apart. The sum of a rank's digits
+// spreads both kinds evenly, where the rank itself would send a stride of `copies` to one node.
+size_t copy_for(uint64_t rank, uint64_t index, size_t copies) {
+  for (; rank > 0 && copies > 1; rank /= copies) index += rank % copies;
+  return index % copies;
+}
+
 class ClusterReader final : public Reader {
  public:
   ClusterReader(std::shared_ptr<Client> client, Served served)
@@ -105,8 +112,9 @@ class ClusterReader final : public Reader {
     Members nodes = route.pool->rank(route.zone, name_, index, copies + kSpareNodes);
     copies = std::min(copies, nodes.size());
     if (copies <= 2) spared = 0;
-    const auto own = nodes.begin() + static_cast<ptrdiff_t>(
-                                         spared + ((client_->turn() + index) % (copies - spared)));
+    const auto own =
+        nodes.begin() +
+        static_cast<ptrdiff_t>(spared + copy_for(client_->turn(), index, copies - spared));
     std::rotate(nodes.begin(), own, own + 1);
     return nodes;
   }

@@ -17,6 +17,10 @@ constexpr Duration kPoll = std::chrono::milliseconds(500);
 constexpr Duration kEagerPoll = std::chrono::milliseconds(100);
 constexpr Duration kBetweenReports = std::chrono::seconds(3);
 constexpr Duration kAfterFailure = std::chrono::seconds(3);
+// A hook that hangs on a bad release must not hold up the rollback.
+constexpr Duration kLeastTimeForHook = std::chrono::seconds(5);
+
+class Outdated : public std::exception {};
 
 std::string own_name(const std::string& folder) {
   std::array<char, 256> host{};
@@ -88,8 +92,20 @@ class Follower {
   void switch_to(uint64_t release, const std::string& content, const FollowEvents& events) {
     std::string problem;
     try {
+      const Interruptible until_outdated(
+          [this, release, start = Clock::now(), outer = current_interrupt()] {
+            if (outer != nullptr) (*outer)();
+            const std::lock_guard lock(mutex_);
+            if (live_ != release && contents_.contains(live_) && since(start) > kLeastTimeForHook)
+              throw Outdated();
+          });
       folder_.make_current(content);
       if (events.switched) events.switched(release, folder_.path_of(content));
+    } catch (const Outdated&) {
+      const std::lock_guard lock(mutex_);
+      notes_.push_back(
+          fmt::format("The hook for release {} was ended: release {} is live.", release, live_));
+      return;
     } catch (const Error& failure) {
       if (options_.once || failure.code() == Code::kCancelled) throw;
       problem = failure.what();
@@ -122,7 +138,7 @@ class Follower {
     const std::string report =
         dump_json({{"ready", contents_.empty() ? 0 : contents_.rbegin()->first},
                    {"serving", serving_},
-                   {"problem", hook_problem_.empty() ? download_problem_ : hook_problem_}});
+                   {"problem", download_problem_.empty() ? hook_problem_ : download_problem_}});
     lock.unlock();
     try {
       std::optional<Field> heading;
@@ -208,7 +224,7 @@ class Follower {
     } catch (const Error& problem) {
       if (problem.code() == Code::kCancelled) return "";
       const std::lock_guard lock(mutex_);
-      if (options_.once && problem.code() != Code::kIo) fatal_ = problem;
+      if (options_.once && problem.code() != Code::kIo && release >= next_) fatal_ = problem;
       return fmt::format("release {}: {}", release, problem.what());
     } catch (const std::exception& problem) {
       return problem.what();

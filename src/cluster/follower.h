@@ -15,7 +15,8 @@ struct FollowOptions {
 };
 
 struct FollowEvents {
-  // After the link has changed, and once at the start. If it throws, it is called again later.
+  // After the link has changed, and once at the start. If it throws, it is called again later. It
+  // is interrupted if it lasts into a later release.
   std::function<void(uint64_t release, const std::string& path)> switched;
   std::function<void(const std::string&)> note;
 };

@@ -15,6 +15,8 @@ inline constexpr std::string_view kCopiesHeader = "x-headrace-copies";
 // The microseconds that a read waited at the node.
 inline constexpr std::string_view kWaitedHeader = "x-headrace-waited";
 inline constexpr std::string_view kViewHeader = "x-headrace-view";
+// From a node that has lost the catalog, so that another may know better.
+inline constexpr std::string_view kCutOffHeader = "x-headrace-cut-off";
 // The answer to a read that should go to another copy.
 inline constexpr int kSpreadStatus = 300;
 

@@ -253,11 +253,13 @@ void check_quotas(db::Transaction& t, const Site& site, const Tenant& tenant, co
   struct Counts {
     uint64_t intents, files, plans, state_bytes;
   } own{1, files.size(), is_plan ? 1U : 0U, intent.state.size()}, all = own;
-  std::map<std::string, uint64_t> kept;
+  // By zone and content: the same files, asked for again, take no more room.
+  std::map<std::string, std::map<std::string, uint64_t>> kept;
   const std::string content = content_of(files);
   for (const db::Row& row :
        t.query(R"(SELECT tenant, bytes, file_count, CASE WHEN kind = 'plan' THEN LENGTH(spec) END,
-                  CASE WHEN tenant = $2 AND bytes > 0 THEN brief END, content
+                  CASE WHEN tenant = $2 AND bytes > 0 THEN brief END,
+                  CASE WHEN kind = 'files' THEN content ELSE id END
                   FROM intents WHERE ended_ms = 0 AND id <> $1)",
                {id, tenant.name})) {
     for (Counts* counts :
@@ -267,10 +269,10 @@ void check_quotas(db::Transaction& t, const Site& site, const Tenant& tenant, co
     }
     if (row.is_null(4)) continue;
     const Intent other = read_intent(parse_stored(row.text(4)));
-    // The same files, asked for again, take no more room.
-    if (row.text(5) == content && other.copies <= intent.copies) continue;
-    for (const std::string& zone : other.zones)
-      kept[zone] += row.integer(1) * copies_in(*view, other, zone);
+    for (const std::string& zone : other.zones) {
+      uint64_t& most = kept[zone][row.text(5)];
+      most = std::max<uint64_t>(most, row.integer(1) * copies_in(*view, other, zone));
+    }
   }
   check_intent_count(tenant, own.intents);
   if (is_plan) {
@@ -281,8 +283,11 @@ void check_quotas(db::Transaction& t, const Site& site, const Tenant& tenant, co
     check_count("files in live intents", tenant, own.files, kMostFilesOfTenant, all.files,
                 kMostFiles);
   }
-  for (const std::string& zone : intent.zones)
-    check_room(t, *view, tenant, intent, zone, bytes, kept[zone]);
+  for (const std::string& zone : intent.zones) {
+    uint64_t other_bytes = 0;
+    for (const auto& [name, size] : kept[zone]) other_bytes += name == content ? 0 : size;
+    check_room(t, *view, tenant, intent, zone, bytes, other_bytes);
+  }
 }
 
 }  // namespace headrace::node

@@ -91,7 +91,8 @@ int64_t add_release(db::Transaction& t, const Site& site, const Tenant& tenant,
 Release earlier_release(db::Transaction& t, const Site& site, const Tenant& tenant,
                         const std::string& channel, uint64_t to) {
   const db::Rows rows = t.query(R"(SELECT place, files, spec, patience_ms, number FROM releases
-      WHERE channel = $1 AND live_ms > 0 AND (number = $2 OR ($2 = 0 AND rejected = 0))
+      WHERE channel = $1 AND live_ms > 0 AND (number = $2 OR ($2 = 0 AND rejected = 0
+        AND files <> (SELECT files FROM releases WHERE channel = $1 AND state = 'live')))
       ORDER BY number DESC LIMIT 1)",
                                 {channel, to});
   if (rows.empty()) {
@@ -223,9 +224,6 @@ Json roll_back(Site& site, const Tenant& tenant, const std::string& channel, con
                  {channel, live, request});
           return live;
         }
-        t.post(R"(UPDATE releases SET rejected = 1 WHERE channel = $1
-              AND files = (SELECT files FROM releases WHERE channel = $1 AND number = $2))",
-               {channel, live});
         Release release =
             earlier_release(t, site, tenant, channel, to ? to->integer(1, 1LL << 62U) : 0);
         if (const auto patience = body.find("patience")) release.patience = patience->duration();

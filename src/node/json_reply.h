@@ -5,7 +5,9 @@
 
 namespace headrace::node {
 
+// For one that is short by its nature.
+Reply json_reply(std::string text);
 // Its copies share a long body. Throws kIo if there is no room for one.
-Reply json_reply(std::string text, int status = 200);
+Reply json_reply(std::string text, const std::string& tenant);
 
 }  // namespace headrace::node

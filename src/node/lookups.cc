@@ -99,7 +99,7 @@ void Lookups::post(const Question& question) {
         Reply answer;
         std::optional<Error> failure;
         try {
-          answer = json_reply(ask_origin(question));
+          answer = json_reply(ask_origin(question), std::get<1>(question));
         } catch (const Error& problem) {
           failure = problem;
         } catch (const std::exception& problem) {

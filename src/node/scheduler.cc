@@ -37,6 +37,7 @@ Scheduler::~Scheduler() {
 Duration Scheduler::tick() {
   const std::lock_guard lock(mutex_);
   if (const auto known = site_.snapshot(); known != known_ && known->view) follow(known);
+  if (since(steered_at_) > 2 * kTick) steer();  // The catalog is silent.
   std::vector<Finished> finished;
   {
     const std::lock_guard inner(finished_mutex_);
@@ -98,9 +99,16 @@ void Scheduler::follow(const std::shared_ptr<const Snapshot>& known) {
       task->stamp = std::move(stamp);
       restart(*task);
     }
+  }
+  steer();
+}
+
+void Scheduler::steer() {
+  steered_at_ = Clock::now();
+  for (const auto& [id, task] : tasks_) {
     task->is_paused = must_give_way(*task);
     if (task->is_paused && task->running > 0) fills_.preempt(*task->account);
-    if (task->copier) task->copier->follow(record, known->view, task->is_paused);
+    if (task->copier) task->copier->follow(task->record, known_->view, task->is_paused);
   }
 }
 
@@ -112,8 +120,14 @@ bool Scheduler::must_give_way(const Task& task) const {
   const bool crosses =
       pool != nullptr && !pool->origin.zone.empty() && pool->origin.zone != site_.self.zone;
   return std::ranges::any_of(known_->intents | std::views::values, [&](const auto& other) {
-    return other->intent->priority == Priority::kUrgent && other->state == IntentState::kRunning &&
-           other->intent->replication == 0 && (crosses || other->is_in(site_.self.zone));
+    if (other->intent->priority != Priority::kUrgent || other->state != IntentState::kRunning ||
+        other->intent->replication > 0)
+      return false;
+    if (!known_->is_old()) return crosses || other->is_in(site_.self.zone);
+    // Nobody can tell this node when it ends, so it goes by its own part.
+    const auto part = tasks_.find(other->id);
+    return part != tasks_.end() && part->second->outcome == Outcome::kUnderWay &&
+           part->second->problem.empty();
   });
 }
 

@@ -77,6 +77,7 @@ class Scheduler {
   Duration tick();
   void follow(const std::shared_ptr<const Snapshot>& known);
   std::shared_ptr<Task> make_task(const IntentRecord& record);
+  void steer();
   bool must_give_way(const Task& task) const;
   static void restart(Task& task);
   void take_in(Finished& finished);
@@ -99,6 +100,7 @@ class Scheduler {
   std::map<std::string, double> served_;      // By tenant: bytes, over its share.
   double least_served_ = 0;
   uint64_t running_bytes_ = 0;
+  Clock::time_point steered_at_;
   Clock::time_point ticked_at_ = Clock::now();
   struct Crew {
     Workers copiers{2};

@@ -12,6 +12,8 @@ constexpr double kHeadroom = 6;
 // Each second: the estimate of a path falls while it has a queue, and is probed while it has none.
 constexpr double kFall = 0.95;
 constexpr double kRise = 1.03;
+// Nobody is paced on a path that has had no queue for so long.
+constexpr Duration kContended = std::chrono::seconds(10);
 
 struct Use {
   double rate = 0;
@@ -83,16 +85,19 @@ void Shares::follow(const Snapshot& known, const cluster::Member& self) {
       shares += known.tenant(tenant)->share;
     }
     const bool has_queue = 2 * seen.nodes_with_queue >= seen.nodes;
-    double& capacity = capacities_[path];
+    auto& [capacity, contended_until] = estimates_[path];
+    if (has_queue) contended_until = followed_at_ + kContended;
     // While all are paced the total says little, but a path that nobody holds back shows itself.
+    if (uses.size() == 1 || followed_at_ > contended_until) {
+      capacity = std::max(total, capacity * std::pow(kFall, seconds));
+      continue;
+    }
     capacity =
-        uses.size() == 1
-            ? std::max(total, capacity * std::pow(kFall, seconds))
-            : std::clamp(capacity * std::pow(has_queue ? kFall : kRise, seconds), total, 8 * total);
+        std::clamp(capacity * std::pow(has_queue ? kFall : kRise, seconds), total, 8 * total);
     for (const auto& [tenant, use] : uses) {
       const double share = known.tenant(tenant)->share / shares;
       // One that has much less than its share is not what holds anyone up.
-      if (uses.size() == 1 || use.rate < 0.6 * share * total) continue;
+      if (use.rate < 0.6 * share * total) continue;
       const double rate = std::max(share * capacity, capacity - (kHeadroom * (total - use.rate)));
       paces[{path, tenant}] = {rate / use.nodes, paces_[{path, tenant}].next};
     }

@@ -1,8 +1,9 @@
 // Divides a path that a zone's nodes have in common, such as the link from another zone.
 //
 // Taking turns at each node is not enough: TCP favours some nodes, and a tenant may have work at
-// only a few. So the nodes tell each other what every tenant gets, and one that fetches ahead is
-// paced to its share of what the path carries, plus what the others are far from using.
+// only a few. So the nodes tell each other what every tenant gets, and while the path has a queue
+// one that fetches ahead is paced to its share of what the path carries, plus what the others are
+// far from using.
 #pragma once
 
 #include <mutex>
@@ -32,13 +33,17 @@ class Shares {
     double bytes_per_second = 0;
     Clock::time_point next;
   };
+  struct Estimate {
+    double bytes_per_second = 0;
+    Clock::time_point contended_until;
+  };
 
   void decay();
 
   std::mutex mutex_;
   std::map<Key, double> rates_;
   Clock::time_point decayed_at_ = Clock::now();
-  std::map<std::string, double> capacities_;
+  std::map<std::string, Estimate> estimates_;  // By path.
   Clock::time_point followed_at_ = Clock::now();
   std::map<Key, Pace> paces_;  // Only where another tenant is at work.
 };

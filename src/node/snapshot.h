@@ -81,6 +81,8 @@ struct Snapshot {
   std::map<std::string, std::shared_ptr<const IntentRecord>, std::less<>> intents;  // Live ones.
   std::map<std::string, ChannelRecord, std::less<>> channels;
 
+  // The node has missed many readings of the catalog.
+  bool is_old() const { return since(taken_at) > std::chrono::seconds(5); }
   // Throws kDenied.
   const std::shared_ptr<const Tenant>& tenant(std::string_view name) const;
   const Rule* rule_against(std::string_view place, std::string_view zone) const;

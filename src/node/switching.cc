@@ -35,12 +35,29 @@ std::string with_checksums(const Site& site, const IntentRecord& record, const s
   return dump_json(result);
 }
 
+const IntentRecord* intent_of(const Snapshot& known, const ReleaseRecord& release) {
+  const auto found = known.intents.find(release.intent);
+  return found == known.intents.end() ? nullptr : found->second.get();
+}
+
+bool is_loaded(const Snapshot& known, const IntentRecord* record) {
+  return record != nullptr && record->state == IntentState::kReady &&
+         record->stamp == record->stamp_under(*known.view);
+}
+
+void fail(db::Transaction& t, const std::string& channel, const ReleaseRecord& release,
+          const std::string& problem) {
+  if (t.query("UPDATE channels SET next = 0 WHERE name = $1 AND next = $2 RETURNING name",
+              {channel, release.number})
+          .empty())
+    return;
+  close_release(t, channel, static_cast<int64_t>(release.number), "failed", problem);
+}
+
 bool finish_loading(const Site& site, const Snapshot& known, const std::string& channel,
                     const ReleaseRecord& release) {
-  const auto found = known.intents.find(release.intent);
-  const IntentRecord* const record = found == known.intents.end() ? nullptr : found->second.get();
-  const bool is_whole = record != nullptr && record->state == IntentState::kReady &&
-                        record->stamp == record->stamp_under(*known.view);
+  const IntentRecord* const record = intent_of(known, release);
+  const bool is_whole = is_loaded(known, record);
   if (record != nullptr && !is_whole && record->state != IntentState::kPartial) return false;
   db::Rows rows;
   site.catalog.read([&](db::Transaction& t) {
@@ -66,8 +83,7 @@ bool finish_loading(const Site& site, const Snapshot& known, const std::string& 
       return;
     }
     if (files.empty()) {
-      close_release(t, channel, static_cast<int64_t>(release.number), "failed", problem);
-      t.execute("UPDATE channels SET next = 0 WHERE name = $1", {channel});
+      fail(t, channel, release, problem);
     } else {
       t.execute(
           "UPDATE releases SET state = 'announced', files = $3 WHERE channel = $1 AND number = $2",
@@ -77,38 +93,92 @@ bool finish_loading(const Site& site, const Snapshot& known, const std::string& 
   return true;
 }
 
+// How an announced release stands with the living followers.
+struct Poll {
+  int64_t ready = 0;
+  int64_t others = 0;
+  int64_t failing = 0;  // Of the others.
+  bool has_patience = true;
+  bool goes_back = false;
+};
+
+Poll poll(db::Transaction& t, const Snapshot& known, const std::string& channel,
+          const ReleaseRecord& release) {
+  Poll result;
+  // Followers are silent while the catalog is down.
+  const int64_t since_ms = known.is_steady ? t.now_ms() - kFollowerLifeMs : 0;
+  for (const db::Row& row : t.query(
+           R"(SELECT tenant, ready, COUNT(*), COUNT(CASE WHEN problem LIKE $3 THEN 1 END)
+              FROM followers WHERE channel = $1 AND seen_ms > $2 GROUP BY tenant, ready)",
+           {channel, since_ms, fmt::format("release {}:%", release.number)})) {
+    const auto tenant = known.tenants.find(row.text(0));
+    if (tenant == known.tenants.end() || !tenant->second->may_read(release.place)) continue;
+    const bool is_ready = std::cmp_equal(row.integer(1), release.number);
+    (is_ready ? result.ready : result.others) += row.integer(2);
+    if (!is_ready) result.failing += row.integer(3);
+  }
+  for (const db::Row& row : t.query("SELECT first_ready_ms, patience_ms, back_to FROM releases "
+                                    "WHERE channel = $1 AND number = $2",
+                                    {channel, release.number})) {
+    result.has_patience = row.integer(0) == 0 || t.now_ms() - row.integer(0) < row.integer(1);
+    result.goes_back = row.integer(2) > 0;
+  }
+  return result;
+}
+
+// Why the cluster cannot give a rollback's files, or "" if it can. Nothing while that is not known.
+std::optional<std::string> obstacle_to(const Site& site, const Snapshot& known,
+                                       const std::string& channel, const ReleaseRecord& release) {
+  const IntentRecord* const record = intent_of(known, release);
+  if (is_loaded(known, record)) return "";
+  if (record != nullptr ? record->state != IntentState::kPartial : !site.origins.has(release.place))
+    return std::nullopt;
+  db::Rows rows;
+  site.catalog.read([&](db::Transaction& t) {
+    rows =
+        t.query(R"(SELECT r.files, i.problem FROM releases r LEFT JOIN intents i ON i.id = r.intent
+                      WHERE r.channel = $1 AND r.number = $2)",
+                {channel, release.number});
+  });
+  if (rows.empty()) return std::nullopt;
+  if (record != nullptr) return "it cannot be loaded: " + rows[0].text(1);
+  for (const Field& file : parse_stored(rows[0].text(0)).elements()) {
+    const ObjectVersion object = object_of(file);
+    const auto now = site.origins.locate(object.place).stat();
+    if (!now || cluster::version_of(*now, object.place) != object)
+      return fmt::format("{}: was {}", printable(object.place), now ? "replaced" : "removed");
+  }
+  return "";
+}
+
 // When every living follower is ready, or the first has waited long enough for the stragglers.
 bool switch_if_ready(const Site& site, const Snapshot& known, const std::string& channel,
                      const ReleaseRecord& release) {
-  int64_t ready = 0;
-  int64_t others = 0;
-  int64_t waited_ms = 0;
-  db::Rows rows;
-  site.catalog.read([&](db::Transaction& t) {
-    ready = others = 0;
-    // Followers are silent while the catalog is down.
-    const int64_t since_ms = known.is_steady ? t.now_ms() - kFollowerLifeMs : 0;
-    for (const db::Row& row : t.query(R"(SELECT tenant, ready, COUNT(*) FROM followers
-           WHERE channel = $1 AND seen_ms > $2 GROUP BY tenant, ready)",
-                                      {channel, since_ms})) {
-      const auto tenant = known.tenants.find(row.text(0));
-      if (tenant == known.tenants.end() || !tenant->second->may_read(release.place)) continue;
-      (std::cmp_equal(row.integer(1), release.number) ? ready : others) += row.integer(2);
+  Poll followers;
+  site.catalog.read([&](db::Transaction& t) { followers = poll(t, known, channel, release); });
+  // A rollback was announced unseen, and must not replace the live release if nobody can have it.
+  if (followers.goes_back && followers.ready == 0 && followers.failing == followers.others) {
+    const std::optional<std::string> obstacle = obstacle_to(site, known, channel, release);
+    if (!obstacle) return false;
+    if (!obstacle->empty()) {
+      site.catalog.decide([&](db::Transaction& t) { fail(t, channel, release, *obstacle); });
+      return true;
     }
-    rows = t.query(
-        "SELECT first_ready_ms, patience_ms FROM releases WHERE channel = $1 AND number = $2",
-        {channel, release.number});
-    waited_ms = rows.empty() || rows[0].integer(0) == 0 ? -1 : t.now_ms() - rows[0].integer(0);
-  });
-  if (rows.empty() || (others > 0 && (ready == 0 || waited_ms < rows[0].integer(1)))) return false;
+  }
+  if (followers.others > 0 && (followers.ready == 0 || followers.has_patience)) return false;
   site.catalog.decide([&](db::Transaction& t) {
     for (const db::Row& row : t.query("SELECT live FROM channels WHERE name = $1 AND next = $2",
                                       {channel, release.number})) {
       close_release(t, channel, row.integer(0), "replaced");
+      if (followers.goes_back) {
+        t.execute(R"(UPDATE releases SET rejected = 1 WHERE channel = $1 AND number <> $3
+                     AND files = (SELECT files FROM releases WHERE channel = $1 AND number = $2))",
+                  {channel, row.integer(0), release.number});
+      }
       t.execute("UPDATE channels SET live = next, next = 0 WHERE name = $1", {channel});
       t.execute(
           "UPDATE releases SET state = 'live', live_ms = $3 WHERE channel = $1 AND number = $2",
-          {channel, release.number, t.now_ms() + (ready > 1 ? kNoticeMs : 0)});
+          {channel, release.number, t.now_ms() + (followers.ready > 1 ? kNoticeMs : 0)});
     }
   });
   return true;

@@ -6,6 +6,7 @@
 #include "cache/forecast.h"
 #include "node/catalog.h"
 #include "node/outlook.h"
+#include "node/shares.h"
 #include "node/window.h"
 
 namespace headrace::node {
@@ -36,6 +37,22 @@ TEST(FetchWindow, TakesAnUnevenStoreForNoQueue) {
   std::mt19937_64 dice(1);  // NOLINT(cert-msc*,bugprone-random-generator-seed): it must repeat.
   EXPECT_GT(settled([&dice](double) { return 0.03 + (static_cast<double>(dice() % 100) / 500); }),
             32 * kMiB);
+}
+
+TEST(Shares, PaceATenantOnlyOnAPathWithAQueue) {
+  const cluster::Member self{.id = "node", .zone = "b"};
+  Snapshot known{.view = std::make_shared<const cluster::View>(std::vector{self})};
+  for (const char* name : {"large", "small"})
+    known.tenants[name] = std::make_shared<Tenant>(Tenant{name});
+  for (const bool has_queue : {false, true}) {
+    known.traffic["node"] = {{{"a", {{"large", 2e6}, {"small", 3e5}}}}, has_queue};
+    Shares shares;
+    shares.follow(known, self);
+    for (const char* name : {"large", "large", "small", "small"})
+      shares.take_turn("a", name, 4 * kFetch);
+    EXPECT_EQ(shares.turn_of("a", "large") > Clock::now(), has_queue);
+    EXPECT_LT(shares.turn_of("a", "small"), Clock::now());
+  }
 }
 
 TEST(Outlook, GivesTheSoonestUseOverAllRuns) {

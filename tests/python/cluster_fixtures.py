@@ -1,10 +1,12 @@
 """Nodes for one test. A test file asks with `pytest_plugins = ["cluster_fixtures"]`."""
 
+import uuid
+
 import pytest
 from support import server
 
 from tests.servers.nodes import run_nodes
-from tests.servers.postgres import run_postgres
+from tests.servers.postgres import PASSWORD, USER, run_postgres
 from tests.servers.proxy import run_proxy
 
 
@@ -64,3 +66,19 @@ def proxy(minio, bucket, tmp_path, use):
     with server(run_proxy(minio.port, tmp_path / "proxy")) as started:
         use({"AWS_ENDPOINT_URL": started.endpoint})
         yield started
+
+
+@pytest.fixture
+def cut_off(nodes, shared_postgres):
+    """Another way into the catalog, and a function that shuts it."""
+    role = f"role_{uuid.uuid4().hex[:12]}"
+    shared_postgres.sql(nodes.catalog, f"CREATE ROLE {role} SUPERUSER LOGIN PASSWORD '{PASSWORD}'")
+
+    def cut():
+        shared_postgres.sql(nodes.catalog, f"ALTER ROLE {role} NOLOGIN")
+        shared_postgres.sql(
+            nodes.catalog,
+            f"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = '{role}'",
+        )
+
+    return nodes.catalog.replace(f"//{USER}:", f"//{role}:"), cut

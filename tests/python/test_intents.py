@@ -158,6 +158,21 @@ def test_an_urgent_intent_preempts_the_others(start, minio, bucket, proxy):
     assert node.figure("preempted_fetches") > 0
 
 
+def test_others_go_on_after_an_urgent_intent_when_the_catalog_is_lost(
+    start, minio, bucket, proxy, cut_off
+):
+    catalog, cut = cut_off
+    places = [upload(minio, bucket, name, {"f": bytes(40 * MIB)}) for name in ("slow", "urgent")]
+    (node,) = start(1, "--origin", f"s3://{bucket}", "--catalog", catalog)
+    proxy.set(rtt_ms=1000, only_path="/f")
+    command("warm", places[0])
+    command("warm", places[1], "--priority", "urgent")
+    cut()
+    assert node.figure("origin_bytes") < 40 * MIB
+    proxy.set(rtt_ms=0)
+    wait_until(lambda: node.figure("cached") >= 80 * MIB)
+
+
 def test_tenants_take_turns_whatever_their_number_of_intents(start, minio, bucket, proxy, use):
     floods = [upload(minio, bucket, f"flood{i}", {"f": bytes(20 * MIB)}) for i in range(5)]
     fair = upload(minio, bucket, "honest", {"f": bytes(24 * MIB)})

@@ -1,10 +1,12 @@
 """`publish` and `follow`."""
 
 import os
+import shutil
 import signal
 import subprocess
 import threading
 from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 from cluster_support import MIB, add_tenant, files, noise, origin_bytes, size_of, upload
@@ -265,3 +267,75 @@ def test_a_follower_outlasts_its_channel_and_keeps_the_release_that_it_served(
         lambda: serving(folder) == model(3) and len(list((folder / "releases").iterdir())) == 2
     )
     assert tree_of(first) == model(1)
+
+
+@pytest.mark.parametrize("has_follower", [False, True])
+def test_a_rollback_to_files_that_are_gone_fails_and_changes_nothing(
+    start, follow, publish, origin, has_follower
+):
+    (node,) = start()
+    for version in 1, 2, 3:
+        publish(version, "--wait")
+    shutil.rmtree(origin / "v2")
+    node.stop()
+    start()
+    if has_follower:
+        follow("f")
+        wait_until(lambda: followers_of().get("f", {}).get("serving") == 3)
+    said = command("publish", "--channel", "chat", "--rollback", "--wait", status=1).stderr
+    assert "is failed" in said
+    assert "/v2/" in said
+    channel = headrace.Cluster().channel("chat")
+    assert (channel["live"], channel["next"]) == (3, None)
+    assert headrace.Cluster().rollback("chat", to=1, wait="live")["state"] == "live"
+
+
+def test_a_rollback_with_no_room_in_the_cache_looks_at_the_origin(start, publish, origin, use):
+    start()
+    use(add_tenant("ada", "--read", origin, "--cache", "20MiB"))
+    for version in 1, 2, 3:
+        publish(version, "--wait")
+    command("warm", write_tree(origin / "other", files(3, 3 * MIB, 9)))
+    (origin / "v2/01.bin").unlink()
+    said = command("publish", "--channel", "chat", "--rollback", "--wait", status=1).stderr
+    assert "v2/01.bin: was removed" in said
+    assert headrace.Cluster().rollback("chat", to=1, wait="live")["state"] == "live"
+
+
+def test_a_hook_that_hangs_does_not_hold_up_a_rollback(start, follow, publish, tmp_path):
+    start()
+    publish(1)
+    hook = f"test $HEADRACE_RELEASE != 2 || {{ sleep 600 & echo $! > {tmp_path}/pid; wait; }}"
+    folder = follow("f", "--hook", hook).folder
+    wait_until(lambda: followers_of().get("f", {}).get("serving") == 1)
+    publish(2)
+    wait_until(lambda: (tmp_path / "pid").exists())
+    command("publish", "--channel", "chat", "--rollback", "--wait")
+    assert serving(folder) == model(1)
+    status = Path("/proc", (tmp_path / "pid").read_text().strip(), "status")
+    wait_until(lambda: not status.exists() or "zombie" in status.read_text())
+
+
+def test_once_passes_over_a_live_release_that_is_gone(start, follow, publish, origin):
+    (node,) = start()
+    publish(1, "--wait")
+    shutil.rmtree(origin / "v1")
+    node.stop()
+    start()
+    headrace.Cluster()._ask("POST", "/v1/channels/chat/followers/never-ready")
+    assert publish(2, "--patience", 0)["state"] == "announced"
+    late = follow("late", "--once")
+    assert (late.wait(30), serving(late.folder)) == (0, model(2))
+
+
+def test_a_follower_leaves_a_node_that_has_lost_the_catalog(start, follow, publish, cut_off):
+    start(1, "--zone", "a")
+    catalog, cut = cut_off
+    start(1, "--zone", "b", "--catalog", catalog)
+    folder = follow("f", "--zone", "b").folder
+    publish(1, "--zones", "a", "--wait")
+    wait_until(lambda: serving(folder) == model(1))
+    cut()
+    publish(2, "--zones", "a", "--zone", "b", "--wait")
+    wait_until(lambda: followers_of().get("f", {}).get("serving") == 2)
+    assert serving(folder) == model(2)

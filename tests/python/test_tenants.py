@@ -119,6 +119,15 @@ def test_each_quota_refuses_with_its_reason(start, origin, use):
     assert "may have 2 live intents" in refusal("warm", origin / "b/01.bin")
 
 
+def test_the_same_files_count_once_however_often_they_are_asked_for(start, origin, use):
+    write_tree(origin, {"a": bytes(4 * MIB), "b": bytes(5 * MIB), "c": bytes(2 * MIB)})
+    start()
+    use(add_tenant("ada", "--read", origin, "--cache", "10MiB"))
+    for name in "aaab":
+        command("warm", origin / name)
+    assert "keeps 9.0 MiB" in refusal("warm", origin / "c")
+
+
 def test_a_tenants_reads_stay_within_its_cache_quota(start, origin):
     tree = files(16, BLOCK)
     write_tree(origin, tree)

@@ -16,11 +16,19 @@ using node::json_reply;
 
 Reply failure_reply(node::Site& site, const Error& error) {
   if (error.code() == Code::kDenied) ++site.counters.refusals;
-  return json_reply(dump_json(cluster::as_json(error)), cluster::status_of(error.code()));
+  Reply reply = json_reply(dump_json(cluster::as_json(error)));
+  reply.status = cluster::status_of(error.code());
+  return reply;
 }
 
 Reply stamped(Reply reply, const node::Snapshot& known) {
   reply.headers.emplace_back(cluster::kViewHeader, known.view->stamp());
+  return reply;
+}
+
+Reply marked_if_cut_off(Reply reply, const node::Site& site) {
+  if (site.snapshot()->is_old() || !site.catalog_problem().empty())
+    reply.headers.emplace_back(cluster::kCutOffHeader, "1");
   return reply;
 }
 
@@ -32,6 +40,13 @@ Reply guarded(node::Site& site, const std::function<Reply()>& work) {
   } catch (const std::exception& error) {
     return failure_reply(site, Error(Code::kIo, "{}", error.what()));
   }
+}
+
+Reply refreshed(node::Site& site) {
+  return guarded(site, [&site] {
+    site.refresh();
+    return json_reply("{}");
+  });
 }
 
 }  // namespace
@@ -68,12 +83,7 @@ void Api::route(Incoming& request, const Respond& respond) {
   if (route_reads(call, respond)) return;
   const std::string tenant = call.asker.tenant->name;
   if (path == "/v1/sync" && call.asker.is_node) {
-    syncer_.post(0, [&site, respond] {
-      respond(guarded(site, [&site] {
-        site.refresh();
-        return json_reply("{}");
-      }));
-    });
+    syncer_.post(0, [&site, respond] { respond(refreshed(site)); });
   } else if (path == "/metrics") {
     call.asker.tenant->check_admin("read the metrics");
     post(callers_, tenant, respond, [this] {
@@ -90,7 +100,7 @@ void Api::route(Incoming& request, const Respond& respond) {
         call.method == "POST" && (call.path.back() == "intents" || call.path.back() == "releases");
     post(lists_origin ? admitters_ : callers_, tenant, respond,
          [this, call = std::make_shared<const Call>(std::move(call))] {
-           return json_reply(dump_json(control(node_, *call)));
+           return json_reply(dump_json(control(node_, *call)), call->asker.tenant->name);
          });
   }
 }
@@ -100,8 +110,12 @@ void Api::post(FairWorkers& workers, const std::string& tenant, const Respond& r
   if (workers.count_of(tenant) >= kMostWaitingCalls)
     throw Error(Code::kIo, "the tenant has {} calls waiting at this node", kMostWaitingCalls);
   workers.post(tenant, [this, respond, work = std::move(work)] {
-    Reply reply = guarded(node_.site(), work);
-    respond(stamped(std::move(reply), *node_.site().snapshot()));
+    node::Site& site = node_.site();
+    Reply reply = guarded(site, work);
+    // The call may be the first to find the catalog gone.
+    if (reply.status == cluster::status_of(Code::kIo) && site.catalog_problem().empty())
+      refreshed(site);
+    respond(marked_if_cut_off(stamped(std::move(reply), *site.snapshot()), site));
   });
 }
 
@@ -114,7 +128,8 @@ Reply Api::members() {
       nodes.push_back(cluster::as_json(member));
     members_ = {
         known->view->stamp(),
-        json_reply(dump_json({{"zone", node_.site().self.zone}, {"nodes", std::move(nodes)}}))};
+        json_reply(dump_json({{"zone", node_.site().self.zone}, {"nodes", std::move(nodes)}}),
+                   std::string(cluster::kNodeAccessKey))};
   }
   return members_.second;
 }
@@ -124,7 +139,8 @@ bool Api::route_reads(const Call& call, const Respond& respond) {
   node::Site& site = node_.site();
   if (call.method == "GET" && call.path.size() == 3 && call.path[0] == "channels" &&
       call.path[2] == "heading") {
-    respond(json_reply(dump_json(heading_of(*call.asker.known, *call.asker.tenant, call.path[1]))));
+    const Json heading = heading_of(*call.asker.known, *call.asker.tenant, call.path[1]);
+    respond(marked_if_cut_off(json_reply(dump_json(heading)), site));
     return true;
   }
   const std::string_view name = call.path.size() == 1 ? std::string_view(call.path[0]) : "";

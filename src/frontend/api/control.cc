@@ -99,6 +99,10 @@ std::optional<Json> administer(const node::Catalog& catalog, const Call& call) {
 Json control(node::Node& node, const Call& call) {
   node::Site& site = node.site();
   if (is(call, "GET", {"status"})) return status_of(site, node.http_counters(), *call.asker.tenant);
+  // A catalog that hangs would keep the caller from a node that has it.
+  if (const std::string problem = site.catalog_problem();
+      !problem.empty() && site.snapshot()->is_old())
+    throw Error(Code::kIo, "{}", problem);
   if (auto result = intents(site, call)) return std::move(*result);
   if (auto result = channels(site, call)) return std::move(*result);
   if (auto result = administer(site.catalog, call)) {
