@@ -3,6 +3,7 @@
 #pragma once
 
 #include "cluster/caller.h"
+#include "cluster/node_load.h"
 #include "cluster/settings.h"
 #include "cluster/view.h"
 #include "intent/intent.h"
@@ -26,6 +27,7 @@ class Client final : public IntentSink {
   Client(std::shared_ptr<Caller> caller, Views views, std::string zone, std::string tenant);
 
   Caller& caller() { return *caller_; }
+  NodeLoad& load() { return load_; }
   const std::string& stated_zone() const { return options_.zone; }
   const std::string& tenant() const { return tenant_; }
   // Equal clients choose a block's copies in turn by this.
@@ -61,6 +63,7 @@ class Client final : public IntentSink {
   Views own_views_;
   std::string tenant_;
   uint64_t turn_;
+  NodeLoad load_;
 
   std::timed_mutex refreshing_;
   std::mutex mutex_;

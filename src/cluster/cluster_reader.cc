@@ -82,6 +82,8 @@ class ClusterReader final : public Reader {
                                  std::span<char> out) const {
     request.copies = std::max<uint32_t>(copies_, route.pool->zones.at(route.zone)[0]->copies);
     Members nodes = choose(route, request.index, request.copies);
+    std::optional<NodeLoad::Read> counted;
+    if (request.copies > 1) counted.emplace(client_->load(), nodes, request.copies);
     std::optional<Error> failure;
     for (size_t next = 0; next < nodes.size();) {
       const Url& node = nodes[next++]->url;

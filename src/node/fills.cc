@@ -121,7 +121,7 @@ Fills::Queue::iterator Fills::choose(Clock::time_point& wake_at) {
   return best;
 }
 
-std::optional<Error> Fills::perform(Fill& fill) {
+std::optional<Error> Fills::perform(Fill& fill, bool is_crowded) {
   const Want& want = fill.want;
   try {
     const Interruptible until_stopped([this, &fill] {
@@ -142,7 +142,7 @@ std::optional<Error> Fills::perform(Fill& fill) {
                                                 .tenant = want.tenant->name,
                                                 .is_ahead = want.account || want.is_relayed,
                                                 .via = want.via},
-                                               {buffer.get(), fill.range.size()});
+                                               is_crowded, {buffer.get(), fill.range.size()});
     if (want.account) want.account->moved_bytes += fill.range.size();
     site_.cache.write(want.block, fill.range.begin, {buffer.get(), fill.range.size()},
                       want.is_relayed);
@@ -174,8 +174,9 @@ void Fills::work() {
     turns_[fill->want.tenant->name].served += static_cast<double>(bytes) / fill->want.tenant->share;
     --idle_threads_, ++running_fills_, ++running_[fill->lane], running_bytes_ += bytes;
     if (queue_.size() > running_fills_) changed_.notify_one();
+    const bool is_crowded = window_.has_queue() || running_bytes_ > window_.bytes();
     lock.unlock();
-    const std::optional<Error> failure = perform(*fill);
+    const std::optional<Error> failure = perform(*fill, is_crowded);
     lock.lock();
     ++idle_threads_, --running_fills_, --running_[fill->lane], running_bytes_ -= bytes;
     const bool has_no_room = failure && failure->code() == Code::kExists;

@@ -77,7 +77,7 @@ class Fills {
   void add(Waiter waiter, Slices missing, Route route);
   Queue::iterator choose(Clock::time_point& wake_at);
   void work();
-  std::optional<Error> perform(Fill& fill);
+  std::optional<Error> perform(Fill& fill, bool is_crowded);
 
   Site& site_;
   BufferPool buffers_{16 * kMiB};

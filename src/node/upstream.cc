@@ -62,7 +62,7 @@ Route route_to(const Site& site, const BlockCache::Pin& block, uint32_t highest_
 }
 
 std::optional<Timing> fetch(Site& site, const Route& route, cluster::BlockRequest request,
-                            std::span<char> into) {
+                            bool is_crowded, std::span<char> into) {
   request.zone = site.self.zone;
   request.level = 0;
   request.is_cached_only = true;
@@ -88,7 +88,7 @@ std::optional<Timing> fetch(Site& site, const Route& route, cluster::BlockReques
                   response.until_head - std::min({waited, kUsualWait, response.until_head})};
   }
   if (route.level > Route::kOtherZone) throw Error(Code::kCancelled, "its first node has died");
-  const HedgeOnly hedges(request.is_ahead ? HedgeOnly::kNot : HedgeOnly::kIfSilent);
+  const HedgeOnly hedges(request.is_ahead || is_crowded ? HedgeOnly::kNot : HedgeOnly::kIfSilent);
   const auto start = Clock::now();
   site.origins.read(request.object, (request.index * kBlockBytes) + request.range.begin, into);
   site.counters.origin_bytes += into.size();

@@ -35,8 +35,8 @@ struct Timing {
   Duration time{};
 };
 
-// None if it came from this zone.
+// None if it came from this zone. If the node `is_crowded`, its own fetches explain a late answer.
 std::optional<Timing> fetch(Site& site, const Route& route, cluster::BlockRequest request,
-                            std::span<char> into);
+                            bool is_crowded, std::span<char> into);
 
 }  // namespace headrace::node
