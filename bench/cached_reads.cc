@@ -38,8 +38,8 @@ class BareServer {
   explicit BareServer(const std::string& path) {
     const Descriptor listener(::socket(AF_INET, SOCK_STREAM, 0));
     socklen_t size = sizeof address_;
-    check(listener.get() >= 0 && ::bind(listener.get(), name(), size) == 0 &&
-              ::listen(listener.get(), 1024) == 0 &&
+    if (listener.get() < 0) throw system_error(errno, "open", "a socket");
+    check(::bind(listener.get(), name(), size) == 0 && ::listen(listener.get(), 1024) == 0 &&
               ::getsockname(listener.get(), name(), &size) == 0,
           "listen");
     child_ = ::fork();

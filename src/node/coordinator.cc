@@ -116,11 +116,15 @@ Duration Coordinator::tick() {
             [this, name] { return advance_channel(site_, name); });
   }
   // Nobody could renew while the catalog was down.
-  if (known->is_steady && !view.members().empty() && view.members().front().id == site_.self.id)
-    every(has_expired ? kTick : seconds(30), "", has_expired ? "expire" : "forget",
-          [this] { return expire_intents(site_); });
+  if (known->is_steady) watch_leases(view, has_expired);
   watch_replication(is_raising);
   return kTick;
+}
+
+void Coordinator::watch_leases(const cluster::View& view, bool has_expired) {
+  if (view.members().empty() || view.members().front().id != site_.self.id) return;
+  every(has_expired ? kTick : seconds(30), "", has_expired ? "expire" : "forget",
+        [this] { return expire_intents(site_); });
 }
 
 void Coordinator::watch_replication(bool is_raising) {

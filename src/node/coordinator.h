@@ -41,6 +41,7 @@ class Coordinator {
   void every(Duration interval, const std::string& line, const std::string& name,
              std::function<bool()> step);
   void watch_checkpoint(const std::shared_ptr<const IntentRecord>& record);
+  void watch_leases(const cluster::View& view, bool has_expired);
   void watch_replication(bool is_raising);
   bool settle(const std::string& id);
   IntentState state_under_way(const IntentRecord& record, const Tally& all);
