@@ -50,6 +50,12 @@ void append_marks(const Batch& batch, std::vector<uint64_t>& marks) {
   }
 }
 
+// The mean without the longest, since one hiccup of the machine is no trend.
+Duration usual_wait(std::span<const Duration> waits) {
+  return (std::reduce(waits.begin(), waits.end()) - std::ranges::max(waits)) /
+         std::max<ptrdiff_t>(std::ssize(waits) - 1, 1);
+}
+
 class Gate {
  public:
   Gate(Explainer& run, const OpenBatches& open, const GateOptions& options)
@@ -212,8 +218,8 @@ class Gate {
     const std::string speed =
         fmt::format("{:.1f} M tokens/s for one rank of {}", rate / 1e6, world_size_);
     const auto third = static_cast<ptrdiff_t>(divide_up(waits.size(), 3));
-    const Duration early = std::reduce(waits.begin(), waits.begin() + third) / third;
-    const Duration late = std::reduce(waits.end() - third, waits.end()) / third;
+    const Duration early = usual_wait({waits.begin(), waits.begin() + third});
+    const Duration late = usual_wait({waits.end() - third, waits.end()});
     if (const Duration longest = std::ranges::max(waits); longest > kLongestWait) {
       problems_["throughput"] =
           fmt::format("one batch took {}; {}", format_duration(longest), speed);
