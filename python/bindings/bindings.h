@@ -17,6 +17,7 @@ void bind_checkpoint(nb::module_& module);
 void bind_cluster(nb::module_& module);
 void bind_dataset(const nb::module_& module);
 void bind_loader(const nb::module_& module);
+void bind_media(nb::module_& module);
 void bind_prepare(nb::module_& module);
 void bind_saver(nb::module_& module);
 

@@ -82,6 +82,7 @@ NB_MODULE(_core, module) {
   bind_cluster(module);
   bind_dataset(module);
   bind_loader(module);
+  bind_media(module);
   bind_plugins(module);
   bind_prepare(module);
   bind_checkpoint(module);
