@@ -58,6 +58,8 @@ struct Timeline {
   uint32_t tick_denominator = 1;
   std::vector<int64_t> ticks;       // The container's timestamps, never falling.
   std::vector<uint32_t> keyframes;  // Frames, rising.
+  // Its timestamps do not tell its frames apart or in order, as in an AVI, so a decoder must count.
+  bool is_counted = false;
 
   // From the first frame.
   uint64_t time_us(uint32_t frame) const {
