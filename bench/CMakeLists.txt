@@ -15,3 +15,6 @@ target_link_libraries(bench_cached_reads PRIVATE headrace_cluster headrace_open)
 
 add_executable(bench_starting_rank starting_rank.cc)
 target_link_libraries(bench_starting_rank PRIVATE headrace_checkpoint headrace_cluster headrace_open)
+
+add_executable(bench_bare_images bare_images.cc)
+target_link_libraries(bench_bare_images PRIVATE headrace_media JPEG::JPEG)

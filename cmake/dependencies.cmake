@@ -5,8 +5,10 @@ find_package(Boost 1.74 QUIET CONFIG)
 find_package(CLI11 QUIET)
 find_package(CURL QUIET)
 find_package(fmt QUIET)
+find_package(JPEG QUIET)
 find_package(nlohmann_json QUIET)
 find_package(OpenSSL QUIET)
+find_package(PNG QUIET)
 find_package(PostgreSQL 14 QUIET)  # The first libpq with pipelines.
 find_package(pugixml QUIET)
 find_package(simdjson QUIET)
@@ -16,6 +18,8 @@ find_path(TOML_INCLUDE_DIR toml++/toml.h)
 find_library(ISAL_LIBRARY isal)
 find_library(PROMETHEUS_CORE_LIBRARY prometheus-cpp-core)
 find_library(PROMETHEUS_PULL_LIBRARY prometheus-cpp-pull)
+find_library(WEBP_LIBRARY webp)
+find_library(WEBP_DEMUX_LIBRARY webpdemux)
 find_library(XXHASH_LIBRARY xxhash)
 find_library(ZSTD_LIBRARY zstd)
 
@@ -30,6 +34,7 @@ foreach(pair
     simdjson_FOUND=libsimdjson-dev ZLIB_FOUND=zlib1g-dev TOML_INCLUDE_DIR=libtomlplusplus-dev
     CURL_FOUND=libcurl4-openssl-dev OPENSSL_FOUND=libssl-dev pugixml_FOUND=libpugixml-dev
     ISAL_LIBRARY=libisal-dev XXHASH_LIBRARY=libxxhash-dev ZSTD_LIBRARY=libzstd-dev
+    JPEG_FOUND=libjpeg-dev PNG_FOUND=libpng-dev WEBP_DEMUX_LIBRARY=libwebp-dev
     PROMETHEUS_PULL_LIBRARY=prometheus-cpp-dev Boost_FOUND=libboost-dev
     SQLite3_FOUND=libsqlite3-dev)
   string(REPLACE "=" ";" pair ${pair})

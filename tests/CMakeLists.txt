@@ -7,6 +7,8 @@ target_include_directories(headrace_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 # Tests compile far faster with less optimization, and spend their time in the libraries.
 target_compile_options(headrace_tests PRIVATE -O1)
 target_link_libraries(headrace_tests PRIVATE headrace_cli headrace_db GTest::gtest_main)
+set_source_files_properties(media/image_test.cc PROPERTIES
+                            COMPILE_DEFINITIONS HEADRACE_GOLDEN="${CMAKE_CURRENT_SOURCE_DIR}/golden/v1")
 gtest_discover_tests(headrace_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 600)
 
 file(GLOB sources CONFIGURE_DEPENDS proxy/*.cc)

@@ -1,0 +1,1 @@
+"""Images, video and audio, beside Pillow, `webdataset`, torchvision, PyAV and torchcodec."""
