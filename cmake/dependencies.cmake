@@ -25,9 +25,17 @@ find_library(ZSTD_LIBRARY zstd)
 
 option(HEADRACE_POSTGRES "Let a cluster keep its state in PostgreSQL" ${PostgreSQL_FOUND})
 
+# Only its headers, since it is loaded at run time. This one came with 5.1.
+find_path(FFMPEG_INCLUDE_DIR libavformat/version_major.h PATH_SUFFIXES ffmpeg)
+string(COMPARE NOTEQUAL ${FFMPEG_INCLUDE_DIR} FFMPEG_INCLUDE_DIR-NOTFOUND has_ffmpeg)
+option(HEADRACE_FFMPEG "Decode video and sound, with FFmpeg 5.1 or later" ${has_ffmpeg})
+
 set(missing "")
 if(HEADRACE_POSTGRES AND NOT PostgreSQL_FOUND)
   set(missing " libpq-dev")
+endif()
+if(HEADRACE_FFMPEG AND NOT has_ffmpeg)
+  string(APPEND missing " libavformat-dev")
 endif()
 foreach(pair
     CLI11_FOUND=libcli11-dev fmt_FOUND=libfmt-dev nlohmann_json_FOUND=nlohmann-json3-dev
