@@ -60,9 +60,9 @@ def rgb_of(data):
     return np.stack([frame.to_ndarray(format="rgb24") for frame in frames])
 
 
-def packets_of(data, kind="video"):
+def packets_of(data, only_keys=False):
     with av.open(io.BytesIO(data)) as clip:
-        return [(packet.pos, packet.size) for packet in clip.demux(**{kind: 0}) if packet.size]
+        return [(p.pos, p.size) for p in clip.demux(video=0) if p.is_keyframe or not only_keys]
 
 
 def spoil(data, start, size):
@@ -133,7 +133,12 @@ def test_a_frame_by_seeking_equals_that_frame_in_sequence(name, capfd):
 @pytest.mark.parametrize("name", ["b-frames", "irregular", "late start", "edit list", "matroska"])
 def test_probing_gives_the_times_and_the_keyframes(name):
     facts, frames = facts_of(video(name)), frames_of(video(name))
-    assert [facts[key] for key in ("kind", "format", "height", "width")] == ["video", "h264", 48, 64]
+    assert [facts[key] for key in ("kind", "format", "height", "width")] == [
+        "video",
+        "h264",
+        48,
+        64,
+    ]
     assert facts["times"] == pytest.approx([frame.time - frames[0].time for frame in frames])
     keyframes = {number for number, frame in enumerate(frames) if frame.key_frame}
     assert facts["keyframes"] == sorted({0} | keyframes)
@@ -157,7 +162,7 @@ def test_damage_is_refused_where_it_is_decoded_and_nowhere_else(name):
 
 @pytest.mark.parametrize("name", ["b-frames", "open groups"])
 def test_damage_inside_a_slice_is_not_concealed(name):
-    start, size = packets_of(video(name))[25]
+    start, size = packets_of(video(name), only_keys=True)[2]
     with pytest.raises(InputError, match="damaged near frame"):
         watch(spoil(video(name), start + 12, size - 12), [33])
 
@@ -305,7 +310,7 @@ def sound(name):
 def test_a_sound_has_pyavs_samples(name):
     rate, theirs, facts = SOUNDS[name][2], samples_of(sound(name)), facts_of(sound(name))
     assert (facts["kind"], facts["rate"], facts["channels"]) == ("audio", rate, 2)
-    slack = {"m4a": 1024, "webm": 480}.get(name, 0.9)
+    slack = {"m4a": 1024, "webm": 48}.get(name, 0.9)
     assert facts["seconds"] * rate == pytest.approx(theirs.shape[1], abs=slack)
     length = min(theirs.shape[1], int(facts["seconds"] * rate))
     assert decibels(hear(sound(name), rate, 2, 0, length), theirs[:, :length], 1) > 70
@@ -322,7 +327,9 @@ def test_a_sound_resampled_in_pieces_has_the_same_samples(name, rate):
     data, probe = sound(name), _core.probe_media(sound(name))
     length = int((json.loads(probe.describe())["seconds"] + 0.2) * rate)
     whole = hear(data, rate, 1, 0, length, probe)
-    cuts = sorted({0, 1, length - rate // 5 - 3, length, *random.Random(0).sample(range(length), 9)})
+    cuts = sorted(
+        {0, 1, length - rate // 5 - 3, length, *random.Random(0).sample(range(length), 9)}
+    )
     pieces = [hear(data, rate, 1, a, b - a, probe) for a, b in itertools.pairwise(cuts)]
     assert np.array_equal(np.concatenate(pieces, 1), whole)
     assert not whole[:, -rate // 10 :].any()

@@ -94,7 +94,15 @@ bool has_last_page(const Input& input) {
   return end <= tail.size() && (tail[page + 5] & 4) != 0;
 }
 
+// Each is followed by its length.
+bool has_last_tag(const Input& input) {
+  const uint64_t length = big_endian(tail_of(input, 4));
+  if (length < 11 || length + 4 > input.size) return false;
+  return big_endian(bytes_at(input, input.size - 3 - length, 3)) + 11 == length;
+}
+
 bool ends_well(const Input& input, std::string_view container) {
+  if (container == "flv") return has_last_tag(input);
   if (container == "ogg") return has_last_page(input);
   if (container == "mpegts")
     return input.size % 188 == 0 || input.size % 192 == 0 || input.size % 204 == 0;

@@ -49,15 +49,21 @@ std::optional<int64_t> samples_by_times(SoundTrack& track, const Heard& heard) {
     if (packet->pts == AV_NOPTS_VALUE || packet->pts < last->pts || packet->duration <= 0 ||
         (packet->flags & AV_PKT_FLAG_CORRUPT) != 0)
       return std::nullopt;
-    // Other containers take it off the packet's duration.
+    // It may span packets, which cannot be decoded alone.
     if (container == "mp3") padding += padding_of(*packet);
     std::swap(*last, *packet);
   }
   if (last->size == 0) return heard.samples;
-  // Only its checksum shows that a FLAC's last frame is whole.
-  if (container == "flac") track.decode(last.get(), [](const AVFrame&) {});
-  const Int128 ticks = Int128{last->pts} + last->duration - heard.first_tick;
-  return to_samples(ticks, track.stream().time_base, track.rate()) - padding;
+  const AVRational tick = track.stream().time_base;
+  Heard ending{.samples = to_samples(last->duration, tick, track.rate())};
+  // Only its checksum shows that a FLAC's last frame is whole. And containers disagree on whether
+  // a duration counts padding.
+  if (container == "flac" || (padding == 0 && padding_of(*last) > 0)) {
+    ending = {};
+    track.decode(last.get(), ending.listener());
+  }
+  const int64_t before = to_samples(Int128{last->pts} - heard.first_tick, tick, track.rate());
+  return before + ending.samples - padding;
 }
 
 int64_t samples_by_decoding(const Input& input) {
