@@ -54,7 +54,8 @@ fuzz:
 	tools/install-system-packages build fuzz
 	tools/fuzz
 
-bench: setup .venv-peers/stamp
+bench: setup .venv/bench.stamp .venv-peers/stamp
+	tools/install-system-packages media
 	$(BIN)/python -m bench $(BENCH)
 
 clean:

@@ -4,15 +4,12 @@
 //
 // Usage: bench_bare_images TAR SIDE CROPS. Each line of CROPS has a JPEG's offset and size in TAR,
 // and a top, left, height and width. Prints the processor's seconds for all of them.
-#include <cstdio>
 #include <ctime>
 #include <fstream>
 #include <iterator>
 
+#include "media/image/libjpeg.h"
 #include "media/image/resample.h"
-
-// It needs <cstdio>.
-#include <jpeglib.h>
 
 namespace headrace::media::image {
 namespace {

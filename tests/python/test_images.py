@@ -63,6 +63,17 @@ def sampled(factors, subsampling):
     return with_header_byte(jpeg, START_OF_FRAME, 11, bytes([factors]))
 
 
+def without_tables():
+    """As in Motion JPEG, which implies the standard's."""
+    jpeg = encode(cat(), "JPEG")
+    return jpeg[: jpeg.index(b"\xff\xc4")] + jpeg[jpeg.index(START_OF_SCAN) :]
+
+
+def grainy():
+    noise = np.random.default_rng(0).integers(-20, 20, (103, 157, 3))
+    return Image.fromarray(np.clip(noise + np.asarray(cat()), 0, 255).astype(np.uint8))
+
+
 def animation(format, **options):
     return encode(cat(), format, save_all=True, append_images=[cat().rotate(90)], **options)
 
@@ -90,6 +101,11 @@ KINDS = {
     "jpeg ycck": lambda: with_header_byte(encode(inks(), "JPEG"), b"Adobe", 11, b"\2"),
     "jpeg progressive": lambda: encode(cat(), "JPEG", progressive=True),
     "jpeg restarts": lambda: encode(cat(), "JPEG", restart_marker_blocks=3),
+    "jpeg own tables": lambda: encode(cat(), "JPEG", optimize=True, quality=95),
+    "jpeg no tables": without_tables,
+    "jpeg full blocks": lambda: encode(grainy(), "JPEG", quality=100, subsampling=0),
+    "jpeg long restarts": lambda: encode(grainy(), "JPEG", quality=100, restart_marker_rows=5),
+    "jpeg sparse blocks": lambda: encode(grainy(), "JPEG", qtables=[[1] + [255] * 62 + [1]] * 2),
     "jpeg of two pictures": lambda: animation("MPO"),
     "jpeg of a pixel": lambda: encode(cat(1, 1), "JPEG"),
     "png": lambda: encode(cat(), "PNG"),
@@ -216,13 +232,19 @@ def test_files_larger_than_one_piece_of_input():
     noise = Image.fromarray(np.random.default_rng(0).integers(0, 256, (800, 800, 3), np.uint8))
     jpeg = encode(noise, "JPEG", quality=100, subsampling=0)
     comments = (b"\xff\xfe\xff\xff" + bytes(65533)) * 20
-    for data in jpeg[:2] + comments + jpeg[2:], encode(noise, "WEBP", quality=100, method=0):
+    for data in [
+        jpeg[:2] + comments + jpeg[2:],
+        encode(noise, "JPEG", quality=100, subsampling=0, progressive=True),
+        encode(noise, "WEBP", quality=100, method=0),
+    ]:
         assert np.array_equal(decode(data), by_pillow(data))
 
 
 def test_harmless_oddities_are_accepted():
     jpeg, png, webp = (KINDS[kind]() for kind in ("jpeg 4:2:0", "png", "webp"))
+    restarts = KINDS["jpeg restarts"]()
     for plain, odd in [
+        (restarts, restarts.replace(b"\xff\xd3", b"junk" * 9000 + b"\xff\xff\xff\xd3")),
         (jpeg, jpeg.replace(START_OF_SCAN, b"junk" + START_OF_SCAN)),
         (jpeg, jpeg[:-2] + b"junk" * 9 + END),
         (jpeg, jpeg + b"a video that a phone appended"),
@@ -249,8 +271,10 @@ def test_damage_is_named():
     jpeg, png, webp = (KINDS[kind]() for kind in ("jpeg 4:2:0", "png", "webp lossless"))
     restarts = KINDS["jpeg restarts"]()
     for data, message in [
-        (jpeg[:1500] + END, "the JPEG cannot be decoded: .* premature end of data segment"),
-        (restarts.replace(b"\xff\xd3", b"\xff\xd6"), "found marker 0xd6 instead of RST3"),
+        (jpeg[:1500] + END, "the JPEG's pixel data ends too soon"),
+        (jpeg[:1500] + b"\xff\0" * 9 + jpeg[1500:], "holds a code that its tables lack"),
+        (KINDS["jpeg progressive"]()[:1500] + END, "cannot be decoded: .* premature end of data"),
+        (restarts.replace(b"\xff\xd3", b"\xff\xd6"), "lacks restart marker 3"),
         (with_header_byte(jpeg, START_OF_FRAME, 5, b"\0\0"), "Empty JPEG image"),
         (png[:-40] + b"?" + png[-39:], r"the PNG's IDAT chunk at byte \d+ fails its checksum"),
         (png_start(2, 2) + chunk(b"IDAT", zlib.compress(bytes(7))) + chunk(b"IEND"), "Not enough"),

@@ -1,17 +1,12 @@
 #include <algorithm>
 #include <array>
-#include <cstdio>
 #include <optional>
 
 #include "base/checksum.h"
 #include "base/interrupt.h"
+#include "media/image/baseline_scan.h"
 #include "media/image/escape.h"
 #include "media/image/picture.h"
-
-// clang-format off: the first needs <cstdio>, and the second the first.
-#include <jpeglib.h>
-#include <jerror.h>
-// clang-format on
 
 namespace headrace::media::image {
 namespace {
@@ -19,6 +14,7 @@ namespace {
 // Each scan may visit the whole picture, for a few bytes. Encoders write about ten.
 constexpr int kMostScans = 100;
 constexpr size_t kBytesBetweenChecks = kMiB;
+constexpr uint32_t kCallsBetweenChecks = 64;
 // Colour is interpolated from neighbours, which the library lacks at the sides of a crop.
 constexpr uint32_t kCropMargin = 4;
 constexpr std::string_view kEndMarker = "\xFF\xD9";
@@ -73,13 +69,14 @@ class Jpeg final : public Picture {
     JDIMENSION left = 0;
     if (is_usually_sampled()) {
       left = box.left - std::min(box.left, kCropMargin);
-      JDIMENSION width =
-          std::min(box.left + box.size.width + kCropMargin, info_.output_width) - left;
-      escape_.enter([&] {
-        jpeg_crop_scanline(&info_, &left, &width);
-        jpeg_skip_scanlines(&info_, box.top);
-      });
+      JDIMENSION width = std::min(box.left + box.size.width + kCropMargin, info_.output_width) - left;
+      escape_.enter([&] { jpeg_crop_scanline(&info_, &left, &width); });
     }
+    if (BaselineScan::fits(info_)) {
+      scan_ = std::make_unique<BaselineScan>(info_, bytes_.substr(position()), Interval{left, left + info_.output_width});
+      info_.entropy->decode_mcu = decode_unit;
+    }
+    if (is_usually_sampled()) escape_.enter([&] { jpeg_skip_scanlines(&info_, box.top); });
     box_ = box;
     const auto channels = static_cast<size_t>(info_.output_components);
     shape_ = {info_.output_width * channels, (box.left - left) * channels};
@@ -112,12 +109,18 @@ class Jpeg final : public Picture {
 
   static void watch(j_common_ptr info) {
     Jpeg& self = of(info);
-    if (++self.calls_ % 16 != 0 && self.info_.input_scan_number <= kMostScans) return;
+    if (++self.calls_ % kCallsBetweenChecks != 0 && self.info_.input_scan_number <= kMostScans) return;
     self.escape_.call_back([&] {
       if (self.info_.input_scan_number > kMostScans)
         throw Error(Code::kInvalid, "the JPEG has more than {} scans, the limit", kMostScans);
       check_interrupt();
     });
+  }
+
+  static boolean decode_unit(j_decompress_ptr info, JBLOCKROW* blocks) {
+    Jpeg& self = of(info);
+    self.escape_.call_back([&] { self.scan_->decode_unit(blocks); });
+    return TRUE;
   }
 
   static boolean refill(j_decompress_ptr info) {
@@ -170,6 +173,7 @@ class Jpeg final : public Picture {
   size_t given_ = 0;  // To the library.
   uint32_t calls_ = 0;
   std::optional<Orientation> orientation_;
+  std::unique_ptr<BaselineScan> scan_;
   Box box_;
   RowShape shape_;
   Escape escape_;
