@@ -7,11 +7,9 @@ vectorized NumPy, not by its collator; its `pack_dataset` is also timed alone.
 """
 
 import json
-import os
 import statistics
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -24,6 +22,7 @@ from bench.workspace import (
     PEERS_PYTHON,
     SEQ_LEN,
     Workspace,
+    one_core,
     output_of,
     print_table,
     recipe_of,
@@ -57,17 +56,6 @@ class _Packed(NamedTuple):
     tokens: int
 
 
-@contextmanager
-def _one_core() -> Iterator[None]:
-    """Threads and processes started meanwhile inherit it."""
-    cores = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, {max(cores)})
-    try:
-        yield
-    finally:
-        os.sched_setaffinity(0, cores)
-
-
 def _headrace(dataset: Path, repeats: int) -> _Packed:
     recipe = recipe_of(dataset, _BATCH_ROWS, packing="whole", epochs=1)
     seconds = []
@@ -99,7 +87,7 @@ def _rows(workspace: Workspace, chats: _Chats) -> Iterator[list[str]]:
     if not (dataset / "manifest.json").exists():
         corpus.write_pair(pair, lengths, seed=0)
         output_of(HEADRACE, "index", pair, "--output", dataset)
-    with _one_core():
+    with one_core():
         results = [_headrace(dataset, workspace.repeats)]
         results += _trl(workspace, pair) if workspace.with_peers else []
     for result in results:

@@ -1,9 +1,11 @@
 """What the benchmarks share: their corpora, made once, and the running of other programs."""
 
 import json
+import os
 import subprocess
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -27,6 +29,17 @@ def output_of(*command: object) -> str:
     if done.returncode != 0:
         raise SystemExit(f"{command} failed:\n{done.stderr}")
     return done.stdout
+
+
+@contextmanager
+def one_core() -> Iterator[None]:
+    """Threads and processes started meanwhile inherit it."""
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {max(cores)})
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, cores)
 
 
 def print_table(header: list[str], rows: Iterable[list[str]]) -> None:

@@ -234,7 +234,7 @@ def test_files_larger_than_one_piece_of_input():
     comments = (b"\xff\xfe\xff\xff" + bytes(65533)) * 20
     for data in [
         jpeg[:2] + comments + jpeg[2:],
-        encode(noise, "JPEG", quality=100, subsampling=0, progressive=True),
+        encode(noise.resize((1300, 1300), 0), "JPEG", quality=90, progressive=True),
         encode(noise, "WEBP", quality=100, method=0),
     ]:
         assert np.array_equal(decode(data), by_pillow(data))
@@ -273,7 +273,7 @@ def test_damage_is_named():
     for data, message in [
         (jpeg[:1500] + END, "the JPEG's pixel data ends too soon"),
         (jpeg[:1500] + b"\xff\0" * 9 + jpeg[1500:], "holds a code that its tables lack"),
-        (KINDS["jpeg progressive"]()[:1500] + END, "cannot be decoded: .* premature end of data"),
+        (KINDS["jpeg progressive"]()[:-99] + END, "cannot be decoded: .* premature end of data"),
         (restarts.replace(b"\xff\xd3", b"\xff\xd6"), "lacks restart marker 3"),
         (with_header_byte(jpeg, START_OF_FRAME, 5, b"\0\0"), "Empty JPEG image"),
         (png[:-40] + b"?" + png[-39:], r"the PNG's IDAT chunk at byte \d+ fails its checksum"),
@@ -367,5 +367,7 @@ for path in map(Path, sys.argv[1:]):
 
 def test_results_of_transform_version_1():
     for case in json.loads((GOLDEN / "results.json").read_text()):
-        result = decode((GOLDEN / case["file"]).read_bytes(), **case["view"])
+        data = (GOLDEN / case["file"]).read_bytes()
+        result = decode(data, **case["view"])
+        assert psnr(result, by_pillow(data, **case["view"])) > 45, case
         assert hashlib.sha256(result.tobytes()).hexdigest()[:32] == case["sha256"], case

@@ -13,7 +13,8 @@ constexpr std::array<uint8_t, DCTSIZE2> kZigzag = [] {
     for (int along = 0; along <= diagonal; ++along) {
       const int row = diagonal % 2 == 1 ? along : diagonal - along;
       const int column = diagonal - row;
-      if (row < DCTSIZE && column < DCTSIZE) places[next++] = static_cast<uint8_t>((row * DCTSIZE) + column);
+      if (row < DCTSIZE && column < DCTSIZE)
+        places[next++] = static_cast<uint8_t>((row * DCTSIZE) + column);
     }
   }
   return places;
@@ -29,7 +30,8 @@ constexpr std::array<uint8_t, DCTSIZE2> kZigzag = [] {
   return value - (mask & static_cast<uint32_t>(static_cast<int32_t>((2 * value) - mask) >> 31));
 }
 
-[[gnu::always_inline]] inline void read_ac(BitCursor& cursor, const HuffmanTable& table, JCOEF* block) {
+[[gnu::always_inline]] inline void read_ac(BitCursor& cursor, const HuffmanTable& table,
+                                           JCOEF* block) {
   for (uint32_t at = 0; at < kLastCoefficient;) {
     const Step step = table.step(cursor.bits());
     const uint32_t value = take_value(cursor, step);
@@ -58,9 +60,11 @@ bool BaselineScan::fits(jpeg_decompress_struct& info) {
          info.data_precision == 8 && info.Se == kLastCoefficient;
 }
 
-BaselineScan::BaselineScan(const jpeg_decompress_struct& info, std::string_view bytes, Interval columns)
+BaselineScan::BaselineScan(const jpeg_decompress_struct& info, std::string_view bytes,
+                           Interval columns)
     : bits_(bytes), units_in_row_(info.MCUs_per_row), restart_interval_(info.restart_interval) {
-  const uint64_t unit_width = (info.num_components == 1 ? 1 : info.max_h_samp_factor) * DCTSIZE / info.scale_denom;
+  const uint64_t unit_width =
+      (info.num_components == 1 ? 1 : info.max_h_samp_factor) * DCTSIZE / info.scale_denom;
   wanted_ = {columns.begin / unit_width, divide_up(columns.end, unit_width)};
 
   std::map<const JHUFF_TBL*, const HuffmanTable*> made;
@@ -88,7 +92,8 @@ void BaselineScan::decode_unit(JBLOCKROW* blocks) {
 
   BitCursor cursor = bits_.begin_unit();
   for (const Block& block : blocks_) {
-    const uint32_t dc = last_dc_[block.channel] += take_value(cursor, block.dc->step(cursor.bits()));
+    const uint32_t dc = last_dc_[block.channel] +=
+        take_value(cursor, block.dc->step(cursor.bits()));
     if (is_wanted) {
       JCOEF* coefficients = **blocks++;
       coefficients[0] = static_cast<JCOEF>(dc);

@@ -25,7 +25,8 @@ HuffmanTable::HuffmanTable(const JHUFF_TBL& codes, bool is_dc) {
     for (uint32_t left = codes.bits[length]; left > 0; --left, ++symbol) {
       symbols_[symbol] = step_for(codes.huffval[symbol], length, is_dc);
       if (length <= kStepBits) {
-        std::fill_n(&steps_[code >> (kLongestCode - kStepBits)], 1U << (kStepBits - length), symbols_[symbol]);
+        std::fill_n(&steps_[code >> (kLongestCode - kStepBits)], 1U << (kStepBits - length),
+                    symbols_[symbol]);
       }
       code += 1U << (kLongestCode - length);
     }
@@ -34,7 +35,8 @@ HuffmanTable::HuffmanTable(const JHUFF_TBL& codes, bool is_dc) {
   }
   if (is_dc) return;
   for (uint32_t width = 1; width <= kLeapBits; ++width) fill_leaps(width);
-  std::replace(leaps_.begin() + kLeaps, leaps_.end(), uint16_t{0}, uint16_t{kLastCoefficient << 6U});
+  std::replace(leaps_.begin() + kLeaps, leaps_.end(), uint16_t{0},
+               uint16_t{kLastCoefficient << 6U});
 }
 
 void HuffmanTable::fill_leaps(uint32_t width) {
@@ -49,8 +51,9 @@ void HuffmanTable::fill_leaps(uint32_t width) {
       }
       const uint32_t rest = 1U << (width - bits_of(first));
       for (uint32_t done = 0; done < count; done += rest) {
-        out = std::transform(&leaps_[rest], &leaps_[2 * rest], out,
-                             [first](uint16_t others) { return static_cast<uint16_t>(first + others); });
+        out = std::transform(&leaps_[rest], &leaps_[2 * rest], out, [first](uint16_t others) {
+          return static_cast<uint16_t>(first + others);
+        });
       }
     }
   }
@@ -60,7 +63,8 @@ Step HuffmanTable::long_step(uint64_t bits) const {
   const auto code = static_cast<uint32_t>(bits >> (64 - kLongestCode));
   for (uint32_t length = kStepBits + 1; length <= kLongestCode; ++length) {
     if (code < end_codes_[length])
-      return symbols_[end_symbols_[length - 1] + ((code - end_codes_[length - 1]) >> (kLongestCode - length))];
+      return symbols_[end_symbols_[length - 1] +
+                      ((code - end_codes_[length - 1]) >> (kLongestCode - length))];
   }
   throw Error(Code::kInvalid, "the JPEG's pixel data holds a code that its tables lack");
 }

@@ -69,11 +69,13 @@ class Jpeg final : public Picture {
     JDIMENSION left = 0;
     if (is_usually_sampled()) {
       left = box.left - std::min(box.left, kCropMargin);
-      JDIMENSION width = std::min(box.left + box.size.width + kCropMargin, info_.output_width) - left;
+      JDIMENSION width =
+          std::min(box.left + box.size.width + kCropMargin, info_.output_width) - left;
       escape_.enter([&] { jpeg_crop_scanline(&info_, &left, &width); });
     }
     if (BaselineScan::fits(info_)) {
-      scan_ = std::make_unique<BaselineScan>(info_, bytes_.substr(position()), Interval{left, left + info_.output_width});
+      scan_ = std::make_unique<BaselineScan>(info_, bytes_.substr(position()),
+                                             Interval{left, left + info_.output_width});
       info_.entropy->decode_mcu = decode_unit;
     }
     if (is_usually_sampled()) escape_.enter([&] { jpeg_skip_scanlines(&info_, box.top); });
@@ -109,7 +111,8 @@ class Jpeg final : public Picture {
 
   static void watch(j_common_ptr info) {
     Jpeg& self = of(info);
-    if (++self.calls_ % kCallsBetweenChecks != 0 && self.info_.input_scan_number <= kMostScans) return;
+    if (++self.calls_ % kCallsBetweenChecks != 0 && self.info_.input_scan_number <= kMostScans)
+      return;
     self.escape_.call_back([&] {
       if (self.info_.input_scan_number > kMostScans)
         throw Error(Code::kInvalid, "the JPEG has more than {} scans, the limit", kMostScans);

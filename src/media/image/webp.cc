@@ -64,7 +64,11 @@ class Webp final : public Picture {
     rows_ =
         crop_for({box.top, box.top + box.size.height}, interval_of(frame_.y_offset, frame_.height));
     columns_ = crop_for(wanted_, interval_of(frame_.x_offset, frame_.width));
-    if (rows_.size() > 0 && columns_.size() > 0) decode_crop();
+    if (rows_.size() > 0 && columns_.size() > 0) {
+      // The library gets alpha wrong if it skips the rows from which it is predicted.
+      if (frame_.has_alpha != 0) rows_.begin = static_cast<uint64_t>(frame_.y_offset);
+      decode_crop();
+    }
     return {wanted_.size() * kPixelBytes, 0};
   }
 
