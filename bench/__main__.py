@@ -6,7 +6,7 @@ from pathlib import Path
 from bench import chat_packing, copy, prepare, quality, shaping, startup, throughput
 from bench.checkpoints import local, many_ranks, remote
 from bench.cluster import cached_reads, contention, evaluation, rollout, start_up
-from bench.media import images
+from bench.media import clips, images
 from bench.remote import amplification, bad_network, cold, eviction, resume, soak
 from bench.workspace import Workspace
 
@@ -34,6 +34,7 @@ _BENCHMARKS = {
     "rollout": rollout.run,
     "flood": contention.flood,
     "images": images.run,
+    "clips": clips.run,
     "soak": soak.run,
 }
 _ONLY_BY_NAME = {"soak"}
