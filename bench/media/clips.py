@@ -49,6 +49,18 @@ class _Clip(NamedTuple):
         return [(len(self.ticks) - 1) * number // (_WANTED - 1) for number in range(_WANTED)]
 
 
+def _h264(pictures: Sequence[np.ndarray], options: dict[str, str]) -> bytes:
+    """The pictures are planar 4:2:0, as PyAV lays it out."""
+    file = io.BytesIO()
+    with av.open(file, "w", "mp4") as output:
+        stream: Any = output.add_stream("libx264", 20, options | {"preset": "fast"})
+        stream.height, stream.width = len(pictures[0]) * 2 // 3, pictures[0].shape[1]
+        for picture in pictures:
+            output.mux(stream.encode(av.VideoFrame.from_ndarray(picture, "yuv420p")))
+        output.mux(stream.encode())
+    return file.getvalue()
+
+
 def cockatoo(folder: Path, group: int) -> Path:
     """560 frames of H.264 in MP4, with a keyframe every `group`. It is made once."""
     path = folder / f"cockatoo-{group}.mp4"
@@ -56,16 +68,11 @@ def cockatoo(folder: Path, group: int) -> Path:
         return path
     if not _COCKATOO.exists():
         raise SystemExit(f"{_COCKATOO} is missing: run tools/install-system-packages media")
-    with av.open(_COCKATOO) as source:
+    with av.open(_COCKATOO, "r") as source:
         pictures = [frame.to_ndarray(format="yuv420p") for frame in source.decode(video=0)]
     folder.mkdir(parents=True, exist_ok=True)
-    with av.open(path.with_suffix(".partial"), "w", "mp4") as output:
-        options = {"g": str(group), "sc_threshold": "0", "preset": "fast"}
-        stream = output.add_stream("libx264", 20, options, width=_WIDTH, height=_HEIGHT)
-        assert isinstance(stream, av.VideoStream)
-        for picture in pictures + pictures[::-1]:
-            output.mux(stream.encode(av.VideoFrame.from_ndarray(picture, "yuv420p")))
-        output.mux(stream.encode())
+    data = _h264(pictures + pictures[::-1], {"g": str(group), "sc_threshold": "0"})
+    path.with_suffix(".partial").write_bytes(data)
     return path.with_suffix(".partial").rename(path)
 
 
@@ -146,27 +153,17 @@ def _race(workspace: Workspace, group: int) -> Iterator[list[str]]:
         yield [str(group), name, f"{seconds * 1e3:,.0f}", f"{ratio:.2f}", likeness]
 
 
-def _still(clip: _Clip) -> _Clip:
-    """The clip's first frame alone, 64 times: with next to nothing to decode."""
-    with av.open(io.BytesIO(clip.data), "r") as source:
-        picture = next(source.decode(video=0)).to_ndarray()
-    file = io.BytesIO()
-    with av.open(file, "w", "mp4") as output:
-        options = {"bf": "0", "preset": "veryfast"}
-        stream = output.add_stream("libx264", 20, options, width=_WIDTH, height=_HEIGHT)
-        assert isinstance(stream, av.VideoStream)
-        for _ in range(64):
-            output.mux(stream.encode(av.VideoFrame.from_ndarray(picture, "yuv420p")))
-        output.mux(stream.encode())
-    return _Clip.of(file.getvalue())
-
-
 def _video_costs(workspace: Workspace) -> Iterator[list[str]]:
     clip = _Clip.of(cockatoo(workspace.folder, 250).read_bytes())
-    still = _still(clip)
+    with av.open(io.BytesIO(clip.data), "r") as source:
+        picture = next(source.decode(video=0)).to_ndarray()
+    # These have next to nothing to decode.
+    still = _Clip.of(_h264([picture] * 64, {"bf": "0"}))
+    tiny = _Clip.of(_h264([np.zeros((24, 16), np.uint8)] * len(clip.ticks), {}))
     sizes = (_SIDE, _SIDE), (_HEIGHT, _WIDTH)
     calls: dict[str, Callable[[], object]] = {
         "probe": partial(_core.probe_media, clip.data),
+        "open": partial(_headrace, tiny, [0], (1, 1)),
         "first": partial(_headrace, clip, [0]),
         "three": partial(_headrace, clip, clip.keyframes),
         "group": partial(_headrace, clip, [249]),
@@ -179,8 +176,8 @@ def _video_costs(workspace: Workspace) -> Iterator[list[str]]:
     converting = {size: (ns[f"all {size}"] - ns[f"one {size}"]) / 63 for size in sizes}
     pixels = 249 * _HEIGHT * _WIDTH
     yield ["Probing the clip", f"{ns['probe']:,.0f}"]
-    yield ["Opening it, and giving its first frame", f"{ns['first']:,.0f}"]
-    yield ["Each further keyframe", f"{(ns['three'] - ns['first']) / 2:,.0f}"]
+    yield ["Opening a clip as long", f"{ns['open']:,.0f}"]
+    yield ["Each keyframe sought and given", f"{(ns['three'] - ns['first']) / 2:,.0f}"]
     yield ["Each pixel on the way to a frame", f"{(ns['group'] - ns['first']) / pixels:.2f}"]
     decoding = ns["every"] - ns["first"] - 249 * converting[sizes[0]]
     yield ["Each pixel, where no frame can be skipped", f"{decoding / pixels:.2f}"]
@@ -189,7 +186,7 @@ def _video_costs(workspace: Workspace) -> Iterator[list[str]]:
 
 
 def _sound(container: str, codec: str, rate: int, seconds: int) -> bytes:
-    """Noise under a tone, in two channels. A codec's work depends little on what it hears."""
+    """Noise under a tone, in two channels."""
     noise = np.random.default_rng(0).normal(0, 0.02, (2, seconds * rate))
     samples = (noise + 0.3 * np.sin(np.arange(seconds * rate) / 20)).astype(np.float32)
     file = io.BytesIO()

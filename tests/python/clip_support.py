@@ -29,20 +29,23 @@ def tones(seconds, rate=16000, channels=1, seed=0):
     return (0.4 * np.sin(2 * np.pi * pitches * times * (1 + times / (2 * seconds)))).astype("f4")
 
 
-def add_sound(container, codec, samples, rate, start=0.0):
+def add_sound(container, codec, samples, rate, start=0.0, options=None):
     """Adds the track, and returns its packets for the caller to mux."""
     layout = _LAYOUTS[len(samples)]
-    stream = container.add_stream(codec, rate, layout=layout)
+    stream = container.add_stream(codec, rate, options, layout=layout)
     frame = av.AudioFrame.from_ndarray(np.ascontiguousarray(samples), "fltp", layout)
     frame.sample_rate, frame.time_base, frame.pts = rate, Fraction(1, rate), round(start * rate)
     return [*stream.encode(frame), *stream.encode()]
 
 
-def sound_bytes(samples=None, rate=16000, *, container="wav", codec="pcm_s16le", muxer=None):
+def sound_bytes(
+    samples=None, rate=16000, *, container="wav", codec="pcm_s16le", options=None, muxer=None
+):
     """By default one second of WAV."""
+    samples = tones(1, rate) if samples is None else samples
     file = io.BytesIO()
     with av.open(file, "w", container, options=muxer) as output:
-        output.mux(add_sound(output, codec, tones(1, rate) if samples is None else samples, rate))
+        output.mux(add_sound(output, codec, samples, rate, options=options))
     return file.getvalue()
 
 

@@ -292,6 +292,7 @@ SOUNDS = {
     "aiff": ("aiff", "pcm_s24be", 44100),
     "flac": ("flac", "flac", 44100),
     "mp3": ("mp3", "libmp3lame", 44100),
+    "thin mp3": ("mp3", "libmp3lame", 24000),
     "m4a": ("mp4", "aac", 32000),
     "adts": ("adts", "aac", 32000),
     "opus": ("ogg", "libopus", 48000),
@@ -302,8 +303,10 @@ SOUNDS = {
 @cache
 def sound(name):
     container, codec, rate = SOUNDS[name]
-    seconds = 8 if codec.startswith(("pcm", "flac")) else 2
-    return sound_bytes(tones(seconds, rate, 2), rate, container=container, codec=codec)
+    seconds = 2 if codec in ("aac", "libopus") else 8
+    options = {"b": "8000"} if name == "thin mp3" else None
+    samples = tones(seconds, rate, 2)
+    return sound_bytes(samples, rate, container=container, codec=codec, options=options)
 
 
 @pytest.mark.parametrize("name", SOUNDS)
@@ -370,6 +373,21 @@ def test_a_videos_sound_starts_at_its_first_frame(container, codec, first_frame,
     assert decibels(hear(data, 16000, 1, 0, 20_000), expected, 1) > 35
 
 
+def test_a_gap_in_a_videos_sound_is_silence():
+    samples, file = tones(2), io.BytesIO()
+    whole = video_bytes(container="matroska", sound=("pcm_s16le", samples[:, :8000], 16000))
+    with av.open(io.BytesIO(whole)) as source, av.open(file, "w", "matroska") as output:
+        streams = [output.add_stream_from_template(stream) for stream in source.streams]
+        packets = [packet for packet in source.demux() if packet.size]
+        late = av.Packet((samples[0, 8000:16000] * 32768).round().astype("i2").tobytes())
+        late.pts, late.dts, late.time_base, late.stream = 1, 1, Fraction(1), streams[1]
+        for packet in packets:
+            packet.stream = streams[packet.stream.index]
+        output.mux([*packets, late])
+    expected = np.concatenate([samples[:, :8000], np.zeros((1, 8000)), samples[:, 8000:16000]], 1)
+    assert decibels(hear(file.getvalue(), 16000, 1, 0, 24_000), expected, 1) > 80
+
+
 def test_an_mp3_with_cover_art_and_tags_is_a_sound():
     cover = io.BytesIO()
     Image.fromarray(pictures(1)[0]).save(cover, "JPEG")
@@ -404,7 +422,7 @@ def test_damaged_sound_is_refused():
 @pytest.mark.parametrize("share", [0.01, 0.61, 0.98])
 def test_a_file_cut_short_is_refused(name, share):
     data = sound(name) if name in SOUNDS else video(name)
-    if name == "mp3":  # Its header gives its length only to within a few frames.
+    if "mp3" in name:  # Its header gives its length only to within a few frames.
         share = min(share, 0.9)
     if name == "fragments":  # An index that nothing needs ends it.
         data = data[: data.rindex(b"mfra") - 4]
@@ -462,6 +480,30 @@ def test_a_codec_without_a_decoder_is_not_the_files_fault():
     with pytest.raises(Error, match="FFmpeg has no decoder of avs2") as caught:
         _core.probe_media(data)
     assert not isinstance(caught.value, InputError)
+
+
+def test_a_table_too_large_to_be_real_is_the_files_fault():
+    data = video("b-frames")
+    at = data.index(b"stco") + 8
+    with pytest.raises(InputError, match="header is damaged"):
+        _core.probe_media(data[:at] + b"\x7f" + data[at + 1 :])
+
+
+def test_a_host_without_ffmpeg_is_told_what_to_install(tmp_path, monkeypatch):
+    for major in range(59, 70):
+        (tmp_path / f"libavformat.so.{major}").touch()
+    (tmp_path / "sound").write_bytes(sound_bytes())
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path))
+    script = """
+import sys, headrace
+try:
+    headrace._core.probe_media(open(sys.argv[1], "rb").read())
+except headrace.Error as error:
+    print(type(error).__name__, error, getattr(error, "hint", ""))
+"""
+    said = python(script, tmp_path / "sound").stdout
+    assert said.startswith("Error video and sound need FFmpeg's libraries")
+    assert "apt-get install libavformat" in said
 
 
 CHILD = """

@@ -128,7 +128,7 @@ void Converter::prepare(const AVFrame& frame) {
   fit(down_, frame.height, layout.log2_chroma_h,
       site == AVCHROMA_LOC_TOPLEFT || site == AVCHROMA_LOC_TOP);
   fit(across_, frame.width, layout.log2_chroma_w,
-      site != AVCHROMA_LOC_CENTER && site != AVCHROMA_LOC_TOP && site != AVCHROMA_LOC_BOTTOM);
+      site == AVCHROMA_LOC_LEFT || site == AVCHROMA_LOC_TOPLEFT || site == AVCHROMA_LOC_BOTTOMLEFT);
   const size_t widest = std::max(across_.taps[0].used().size(), across_.taps[1].used().size());
   sums_.resize(widest * kBandRows);
   band_.resize(widest * kBandRows);

@@ -68,7 +68,11 @@ Demuxer::Demuxer(const Input& input, AVMediaType type)
   const int result = av.avformat_open_input(&format, "", kind, nullptr);
   format_.reset(format);
   rethrow();
-  if (result < 0) fail(result, fmt::format("its {} header is damaged or cut short", container_));
+  if (result < 0) {
+    // It also says that memory is short of a table so large that it never asked for any.
+    fail(result == AVERROR(ENOMEM) ? AVERROR_INVALIDDATA : result,
+         fmt::format("its {} header is damaged or cut short", container_));
+  }
   if (container_ == "flv") find_late_streams();
 
   const AVStream* chosen = first_stream(type);

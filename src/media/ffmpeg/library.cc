@@ -1,6 +1,7 @@
 #include "media/ffmpeg/library.h"
 
 #include <dlfcn.h>
+#include <iconv.h>
 #include <sys/utsname.h>
 
 #include <array>
@@ -28,6 +29,17 @@ void find(void* handle, const char* name, Function& function) {
   if (function == nullptr) throw missing();
 }
 
+// It would open files for the first clip with a date, and for the names of a transport stream's
+// programmes. The converters are never closed, so that their modules stay.
+void prepare_c_library() {
+  ::tzset();
+  static std::array<iconv_t, 19> converters;
+  converters = {::iconv_open("UTF-8", "ISO6937"), ::iconv_open("UTF-8", "KSC_5601"),
+                ::iconv_open("UTF-8", "GB2312")};
+  for (size_t part = 1; part <= 16; ++part)
+    converters[2 + part] = ::iconv_open("UTF-8", fmt::format("ISO-8859-{}", part).c_str());
+}
+
 Library load_library() {
   // It brings the other two. Kept local, it does not meet a copy that a wheel such as PyAV bundles.
   void* handle =
@@ -38,7 +50,7 @@ Library load_library() {
   HEADRACE_FFMPEG_FUNCTIONS(HEADRACE_FIND)
 #undef HEADRACE_FIND
   loaded.av_log_set_level(AV_LOG_QUIET);
-  ::tzset();  // Or the first clip with a date in it would have the C library open a file.
+  prepare_c_library();
   return loaded;
 }
 
@@ -53,6 +65,8 @@ void fail(int result, std::string_view what) {
   if (result == AVERROR(ENOMEM) || errno == ENOMEM) throw std::bad_alloc();
   // Many decoders give -1 for any fault, which would read "Operation not permitted".
   if (result == -1 || result == AVERROR_INVALIDDATA) throw Error(Code::kInvalid, "{}", what);
+  if (result == AVERROR_PATCHWELCOME)
+    throw Error(Code::kInvalid, "{}, or uses a feature that FFmpeg lacks", what);
   std::array<char, AV_ERROR_MAX_STRING_SIZE> cause{};
   library().av_strerror(result, cause.data(), cause.size());
   throw Error(Code::kInvalid, "{}: {}", what, cause.data());

@@ -69,9 +69,8 @@ std::optional<int64_t> samples_by_times(SoundTrack& track, const Heard& heard) {
 int64_t samples_by_decoding(const Input& input) {
   SoundTrack track(input);
   Heard heard;
-  while (track.advance(heard.listener()) &&
-         heard.samples / kHighestRate <= int64_t{kLongestClip / kSecond}) {
-  }
+  while (track.advance(heard.listener()))
+    if (std::cmp_greater(heard.samples, kLongestClip / kSecond * track.rate())) break;
   return heard.samples;
 }
 

@@ -27,7 +27,11 @@ class Tape {
 
   // Before any `hold`.
   void skip_to(int64_t position) {
-    if (!track_->can_seek_exactly() || position < 2 * kSeekMarginSamples || is_at_end_) return;
+    if (position < 2 * kSeekMarginSamples || is_at_end_) return;
+    if (!track_->can_seek_exactly()) {
+      next_ += track_->skim(position - next_);
+      return;
+    }
     waiting_.clear();
     const int64_t length = track_->stream().duration;
     const int64_t aim = (length > 0 ? std::min(position, length) : position) - kSeekMarginSamples;

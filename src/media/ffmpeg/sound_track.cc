@@ -70,6 +70,20 @@ bool SoundTrack::seek(int64_t tick) {
   return demuxer_.seek(tick);
 }
 
+int64_t SoundTrack::skim(int64_t samples) {
+  // A frame of MP3 borrows bits from at most 23 before it. AAC's and Opus's depend on all before.
+  constexpr int64_t kRunUp = 48 * 1152;
+  if (demuxer_.container() != "mp3" || samples <= kRunUp) return 0;
+  decoder_.reset();
+  int64_t passed = 0;
+  while (passed < samples - kRunUp) {
+    const AVPacket* packet = demuxer_.read();
+    if (packet == nullptr) break;
+    passed += to_samples(packet->duration, stream().time_base, rate_);
+  }
+  return passed;
+}
+
 void check_sound(int64_t rate, int64_t channels) {
   if (rate >= 1 && rate <= kHighestRate && channels >= 1 && channels <= kMostChannels) return;
   throw Error(Code::kInvalid, "its sound has {} channels at {} Hz, and the limits are {} and {} Hz",

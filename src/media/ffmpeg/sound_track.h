@@ -27,6 +27,9 @@ class SoundTrack {
   // Whether its timestamps count samples, and each packet decodes alone to the same ones.
   bool can_seek_exactly() const;
   bool seek(int64_t tick);
+  // Passes over up to `samples` without decoding them, where that changes none that follow, and
+  // returns how many. The frames that then come before `samples` are not to be used.
+  int64_t skim(int64_t samples);
 
   // Zero until a frame has come out.
   uint32_t rate() const { return rate_; }
