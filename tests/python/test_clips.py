@@ -482,11 +482,12 @@ def test_a_codec_without_a_decoder_is_not_the_files_fault():
     assert not isinstance(caught.value, InputError)
 
 
-def test_a_table_too_large_to_be_real_is_the_files_fault():
+@pytest.mark.parametrize(("box", "offset"), [(b"stco", 8), (b"stsz", 40)])
+def test_a_size_too_large_to_be_real_is_the_files_fault(box, offset):
     data = video("b-frames")
-    at = data.index(b"stco") + 8
-    with pytest.raises(InputError, match="header is damaged"):
-        _core.probe_media(data[:at] + b"\x7f" + data[at + 1 :])
+    at = data.index(box) + offset
+    with pytest.raises(InputError, match="damaged"):
+        _core.probe_media(data[:at] + b"\x38" + data[at + 1 :])
 
 
 def test_a_host_without_ffmpeg_is_told_what_to_install(tmp_path, monkeypatch):

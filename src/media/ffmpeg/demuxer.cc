@@ -39,6 +39,12 @@ void refuse_stills(std::string_view start) {
     throw unsupported_format("it is an AVIF or HEIF image");
 }
 
+// Demuxers also plead a lack of memory for a size so absurd that they never asked for any. A real
+// lack shows in `errno`.
+[[noreturn]] void refuse(int result, std::string_view what) {
+  fail(result == AVERROR(ENOMEM) ? AVERROR_INVALIDDATA : result, what);
+}
+
 int open_nothing(AVFormatContext*, AVIOContext**, const char*, int, AVDictionary**) {
   return AVERROR(EPERM);
 }
@@ -68,11 +74,7 @@ Demuxer::Demuxer(const Input& input, AVMediaType type)
   const int result = av.avformat_open_input(&format, "", kind, nullptr);
   format_.reset(format);
   rethrow();
-  if (result < 0) {
-    // It also says that memory is short of a table so large that it never asked for any.
-    fail(result == AVERROR(ENOMEM) ? AVERROR_INVALIDDATA : result,
-         fmt::format("its {} header is damaged or cut short", container_));
-  }
+  if (result < 0) refuse(result, fmt::format("its {} header is damaged or cut short", container_));
   if (container_ == "flv") find_late_streams();
 
   const AVStream* chosen = first_stream(type);
@@ -141,7 +143,7 @@ bool Demuxer::read_any(AVPacket& packet) {
   // A demuxer that cannot allocate may say that it is at the end.
   if (result < 0 && errno == ENOMEM) throw std::bad_alloc();
   if (result == AVERROR_EOF) return false;
-  if (result < 0) fail(result, fmt::format("it is damaged or cut short before byte {}", offset_));
+  if (result < 0) refuse(result, fmt::format("it is damaged or cut short before byte {}", offset_));
   return true;
 }
 
