@@ -20,6 +20,7 @@ find_library(PROMETHEUS_CORE_LIBRARY prometheus-cpp-core)
 find_library(PROMETHEUS_PULL_LIBRARY prometheus-cpp-pull)
 find_library(WEBP_LIBRARY webp)
 find_library(WEBP_DEMUX_LIBRARY webpdemux)
+find_library(SNAPPY_LIBRARY snappy)
 find_library(XXHASH_LIBRARY xxhash)
 find_library(ZSTD_LIBRARY zstd)
 
@@ -43,6 +44,7 @@ foreach(pair
     CURL_FOUND=libcurl4-openssl-dev OPENSSL_FOUND=libssl-dev pugixml_FOUND=libpugixml-dev
     ISAL_LIBRARY=libisal-dev XXHASH_LIBRARY=libxxhash-dev ZSTD_LIBRARY=libzstd-dev
     JPEG_FOUND=libjpeg-dev PNG_FOUND=libpng-dev WEBP_DEMUX_LIBRARY=libwebp-dev
+    SNAPPY_LIBRARY=libsnappy-dev
     PROMETHEUS_PULL_LIBRARY=prometheus-cpp-dev Boost_FOUND=libboost-dev
     SQLite3_FOUND=libsqlite3-dev)
   string(REPLACE "=" ";" pair ${pair})

@@ -19,7 +19,8 @@ headrace_layer(cache headrace_store PRIVATE ${XXHASH_LIBRARY})
 headrace_layer(copy headrace_store PRIVATE OpenSSL::Crypto ${ISAL_LIBRARY})
 headrace_layer(media headrace_base PRIVATE JPEG::JPEG PNG::PNG ${WEBP_DEMUX_LIBRARY} ${WEBP_LIBRARY}
                ${ISAL_LIBRARY})
-headrace_layer(dataset headrace_media headrace_store)
+headrace_layer(dataset headrace_media headrace_store
+               PRIVATE ${SNAPPY_LIBRARY} ZLIB::ZLIB ${ZSTD_LIBRARY})
 headrace_layer(prepare headrace_dataset PRIVATE simdjson::simdjson ZLIB::ZLIB ${ZSTD_LIBRARY})
 headrace_layer(plan headrace_dataset)
 headrace_layer(cluster headrace_cache headrace_intent)

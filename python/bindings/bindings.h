@@ -18,6 +18,7 @@ void bind_cluster(nb::module_& module);
 void bind_dataset(const nb::module_& module);
 void bind_loader(const nb::module_& module);
 void bind_media(nb::module_& module);
+void bind_media_dataset(const nb::module_& module);
 void bind_prepare(nb::module_& module);
 void bind_saver(nb::module_& module);
 

@@ -4,13 +4,9 @@
 
 #include <nlohmann/json.hpp>
 
-#include "base/process.h"
-#include "bindings.h"
-#include "cache/cached_store.h"
-#include "cluster/cluster_store.h"
 #include "dataset/describe.h"
 #include "dataset/origins.h"
-#include "open/opener.h"
+#include "fork_safe.h"
 
 namespace headrace {
 namespace {
@@ -32,24 +28,17 @@ Array<Value> array_from(const Read& read) {
   return Array<Value>(kept.data(), {kept.size()}, owner);
 }
 
-// A forked child opens the dataset again, and leaks the old: another thread may have held one of
-// its locks.
-class PythonDataset {
+struct OpenDataset {
+  OpenDataset(const Opener& opener, const std::string& place)
+      : dataset(std::make_shared<const Dataset>(opener(place), opener)), origins(dataset) {}
+
+  std::shared_ptr<const Dataset> dataset;
+  Origins origins;
+};
+
+class PythonDataset : public ForkSafe<OpenDataset> {
  public:
-  PythonDataset(const nb::bytes& place, CacheSettings cache, cluster::ClusterSettings nodes)
-      : cache_(std::move(cache)), nodes_(std::move(nodes)) {
-    const std::string typed = to_string(place);
-    const Patiently released;
-    open_ = std::make_unique<Open>(typed, cache_, nodes_);
-  }
-
-  ~PythonDataset() {
-    if (open_->generation != fork_generation()) std::ignore = open_.release();
-  }
-  PythonDataset(const PythonDataset&) = delete;
-  PythonDataset& operator=(const PythonDataset&) = delete;
-
-  const Dataset& dataset() { return *current().dataset; }
+  using ForkSafe::ForkSafe;
 
   Array<int64_t> read(uint64_t document) {
     const Dataset& from = dataset();
@@ -67,36 +56,6 @@ class PythonDataset {
     const std::optional<Origin> found = origins.of(document);
     return dump_json(found ? found->json() : Json());
   }
-
- private:
-  struct Open {
-    Open(const std::string& place, const CacheSettings& cache,
-         const cluster::ClusterSettings& nodes)
-        : opener(with_cache(with_cluster(make_opener(), nodes), cache)),
-          dataset(std::make_shared<const Dataset>(opener(place), opener)),
-          origins(dataset) {}
-
-    Opener opener;
-    std::shared_ptr<const Dataset> dataset;
-    Origins origins;
-    uint64_t generation = fork_generation();
-  };
-
-  Open& current() {
-    if (open_->generation != fork_generation()) {
-      auto fresh = std::make_unique<Open>(open_->dataset->place().typed(), cache_, nodes_);
-      if (fresh->dataset->fingerprint() != open_->dataset->fingerprint()) {
-        throw Error(Code::kChanged, "{}: changed after it was opened", open_->dataset->place().key);
-      }
-      std::ignore = open_.release();
-      open_ = std::move(fresh);
-    }
-    return *open_;
-  }
-
-  CacheSettings cache_;
-  cluster::ClusterSettings nodes_;
-  std::unique_ptr<Open> open_;
 };
 
 }  // namespace

@@ -83,6 +83,7 @@ NB_MODULE(_core, module) {
   bind_dataset(module);
   bind_loader(module);
   bind_media(module);
+  bind_media_dataset(module);
   bind_plugins(module);
   bind_prepare(module);
   bind_checkpoint(module);

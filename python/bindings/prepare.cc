@@ -9,13 +9,15 @@
 #include "base/text.h"
 #include "bindings.h"
 #include "open/opener.h"
+#include "prepare/media/index_media.h"
 
 namespace headrace {
 namespace {
 
 using Report = nb::typed<nb::callable, nb::object(uint64_t, uint64_t)>;
 
-void run(const PrepareOptions& options, const Report& progress) {
+// Gives the warnings.
+std::vector<std::string> run(const PrepareOptions& options, const Report& progress) {
   Clock::time_point reported;
   uint64_t last_done = 0;
   uint64_t last_total = 0;
@@ -29,15 +31,16 @@ void run(const PrepareOptions& options, const Report& progress) {
   const WithoutGil released;
   // A store may wait out an outage for minutes.
   const Interruptible until_signalled([&] { report(false); });
-  prepare(
-      options, make_opener(), python_plugins(),
-      [&](uint64_t done, uint64_t total) {
-        const bool is_first = last_total == 0;
-        last_done = done;
-        last_total = total;
-        report(is_first || done >= total);
-      },
-      [](const std::string& /*note*/) {});
+  const Progress advance = [&](uint64_t done, uint64_t total) {
+    const bool is_first = last_total == 0;
+    last_done = done;
+    last_total = total;
+    report(is_first || done >= total);
+  };
+  const Notify ignore = [](const std::string& /*note*/) {};
+  if (options.media) return repack_media(options, make_opener(), python_plugins(), advance, ignore);
+  prepare(options, make_opener(), python_plugins(), advance, ignore);
+  return {};
 }
 
 }  // namespace
@@ -64,7 +67,7 @@ void bind_prepare(nb::module_& module) {
          const std::string& text_field, bool keep_crlf, const std::string& format,
          const std::string& dtype, const std::string& on_error, bool eos, bool special_tokens,
          uint64_t shard_bytes, unsigned threads, const ChatOptions& chat, const nb::bytes& like,
-         const Report& progress) {
+         bool media, const Report& progress) {
         PrepareOptions options{{},
                                to_string(output),
                                {to_string(tokenizer), eos_token, engine},
@@ -77,15 +80,18 @@ void bind_prepare(nb::module_& module) {
                                shard_bytes,
                                threads,
                                chat,
-                               to_string(like)};
+                               to_string(like),
+                               media};
         for (const nb::bytes& input : inputs) options.inputs.push_back(to_string(input));
-        run(options, progress);
+        nb::typed<nb::list, nb::str> warnings;
+        for (const std::string& warning : run(options, progress)) warnings.append(to_str(warning));
+        return warnings;
       },
       nb::kw_only(), nb::arg("inputs"), nb::arg("output"), nb::arg("tokenizer"),
       nb::arg("eos_token").none(), nb::arg("engine"), nb::arg("text_field"), nb::arg("keep_crlf"),
       nb::arg("format"), nb::arg("dtype"), nb::arg("on_error"), nb::arg("eos"),
       nb::arg("special_tokens"), nb::arg("shard_bytes"), nb::arg("threads"), nb::arg("chat"),
-      nb::arg("like"), nb::arg("progress"));
+      nb::arg("like"), nb::arg("media"), nb::arg("progress"));
 }
 
 }  // namespace headrace

@@ -7,6 +7,7 @@ from headrace._batch import Batch, Segment
 from headrace._cluster import Cluster
 from headrace._dataset import Dataset
 from headrace._loader import Loader
+from headrace._media_dataset import MediaDataset
 from headrace._prepare import prepare
 from headrace.errors import (
     ChangedError,
@@ -32,6 +33,7 @@ __all__ = [
     "ExistsError",
     "InputError",
     "Loader",
+    "MediaDataset",
     "NotFoundError",
     "Segment",
     "StateError",

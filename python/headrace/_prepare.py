@@ -4,12 +4,14 @@ import atexit
 import datetime
 import os
 import threading
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, Literal
+from typing import Any, Literal, overload
 
 from headrace import _arguments, _core
 from headrace._dataset import Dataset
+from headrace._media_dataset import MediaDataset
 from headrace._plugins import threads_of_our_own
 from headrace.errors import UsageError
 
@@ -41,9 +43,30 @@ def _stopped_at_exit(
         stopped.set()
 
 
+@overload
+def prepare(
+    inputs: _arguments.Place | Iterable[_arguments.Place],
+    *,
+    media: Literal[True],
+    tokenizer: _arguments.Place | None = None,
+    output: _arguments.Place,
+    on_error: Literal["keep", "fail", "skip"] | None = None,
+    eos: bool = True,
+    eos_token: str | None = None,
+    special_tokens: bool = True,
+    keep_crlf: bool = False,
+    shard_size: int | str | None = None,
+    threads: int | None = None,
+    engine: Literal["auto", "tokenizers", "fast"] = "auto",
+    progress: Callable[[int, int], object] | None = None,
+) -> MediaDataset: ...
+
+
+@overload
 def prepare(
     inputs: _arguments.Place | Iterable[_arguments.Place] = (),
     *,
+    media: Literal[False] = False,
     tokenizer: _arguments.Place | None = None,
     output: _arguments.Place,
     like: _arguments.Place | None = None,
@@ -66,11 +89,40 @@ def prepare(
     too_long: Literal["drop", "truncate"] | None = None,
     refuse_special: bool = False,
     progress: Callable[[int, int], object] | None = None,
-) -> Dataset:
+) -> Dataset: ...
+
+
+def prepare(
+    inputs: _arguments.Place | Iterable[_arguments.Place] = (),
+    *,
+    media: bool = False,
+    tokenizer: _arguments.Place | None = None,
+    output: _arguments.Place,
+    like: _arguments.Place | None = None,
+    text_field: str = "text",
+    format: Literal["auto", "jsonl", "parquet", "text"] = "auto",
+    on_error: Literal["keep", "fail", "skip"] | None = None,
+    eos: bool = True,
+    eos_token: str | None = None,
+    special_tokens: bool = True,
+    keep_crlf: bool = False,
+    dtype: Literal["auto", "uint16", "int32"] = "auto",
+    shard_size: int | str | None = None,
+    threads: int | None = None,
+    engine: Literal["auto", "tokenizers", "fast"] = "auto",
+    chat: bool = False,
+    chat_template: _arguments.Place | None = None,
+    template_args: Mapping[str, Any] | None = None,
+    template_date: datetime.date | str | None = None,
+    max_length: int | None = None,
+    too_long: Literal["drop", "truncate"] | None = None,
+    refuse_special: bool = False,
+    progress: Callable[[int, int], object] | None = None,
+) -> Dataset | MediaDataset:
     """Tokenize files, folders and patterns into a new dataset. The options are the command's.
 
     `progress` is called often with the input bytes done and in all. After an interruption, the
-    same call goes on where it stopped.
+    same call goes on where it stopped. With `media` it repacks samples into tars, and starts again.
     """
     places = [inputs] if isinstance(inputs, str | bytes | os.PathLike) else inputs
     chat_options = _core.ChatOptions(
@@ -87,7 +139,7 @@ def prepare(
         refuse_special=refuse_special,
     )
     with threads_of_our_own(), _stopped_at_exit(progress) as report:
-        _core.prepare(
+        found = _core.prepare(
             inputs=[_arguments.place("an input", place) for place in places],
             output=_arguments.place("output", output),
             tokenizer=_arguments.place("tokenizer", tokenizer or ""),
@@ -104,6 +156,9 @@ def prepare(
             threads=_arguments.count("threads", threads or 0),
             chat=chat_options,
             like=_arguments.place("like", like or ""),
+            media=media,
             progress=report,
         )
-    return Dataset(output)
+    for warning in found:
+        warnings.warn(warning, stacklevel=2)
+    return MediaDataset(output) if media else Dataset(output)

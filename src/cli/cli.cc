@@ -198,10 +198,20 @@ class CommandLine {
         [&step](const std::string& text) { step = parse_count("--step", text); }, help);
   }
 
+  static void add_threads(CLI::App& command, unsigned& threads) {
+    option(
+        command, "-j,--threads", "N",
+        [&threads](const std::string& text) {
+          threads = static_cast<unsigned>(std::min<uint64_t>(parse_count("--threads", text), ~0U));
+        },
+        "Threads [one for each core]");
+  }
+
   void add_prepare() {
     PrepareOptions& o = prepare_;
-    CLI::App& c = command("prepare", "Tokenize text or conversations into a dataset",
-                          [&] { return run_prepare(context_, o); });
+    CLI::App& c =
+        command("prepare", "Tokenize text or conversations into a dataset, or repack media",
+                [&] { return run_prepare(context_, o); });
     c.add_option("inputs", o.inputs, "JSONL, Parquet or text files, folders and patterns")
         ->type_name("PLACE");
     text_option(c, "-o,--output", "PLACE", o.output, "A new folder for the dataset")->required();
@@ -212,7 +222,7 @@ class CommandLine {
                 "The field or column with the text [text]");
     text_option(c, "--format", "FORMAT", o.format, "jsonl, parquet or text [by each file's name]");
     text_option(c, "--on-error", "ACTION", o.on_error,
-                "For a bad record: fail, or skip and log it [fail]");
+                "For a bad record: fail, or skip and log it [fail; for media, keep]");
     c.add_flag_callback("--no-eos", [&o] { o.eos = false; }, "Append no end token");
     c.add_flag_callback(
         "--no-special-tokens", [&o] { o.special_tokens = false; },
@@ -222,14 +232,9 @@ class CommandLine {
     option(
         c, "--shard-size", "SIZE",
         [&o](const std::string& text) { o.shard_bytes = parse_size(text); },
-        "Bytes of tokens in a shard [16MiB, growing to 1GiB]");
-    option(
-        c, "-j,--threads", "N",
-        [&o](const std::string& text) {
-          o.threads =
-              static_cast<unsigned>(std::min<uint64_t>(parse_count("--threads", text), ~0U));
-        },
-        "Threads [one for each core]");
+        "Bytes in a shard [16MiB, growing to 1GiB; for media, 256MiB]");
+    add_threads(c, o.threads);
+    c.add_flag("--media", o.media, "Repack folders, Parquet files or tars of media into tars");
     text_option(c, "--engine", "NAME", o.tokenizer.engine,
                 "tokenizers, or fast [fast if installed and known to be exact]");
     add_chat(c, o.chat);
@@ -258,13 +263,17 @@ class CommandLine {
   }
 
   void add_index() {
-    CLI::App& c = command("index", "Give Megatron pairs or MDS shards checksums, in place",
+    PrepareOptions& o = index_.options;
+    CLI::App& c = command("index", "Index media, Megatron pairs or MDS shards in place",
                           [&] { return run_index(context_, index_); });
-    c.add_option("pairs", index_.pairs, "Prefixes, .idx files, MDS folders, folders and patterns")
+    c.add_option("inputs", o.inputs, "Tars, Parquet files, folders, pairs' prefixes and patterns")
         ->type_name("PLACE")
         ->required();
-    text_option(c, "-o,--output", "PLACE", index_.output, "A folder for the manifest")->required();
-    add_tokenizer(c, index_.tokenizer);
+    text_option(c, "-o,--output", "PLACE", o.output, "A folder for the manifest")->required();
+    add_tokenizer(c, o.tokenizer);
+    text_option(c, "--on-error", "ACTION", o.on_error,
+                "For media that cannot be read: keep, skip or fail [keep]");
+    add_threads(c, o.threads);
     text_option(c, "--column", "NAME", index_.column, "The MDS column with the tokens [tokens]");
     text_option(c, "--dtype", "TYPE", index_.dtype, "The tokens' type in an MDS column of bytes");
   }
@@ -301,6 +310,7 @@ class CommandLine {
                           [&] { return run_verify(context_, a, cache_); });
     add_place(c, a.place, "place", "A dataset, a Megatron pair, a recipe or checkpoints");
     add_step(c, a.place.step, "A checkpoint's step [all]");
+    c.add_flag("--decode", a.decodes, "Also decode every image, video and sound");
     CLI::Option* against =
         text_option(c, "--against", "RECIPE", a.against, "Say what differs from this recipe");
     for (CLI::Option* added : {

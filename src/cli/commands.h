@@ -26,9 +26,8 @@ struct Context {
 };
 
 struct IndexArguments {
-  std::vector<std::string> pairs;
-  std::string output;
-  TokenizerOptions tokenizer;  // With no name, none is recorded.
+  // The inputs, the output and any tokenizer; for media also `on_error` and `threads`.
+  PrepareOptions options;
   // For MDS shards. Empty if they are to be found out.
   std::string column;
   std::string dtype;
@@ -49,6 +48,7 @@ struct InspectArguments {
 
 struct VerifyArguments {
   PlaceArguments place;
+  bool decodes = false;  // For media.
   // For a recipe.
   std::optional<std::string> against;
   bool expects_same = false;

@@ -2,22 +2,37 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/commands.h"
+#include "cli/media.h"
 #include "cli/signals.h"
 #include "cli/terminal.h"
 #include "dataset/describe.h"
 #include "dataset/indexer.h"
+#include "prepare/media/index_media.h"
 #include "store/read_ahead.h"
 
 namespace headrace {
 namespace {
 
+// False if the inputs are not media.
+bool index_any_media(const Context& context, const PrepareOptions& options) {
+  ProgressBar bar("Indexing", context.quiet);
+  const auto warnings =
+      index_media(options, context.opener, context.plugins,
+                  [&](uint64_t done, uint64_t total) { bar.update(done, total); });
+  if (warnings) report_media(context, "Indexed", options.output, *warnings, bar);
+  return warnings.has_value();
+}
+
 int index_and_report(const Context& context, const IndexArguments& arguments) {
+  const PrepareOptions& options = arguments.options;
+  if (arguments.column.empty() && arguments.dtype.empty() && index_any_media(context, options))
+    return 0;
   std::optional<TokenizerInfo> tokenizer;
-  if (!arguments.tokenizer.name.empty())
-    tokenizer = load_tokenizer(arguments.tokenizer, context.plugins).info;
-  std::vector<Place> patterns(arguments.pairs.size());
-  std::ranges::transform(arguments.pairs, patterns.begin(), with_read_ahead(context.opener));
-  const Place output = context.opener(arguments.output);
+  if (!options.tokenizer.name.empty())
+    tokenizer = load_tokenizer(options.tokenizer, context.plugins).info;
+  std::vector<Place> patterns(options.inputs.size());
+  std::ranges::transform(options.inputs, patterns.begin(), with_read_ahead(context.opener));
+  const Place output = context.opener(options.output);
 
   ProgressBar bar("Indexing", context.quiet);
   const Manifest manifest = index_pairs(
@@ -27,7 +42,7 @@ int index_and_report(const Context& context, const IndexArguments& arguments) {
   bar.note(fmt::format("Indexed {} and {} in {}: {}", counted(dataset.documents(), "document"),
                        counted(dataset.tokens(), "token"),
                        counted(manifest.shards.size(), manifest.mds ? "MDS shard" : "pair"),
-                       arguments.output));
+                       options.output));
   if (context.json) print_json(describe(dataset));
   return 0;
 }
@@ -36,7 +51,7 @@ int index_and_report(const Context& context, const IndexArguments& arguments) {
 
 int run_index(const Context& context, const IndexArguments& arguments) {
   const auto command = [&] { return index_and_report(context, arguments); };
-  return context.opener(arguments.output).is_remote() ? run_stoppable(command) : command();
+  return context.opener(arguments.options.output).is_remote() ? run_stoppable(command) : command();
 }
 
 }  // namespace headrace

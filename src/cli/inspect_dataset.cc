@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "base/workers.h"
 #include "cli/commands.h"
+#include "cli/media.h"
 #include "cli/terminal.h"
 #include "dataset/describe.h"
 
@@ -90,7 +91,9 @@ void print_dataset(const Dataset& dataset) {
 }  // namespace
 
 int inspect_dataset(const Context& context, const PlaceArguments& arguments) {
-  const Dataset dataset(context.opener(arguments.place), context.opener);
+  const Place place = context.opener(arguments.place);
+  if (const auto media = open_media(place, context.opener)) return inspect_media(context, *media);
+  const Dataset dataset(place, context.opener);
   dataset.check_shards(0);
   parallel_for(dataset.manifest().shards.size(), dataset.remote_pair() != nullptr ? 64 : 1,
                [&dataset](size_t shard) { dataset.shard(shard); });

@@ -2,9 +2,11 @@
 
 #include "base/text.h"
 #include "cli/commands.h"
+#include "cli/media.h"
 #include "cli/signals.h"
 #include "cli/terminal.h"
 #include "dataset/describe.h"
+#include "prepare/media/index_media.h"
 
 namespace headrace {
 namespace {
@@ -60,10 +62,22 @@ int prepare_and_report(const Context& context, const PrepareOptions& options) {
   return 0;
 }
 
+int repack_and_report(const Context& context, const PrepareOptions& options) {
+  ProgressBar bar("Repacking", context.quiet);
+  const std::vector<std::string> warnings = repack_media(
+      options, context.opener, context.plugins,
+      [&](uint64_t done, uint64_t total) { bar.update(done, total); },
+      [&](const std::string& text) { bar.note(text); });
+  report_media(context, "Prepared", options.output, warnings, bar);
+  return 0;
+}
+
 }  // namespace
 
 int run_prepare(const Context& context, const PrepareOptions& options) {
-  const auto command = [&] { return prepare_and_report(context, options); };
+  const auto command = [&] {
+    return (options.media ? repack_and_report : prepare_and_report)(context, options);
+  };
   // An open upload is worth aborting. A local run needs no clean-up, and stops soonest without.
   return context.opener(options.output).is_remote() ? run_stoppable(command) : command();
 }

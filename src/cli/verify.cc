@@ -7,6 +7,7 @@
 #include "base/settings.h"
 #include "base/text.h"
 #include "cache/cached_store.h"
+#include "cli/media.h"
 #include "cli/places.h"
 #include "cli/terminal.h"
 #include "store/read_ahead.h"
@@ -129,6 +130,11 @@ int run_verify(const Context& context, const VerifyArguments& arguments,
     Context cached = context;
     cached.opener = with_cache(context.opener, cache);
     result = verify_recipe(reading, cached, arguments);
+  } else if (const auto media = open_media(context.opener(arguments.place.place), context.opener)) {
+    result = verify_and_report(context, *media, arguments.decodes);
+  } else if (arguments.decodes) {
+    throw Error(Code::kUsage, "--decode goes with media, and {} is no media dataset",
+                quote(arguments.place.place));
   } else {
     result = verify_dataset(reading, std::make_shared<const Dataset>(
                                          reading.opener(arguments.place.place), reading.opener));

@@ -47,8 +47,8 @@ std::vector<Place> find_pairs(const std::vector<Place>& patterns) {
     const std::optional<Place> named = find_pair(pattern);
     const std::vector<Place> found = named ? std::vector{*named} : pairs_among(pattern);
     if (found.empty()) {
-      throw Error(Code::kNotFound, "{}: names no Megatron .bin/.idx pair, and no MDS folder",
-                  pattern.key);
+      throw Error(Code::kNotFound,
+                  "{}: names no Megatron .bin/.idx pair, and no MDS folder or media", pattern.key);
     }
     std::ranges::copy_if(found, std::back_inserter(pairs),
                          [&](const Place& pair) { return seen.insert(identity_of(pair)).second; });

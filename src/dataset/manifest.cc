@@ -210,6 +210,11 @@ std::string encode_manifest(const Manifest& manifest) {
 Manifest decode_manifest(std::string_view text, const std::string& origin) {
   const Field root = Field::parse(text, origin, Code::kCorrupt);
   const auto format = root.find("format");
+  if (format && format->is_text() && format->text() == "headrace-media") {
+    throw Error(Code::kInvalid, "{}: is of a media dataset, whose samples are not token arrays",
+                origin)
+        .with_hint("open it as a `headrace.MediaDataset`, or as a recipe's source");
+  }
   if (!format || !format->is_text() || format->text() != kFormat) {
     throw root.complaint("is not the manifest of a Headrace dataset");
   }

@@ -1,5 +1,5 @@
-// Probes and decodes one item, on the caller's thread alone. All of it is thread-safe, opens no file
-// or address, and calls `check_interrupt` many times a second.
+// Probes and decodes one item, on the caller's thread alone. All of it is thread-safe, opens no
+// file or address, and calls `check_interrupt` many times a second.
 //
 // kInvalid means that the bytes are at fault, and that every host with the same `decoder_id` would
 // say so for this job. Nothing else may throw it: not a lack of memory, of time or of a codec. Its

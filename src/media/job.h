@@ -20,7 +20,8 @@ struct Box {
   bool operator==(const Box&) const = default;
 };
 
-// The upright picture is cropped to `region`, resized to `scaled`, cropped to `window` and mirrored.
+// The upright picture is cropped to `region`, resized to `scaled`, cropped to `window` and
+// mirrored.
 struct View {
   Size source;
   Box region;

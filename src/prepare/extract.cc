@@ -13,8 +13,6 @@ namespace {
 
 constexpr std::string_view kBlank = " \t\r\n";
 
-bool is_utf8(std::string_view text) { return simdjson::validate_utf8(text.data(), text.size()); }
-
 // Python writes NaN, Infinity and integers of any size, and reads them back. Outside strings, each
 // such word is put into an object.
 std::string without_odd_numbers(std::string_view line) {
@@ -209,6 +207,8 @@ class Extractor {
 };
 
 }  // namespace
+
+bool is_utf8(std::string_view text) { return simdjson::validate_utf8(text.data(), text.size()); }
 
 Chunk extract_texts(const Chunk& raw, const std::vector<Input>& inputs,
                     const ExtractOptions& options) {

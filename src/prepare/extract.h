@@ -15,6 +15,8 @@ struct ExtractOptions {
   bool chat = false;       // Lines and Parquet values are then conversations, in JSON.
 };
 
+bool is_utf8(std::string_view text);
+
 // Leaves records of the kinds kText (valid UTF-8), kBad and kEndOfFile. Blank lines are dropped.
 // For chat, kConversation and kNoLoss take the place of kText.
 Chunk extract_texts(const Chunk& raw, const std::vector<Input>& inputs,

@@ -26,16 +26,6 @@ std::optional<size_t> shard_of(std::string_view name) {
   return std::nullopt;
 }
 
-// Not those further down, where another job may be at work.
-void clear_uploads(const Place& folder) {
-  folder.store->clear_abandoned_at(folder.key, Duration::zero());
-  for (const std::string& key : folder.store->unfinished(folder.key)) {
-    if (Place{folder.store, key}.parent().key == folder.key) {
-      folder.store->clear_abandoned_at(key, Duration::zero());
-    }
-  }
-}
-
 }  // namespace
 
 Journal::Journal(Tenure& tenure, const std::string& settings, const std::vector<Input>& inputs,

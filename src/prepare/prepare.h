@@ -26,7 +26,8 @@ struct PrepareOptions {
   uint64_t shard_bytes = 0;    // 0: growing.
   unsigned threads = 0;        // 0: one for each core.
   ChatOptions chat;
-  std::string like;  // A dataset, which gives the inputs and the options that are not set here.
+  std::string like;    // A dataset, which gives the inputs and the options that are not set here.
+  bool media = false;  // For `repack_media`, in place of `prepare`.
 };
 
 // Takes a line for the user, on the caller's thread.

@@ -22,6 +22,15 @@ class OnlyIfAbsent final : public ForwardingStore {
 
 }  // namespace
 
+void clear_uploads(const Place& folder) {
+  folder.store->clear_abandoned_at(folder.key, Duration::zero());
+  for (const std::string& key : folder.store->unfinished(folder.key)) {
+    if (Place{folder.store, key}.parent().key == folder.key) {
+      folder.store->clear_abandoned_at(key, Duration::zero());
+    }
+  }
+}
+
 Tenure::Tenure(const Place& folder, bool is_claimed)
     : marker_(folder / kUnfinishedName),
       folder_{is_claimed ? folder.store : std::make_shared<OnlyIfAbsent>(folder.store), folder.key},

@@ -10,6 +10,9 @@
 
 namespace headrace {
 
+// Clears what dead runs left directly in `folder`: further down, another job may be at work.
+void clear_uploads(const Place& folder);
+
 class Tenure {
  public:
   // With `is_claimed`, a lock already keeps others out, and nothing is checked.

@@ -5,8 +5,7 @@
 #include <memory>
 #include <optional>
 
-#include "dataset/manifest.h"
-#include "media/sample.h"
+#include "dataset/media/media_manifest.h"
 #include "store/place.h"
 
 namespace headrace {
@@ -15,6 +14,9 @@ namespace headrace {
 struct StoredRange {
   Place file;
   Interval bytes;
+  // Of a folder's file, as it was indexed. They save `fetch` a request, and may be out of date.
+  std::optional<uint64_t> file_bytes;
+  std::string version;
 };
 
 // One sample, with what the index holds of it in memory. Parts are numbered as in `sample`.
@@ -33,6 +35,8 @@ class OpenSample {
   // A range of a part's bytes, verified. Throws kCorrupt if they are not those that were indexed,
   // after it has dropped any cached copy and tried again.
   virtual void read(size_t part, uint64_t offset, std::span<char> out) const = 0;
+  // Where the index holds a part, throws kCorrupt unless its file still has the same bytes.
+  virtual void check_copy(size_t part) const = 0;
   // What reading all of a part fetches. None if the index itself holds it.
   virtual std::optional<StoredRange> stored(size_t part) const = 0;
   // For messages, as "shards/00.tar, member cat.jpg" or "a.parquet, row 7, column image".
@@ -47,6 +51,7 @@ class MediaDataset {
   virtual ~MediaDataset() = default;
 
   virtual const Place& place() const = 0;
+  virtual const MediaManifest& manifest() const = 0;
   virtual uint64_t samples() const = 0;
   virtual uint64_t tokens() const = 0;
   // Of all the parts that lie outside the index.
