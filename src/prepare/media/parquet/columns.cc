@@ -143,7 +143,8 @@ std::vector<PartColumn> choose_columns(const Footer& footer, const std::string& 
     const Elements elements = rest.first(subtree_size(rest, file));
     rest = rest.subspan(elements.size());
     std::optional<PartColumn> column = read_column(elements, chunk);
-    chunk += std::ranges::count_if(elements, [](const SchemaElement& one) { return one.type; });
+    chunk += std::ranges::count_if(elements,
+                                   [](const SchemaElement& one) { return one.type.has_value(); });
     const std::string& name = elements[0].name;
     // Such as pandas's index, and the address that WebDataset read a sample from.
     if (name != "__key__" && name.starts_with("__") && name.ends_with("__")) continue;

@@ -83,8 +83,9 @@ class FooterReader {
       if (id == 8) refuse("is encrypted");
     });
     in_.expect(!footer_.schema.empty(), "it has no schema");
-    const auto leaves = std::count_if(footer_.schema.begin() + 1, footer_.schema.end(),
-                                      [](const SchemaElement& one) { return one.type; });
+    const auto leaves =
+        std::count_if(footer_.schema.begin() + 1, footer_.schema.end(),
+                      [](const SchemaElement& one) { return one.type.has_value(); });
     for (const RowGroup& group : footer_.groups)
       in_.expect(std::ssize(group.chunks) == leaves, "a row group has not the schema's columns");
     return std::move(footer_);
