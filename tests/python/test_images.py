@@ -251,6 +251,7 @@ def test_harmless_oddities_are_accepted():
         (jpeg, with_header_byte(jpeg, b"JFIF", 5, b"\7")),
         (png, png[:-12]),
         (png, png + b"junk"),
+        (png, png[:33] + chunk(b"tEXt", bytes(9_000_000)) + png[33:]),
         (png, png[:33] + chunk(b"iCCP", b"a\0\0junk") + chunk(b"gAMA", b"\0\0\1\0") + png[33:]),
         (webp, webp + b"junk"),
     ]:

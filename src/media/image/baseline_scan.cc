@@ -57,7 +57,7 @@ constexpr std::array<uint8_t, DCTSIZE2> kZigzag = [] {
 
 bool BaselineScan::fits(jpeg_decompress_struct& info) {
   return info.arith_code == FALSE && jpeg_has_multiple_scans(&info) == FALSE &&
-         info.data_precision == 8 && info.Se == kLastCoefficient;
+         info.data_precision == 8 && info.Se == DCTSIZE2 - 1;
 }
 
 BaselineScan::BaselineScan(const jpeg_decompress_struct& info, std::string_view bytes,

@@ -61,8 +61,9 @@ class Png final : public Picture {
     escape_.enter([&] {
       png_set_read_fn(png_, this, read);
       png_set_user_limits(png_, PNG_UINT_31_MAX, PNG_UINT_31_MAX);
-      // All but those that decide the pixels: text and profiles may inflate to any size.
+      // Skips all that do not decide the pixels: text and profiles may inflate to any size.
       png_set_keep_unknown_chunks(png_, PNG_HANDLE_CHUNK_NEVER, nullptr, -1);
+      png_set_chunk_malloc_max(png_, 0);  // It would refuse long ones, although it skips them.
       // `start` checks them, faster, and below the box too.
       png_set_crc_action(png_, PNG_CRC_QUIET_USE, PNG_CRC_QUIET_USE);
 #ifdef PNG_IGNORE_ADLER32
