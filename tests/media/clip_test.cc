@@ -111,7 +111,7 @@ TEST(Clips, ALateWindowOfALongSoundReadsLittle) {
   EXPECT_LT(reads.bytes, clip.size() / 16);
 }
 
-struct Outage {};
+struct Outage : std::exception {};
 
 // Each read in turn fails, and then each check for an interrupt.
 void expect_faults_to_pass(const std::string& clip, const std::function<void(const Input&)>& use) {

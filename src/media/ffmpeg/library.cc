@@ -76,8 +76,8 @@ std::string identity(Kind kind) {
   const Library& av = library();
   const std::string build = fmt::format("{} {} {}", av.avcodec_version(), av.avformat_version(),
                                         av.avcodec_configuration());
-  const std::string id = fmt::format("transform {}, FFmpeg {}, build {}", kTransformVersion,
-                                     av.av_version_info(), digest_of(build).substr(0, 12));
+  std::string id = fmt::format("transform {}, FFmpeg {}, build {}", kTransformVersion,
+                               av.av_version_info(), digest_of(build).substr(0, 12));
   if (kind != Kind::kAudio) return id;
   // Decoders that work in floats add in another order with each set of instructions.
   utsname host{};

@@ -23,7 +23,8 @@ struct Trial {
 };
 
 void check_size(int64_t height, int64_t width) {
-  if (std::max(height, width) <= kLongestSide && height * width <= int64_t{kMostFramePixels})
+  if (std::max(height, width) <= int64_t{kLongestSide} &&
+      height * width <= int64_t{kMostFramePixels})
     return;
   throw Error(Code::kInvalid, "its frames are {} by {}, and the limits are {} pixels and {} a side",
               width, height, format_count(kMostFramePixels), format_count(kLongestSide));
@@ -57,7 +58,8 @@ Order by_stamps(std::span<const Mark> marks) {
   Order order;
   for (uint32_t number = 0; number < marks.size(); ++number)
     if (marks[number].is_shown) order.push_back(number);
-  std::ranges::stable_sort(order, {}, [&](uint32_t number) { return marks[number].stamp; });
+  std::ranges::sort(order, {},
+                    [&](uint32_t number) { return std::pair(marks[number].stamp, number); });
   return order;
 }
 

@@ -78,7 +78,7 @@ class Tape {
   };
 
   void rewind() {
-    track_.emplace(input_);
+    track_ = std::make_unique<SoundTrack>(input_);
     if (track_->demuxer().first_stream(AVMEDIA_TYPE_VIDEO) != nullptr) {
       VideoTrack video(input_);
       if (video.demuxer().stream() != nullptr)
@@ -118,7 +118,7 @@ class Tape {
   }
 
   const Input& input_;
-  std::optional<SoundTrack> track_;
+  std::unique_ptr<SoundTrack> track_;
   std::optional<VideoStart> video_start_;
   int64_t origin_ = 0;  // The time of sample 0, in samples.
   int64_t next_ = 0;    // After the last sample decoded.

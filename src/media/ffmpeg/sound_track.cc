@@ -85,7 +85,9 @@ int64_t SoundTrack::skim(int64_t samples) {
 }
 
 void check_sound(int64_t rate, int64_t channels) {
-  if (rate >= 1 && rate <= kHighestRate && channels >= 1 && channels <= kMostChannels) return;
+  if (rate >= 1 && rate <= int64_t{kHighestRate} && channels >= 1 &&
+      channels <= int64_t{kMostChannels})
+    return;
   throw Error(Code::kInvalid, "its sound has {} channels at {} Hz, and the limits are {} and {} Hz",
               channels, rate, kMostChannels, format_count(kHighestRate));
 }

@@ -26,7 +26,7 @@ std::span<const uint8_t> display_matrix(const AVStream& stream) {
 VideoTrack::VideoTrack(const Input& input) : input_(input) { rewind(); }
 
 void VideoTrack::rewind() {
-  demuxer_.emplace(input_, AVMEDIA_TYPE_VIDEO);
+  demuxer_ = std::make_unique<Demuxer>(input_, AVMEDIA_TYPE_VIDEO);
   mark_ = {};
   is_started_ = false;
   decoding_time_ = AV_NOPTS_VALUE;

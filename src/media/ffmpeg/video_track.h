@@ -58,7 +58,7 @@ class VideoTrack {
   bool read();
 
   const Input& input_;
-  std::optional<Demuxer> demuxer_;
+  std::unique_ptr<Demuxer> demuxer_;
   AVPacket* packet_ = nullptr;
   Mark mark_;
   bool is_started_ = false;
