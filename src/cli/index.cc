@@ -27,6 +27,10 @@ int index_and_report(const Context& context, const IndexArguments& arguments) {
   const PrepareOptions& options = arguments.options;
   if (arguments.column.empty() && arguments.dtype.empty() && index_any_media(context, options))
     return 0;
+  if (!options.on_error.empty()) {
+    throw Error(Code::kUsage, "--on-error goes with media, and {} has none",
+                quote(options.inputs.front()));
+  }
   std::optional<TokenizerInfo> tokenizer;
   if (!options.tokenizer.name.empty())
     tokenizer = load_tokenizer(options.tokenizer, context.plugins).info;

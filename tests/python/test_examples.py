@@ -11,7 +11,8 @@ import sys
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from support import HEADRACE, ROOT, jsonl, python, random_texts
+from media_support import members_of, pairs, write_tars
+from support import HEADRACE, ROOT, jsonl, python, random_texts, write_tree
 from torch_support import bits, on_ranks
 
 pytest_plugins = ["cluster_fixtures"]
@@ -68,6 +69,8 @@ def test_the_snippets_in_the_docs(tmp_path, hub_file, minio, bucket, nodes, monk
     pq.write_table(pa.table({"content": random_texts(99, 3000, seed=2)}), tmp_path / "code.parquet")
     shutil.copy(ROOT / "tests/golden/v1/chat.jsonl", tmp_path / "chats.jsonl")
     shutil.copytree(ROOT / "tests/golden/v1/mds/int32", tmp_path / "mosaic")
+    write_tars(tmp_path / "shards", pairs(64))
+    write_tree(tmp_path / "photos", dict(members_of(pairs(8))))
     (tmp_path / "megatron").mkdir()
     for suffix in ".bin", ".idx":
         shutil.copy(
@@ -81,6 +84,7 @@ def test_the_snippets_in_the_docs(tmp_path, hub_file, minio, bucket, nodes, monk
         "README.md",
         "docs/prepare.md",
         "docs/chat.md",
+        "docs/media-data.md",
         "docs/recipes.md",
         "docs/loader.md",
         "docs/long-context.md",

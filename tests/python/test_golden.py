@@ -66,6 +66,25 @@ def test_indexed_mds_shards_of_version_1():
     assert [ids.tolist() for ids in indexed] == [r.tolist() for r in GOLDEN_SAMPLES["beside"][2]]
 
 
+def test_a_media_dataset_of_version_1(tmp_path):
+    folder = GOLDEN / "media"
+    media = headrace.MediaDataset(folder)
+    assert [sample["__key__"] for sample in media] == ["cat", "clip", "bad", *"xyxy", "a/dog"]
+    png = (folder / "loose/a/dog.PNG").read_bytes()
+    assert [media[0]["png"], media[4]["pages.1"], media[6]["pages.0"], media[7]["png"]] == [png] * 4
+    assert media.tokens(0, "txt").tolist() == list(b"a cat")
+    clip = media.parts(1)
+    assert (clip["mp4"]["times"], clip["mp4"]["keyframes"]) == ([0, 0.04, 0.2, 0.24], [0, 2])
+    assert (clip["wav"]["seconds"], clip["wav"]["rate"]) == (0.01, 8000)
+    assert clip["srt"]["cues"] == [{"start": 0, "end": 0.1, "tokens": 3}]
+    assert media.tokens(1, "actions.json").tolist() == [300, 70_000]
+    assert media.parts(2)["jpg"]["problem"] == "it is empty"
+    command("verify", folder, "--decode")
+    inputs = [folder / "*.tar", folder / "*.parquet", folder / "loose"]
+    again = command_json("index", *inputs, "--tokenizer", "bytes", "--output", tmp_path)
+    assert again["fingerprint"] == media.info["fingerprint"]
+
+
 def test_text_is_prepared_into_the_same_shards(tmp_path):
     again = headrace.prepare(
         GOLDEN / "text.jsonl", tokenizer="bytes", shard_size=356, output=tmp_path / "again"

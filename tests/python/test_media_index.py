@@ -202,16 +202,19 @@ def test_the_fingerprint_covers_content_order_and_tokens(tmp_path):
     assert len({dataset.info["fingerprint"] for dataset in made}) == 5
 
 
-def test_a_tokenizer_of_the_hub(tmp_path, hub_file):
-    from tokenizers import Tokenizer
+def test_a_tokenizer_with_a_start_token(tmp_path):
+    from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
-    tokenizer = Tokenizer.from_file(hub_file("openai-community/gpt2"))
-    source = write_tars(tmp_path / "in", pairs(9))
-    dataset, _ = index(source, tmp_path / "out", "--tokenizer", "openai-community/gpt2")
-    assert [dataset.tokens(i, "txt").tolist() for i in range(9)] == [
-        tokenizer.encode(sample["txt"].decode()).ids for sample in pairs(9)
-    ]
-    assert (dataset.info["prefix_ids"], dataset.info["suffix_ids"]) == ([], [50256])
+    words = ["<s>", "</s>", "?", "caption", "0", "1"]
+    tokenizer = Tokenizer(models.WordLevel({word: i for i, word in enumerate(words)}, "?"))
+    tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
+    tokenizer.add_special_tokens(words[:2])
+    tokenizer.post_processor = processors.TemplateProcessing("<s> $A", special_tokens=[("<s>", 0)])
+    tokenizer.save(str(tmp_path / "tokenizer.json"))
+    flags = ["--tokenizer", tmp_path / "tokenizer.json", "--eos-token", "</s>"]
+    dataset, _ = index(write_tars(tmp_path / "in", pairs(2)), tmp_path / "out", *flags)
+    assert [dataset.tokens(i, "txt").tolist() for i in range(2)] == [[3, 4], [3, 5, 2]]
+    assert (dataset.info["prefix_ids"], dataset.info["suffix_ids"]) == ([0], [1])
 
 
 def test_a_part_is_what_its_bytes_are(tmp_path):

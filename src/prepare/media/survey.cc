@@ -1,6 +1,7 @@
 #include "prepare/media/survey.h"
 
 #include <algorithm>
+#include <atomic>
 
 #include "base/pipeline.h"
 #include "base/text.h"
@@ -11,6 +12,8 @@ namespace {
 
 constexpr unsigned kMostThreads = 1024;
 constexpr uint64_t kBatchBytes = 4 * kMiB;
+// A Parquet row is in memory whole, and may hold long videos.
+constexpr uint64_t kMostHeldBytes = 512 * kMiB;
 constexpr size_t kBatchParts = 256;
 // Each of a remote folder's files costs a round trip.
 constexpr unsigned kRemoteThreads = 32;
@@ -19,6 +22,7 @@ constexpr size_t kRemoteBatchParts = 8;
 struct Batch {
   std::vector<RawSample> samples;
   uint64_t done_bytes = 0;  // Of the inputs, roughly.
+  uint64_t held_bytes = 0;  // That came loaded from their source.
 };
 
 bool has_remote_files(const InputGroup& group) { return group.is_loose && group.folder.is_far(); }
@@ -29,6 +33,7 @@ class Batches {
   explicit Batches(const MediaInputs& inputs) : inputs_(inputs), warnings_(inputs.warnings) {}
 
   std::optional<Batch> next() {
+    while (held_bytes_ >= kMostHeldBytes) sleep_interruptibly(std::chrono::milliseconds(2));
     Batch batch;
     uint64_t bytes = 0;
     for (size_t parts = 0; bytes < kBatchBytes && parts < most_parts_;) {
@@ -36,12 +41,18 @@ class Batches {
       if (!raw && !open_next()) break;
       if (!raw) continue;
       for (const media::Part& part : raw->entry.sample.parts) bytes += part.bytes;
+      for (const Content& one : raw->contents)
+        batch.held_bytes += one.bytes ? one.bytes->size() : 0;
       parts += std::max<size_t>(raw->contents.size(), 1);
       batch.samples.push_back(std::move(*raw));
     }
+    held_bytes_ += batch.held_bytes;
     batch.done_bytes = done_bytes_ = std::min(done_bytes_ + bytes, opened_bytes_);
     return batch.samples.empty() ? std::nullopt : std::optional(std::move(batch));
   }
+
+  // Any thread may call it.
+  void release(const Batch& batch) { held_bytes_ -= batch.held_bytes; }
 
   const Warnings& warnings() const { return warnings_; }
 
@@ -78,6 +89,7 @@ class Batches {
   size_t most_parts_ = kBatchParts;
   uint64_t opened_bytes_ = 0;
   uint64_t done_bytes_ = 0;
+  std::atomic<uint64_t> held_bytes_{0};
 };
 
 uint64_t bytes_of(const MediaInputs& inputs) {
@@ -187,6 +199,7 @@ void Survey::run(const MediaInputs& inputs, bool keeps_bytes, const Progress& pr
         has_any = true;
         take(raw);
       }
+      batches.release(*batch);
       done_bytes = batch->done_bytes;
       report();
     }
