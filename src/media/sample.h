@@ -30,7 +30,7 @@ struct Part {
   std::string name;  // As "jpg", "page1.txt" or a column's.
   PartKind kind = PartKind::kOther;
   uint64_t bytes = 0;
-  // Of media that could not be probed: why. Its facts are then zero.
+  // Of media that could not be probed, or text that could not be read: why. All below is then zero.
   std::string problem;
   Facts facts;
   // Without start or end tokens. Text has none if it was indexed with no tokenizer.
