@@ -125,18 +125,18 @@ def test_tars_and_parquet_on_an_object_store(minio, bucket, proxy, tmp_path):
     assert "on this host" in command("index", source, "-o", f"s3://{bucket}/x", status=2).stderr
 
 
-def test_a_remote_folder_costs_one_request_for_each_file(minio, bucket, proxy):
-    samples = pairs(40)
+def test_a_remote_folder_costs_one_request_for_each_file(minio, bucket, proxy, start, tmp_path):
+    samples = pairs(12)
     remote = upload(minio, bucket, "in", dict(members_of(samples)))
 
     def requests_since(before):
         return {(r.method, r.path) for r in proxy.requests()[before:] if r.path[-4:] == ".jpg"}
 
     dataset, _ = index(remote, remote)
-    assert [method for method, _ in requests_since(0)] == ["GET"] * 40
+    assert [method for method, _ in requests_since(0)] == ["GET"] * 12
     before = len(proxy.requests())
-    assert list(dataset)[:30] == samples[:30]
-    assert [method for method, _ in requests_since(before)] == ["GET"] * 40
+    assert list(dataset) == samples
+    assert [method for method, _ in requests_since(before)] == ["GET"] * 12
 
     # Uploaded in parts, the same bytes get another version.
     client, key = minio.client(), {"Bucket": bucket, "Key": "in/00003.jpg"}
@@ -145,6 +145,8 @@ def test_a_remote_folder_costs_one_request_for_each_file(minio, bucket, proxy):
     parts = {"Parts": [{"ETag": tag, "PartNumber": 1}]}
     client.complete_multipart_upload(**key, MultipartUpload=parts)
     command("verify", remote)
+    start(1, "--origin", remote)
+    assert list(headrace.MediaDataset(remote, cache_dir=tmp_path / "cache")) == samples
     upload(minio, bucket, "in", {"00004.jpg": samples[4]["jpg"] + b"x"})
     assert "00004.jpg: has changed" in command("verify", remote, status=1).stderr
 

@@ -90,9 +90,9 @@ media::Timeline unpack_timeline(Cursor bytes, const media::Facts& facts) {
   uint64_t last = 0;
   for (uint32_t frame = 0; frame < facts.frames; ++frame) {
     last += bytes.varint();
-    bytes.expect(frame == 0 || static_cast<int64_t>(last) >= timeline.ticks.back(),
-                 "a video's timestamps fall");
-    timeline.ticks.push_back(static_cast<int64_t>(last));
+    const auto tick = static_cast<int64_t>(last);
+    bytes.expect(frame == 0 || tick >= timeline.ticks.back(), "a video's timestamps fall");
+    timeline.ticks.push_back(tick);
   }
   uint32_t frame = 0;
   for (uint32_t i = 0; i < facts.keyframes; ++i) {

@@ -70,6 +70,7 @@ class Verifier {
 
   std::vector<std::string> problems() const {
     std::vector<std::pair<uint64_t, std::string>> found;
+    found.reserve(problems_.size());
     for (const auto& [subject, problem] : problems_) found.push_back(problem);
     std::ranges::sort(found);
     std::vector<std::string> texts;

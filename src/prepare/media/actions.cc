@@ -57,11 +57,13 @@ Actions read_actions(std::string_view text) {
   const Json& value = root.json();
   if (!value.is_array() || value.empty() || !value.front().is_object())
     return {.tokens = read_tokens(root)};
-  std::vector<TimedAction> timed;
-  for (const Field& element : root.elements()) timed.push_back(read_timed(element));
-  std::ranges::stable_sort(timed, {}, [](const TimedAction& one) { return one.cue.start_us; });
+  std::multimap<uint64_t, TimedAction> by_start;
+  for (const Field& element : root.elements()) {
+    const TimedAction one = read_timed(element);
+    by_start.emplace(one.cue.start_us, one);
+  }
   Actions actions;
-  for (const TimedAction& one : timed) {
+  for (const auto& [start_us, one] : by_start) {
     actions.cues.push_back(one.cue);
     actions.tokens.insert(actions.tokens.end(), one.tokens.begin(), one.tokens.end());
   }

@@ -60,7 +60,8 @@ class ColumnParts {
   // `bytes` counts the row's.
   void read_row(RawSample& raw, uint64_t& bytes) {
     const auto charge = [&](std::string_view value) {
-      if ((bytes += value.size()) <= kLargestRowBytes) return;
+      bytes += value.size();
+      if (bytes <= kLargestRowBytes) return;
       throw Error(Code::kUnsupported, "{}, row {}: has over 1 GiB", raw.place.key, raw.entry.row);
     };
     if (column_.role == Role::kActions) {

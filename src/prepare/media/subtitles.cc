@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 #include <optional>
 
 #include "base/error.h"
@@ -161,6 +162,18 @@ std::string text_of(Lines lines, bool is_vtt) {
   return text;
 }
 
+// Those that start together keep their order.
+std::vector<Subtitle> spoken_in_order(const std::vector<Subtitle>& cues) {
+  std::multimap<uint64_t, const Subtitle*> by_start;
+  for (const Subtitle& cue : cues) {
+    if (!cue.text.empty()) by_start.emplace(cue.start_us, &cue);
+  }
+  std::vector<Subtitle> spoken;
+  spoken.reserve(by_start.size());
+  for (const auto& [start_us, cue] : by_start) spoken.push_back(*cue);
+  return spoken;
+}
+
 }  // namespace
 
 std::vector<Subtitle> read_subtitles(std::string_view text) {
@@ -184,9 +197,7 @@ std::vector<Subtitle> read_subtitles(std::string_view text) {
     throw Error(Code::kInvalid, "no line has times like 00:01:02,500 --> 00:01:04,000");
   }
   if (!cues.empty()) cues.back().text = text_of(Lines(lines).subspan(body), is_vtt);
-  std::erase_if(cues, [](const Subtitle& cue) { return cue.text.empty(); });
-  std::ranges::stable_sort(cues, {}, &Subtitle::start_us);
-  return cues;
+  return spoken_in_order(cues);
 }
 
 }  // namespace headrace::media_index
