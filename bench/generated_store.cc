@@ -5,9 +5,9 @@
 #include <functional>
 #include <numbers>
 
+#include "base/random.h"
 #include "dataset/manifest.h"
 #include "dataset/megatron_index.h"
-#include "plan/random.h"
 
 namespace headrace {
 namespace {

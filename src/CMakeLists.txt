@@ -24,12 +24,12 @@ headrace_layer(dataset headrace_media headrace_store
 headrace_layer(prepare headrace_dataset PRIVATE simdjson::simdjson ZLIB::ZLIB ${ZSTD_LIBRARY})
 headrace_layer(plan headrace_dataset)
 headrace_layer(cluster headrace_cache headrace_intent)
-headrace_layer(loader headrace_cache headrace_intent headrace_plan)
+headrace_layer(loader headrace_cluster headrace_plan)
 headrace_layer(audit headrace_loader)
 headrace_layer(report headrace_loader)
 headrace_layer(checkpoint headrace_intent)
 headrace_layer(node headrace_checkpoint headrace_cluster headrace_db headrace_loader
-               PRIVATE OpenSSL::Crypto)
+               PRIVATE OpenSSL::Crypto ${SECCOMP_LIBRARY})
 headrace_layer(open headrace_store)
 headrace_layer(frontend headrace_node PRIVATE OpenSSL::Crypto)
 headrace_layer(cli headrace_audit headrace_copy headrace_frontend headrace_open headrace_prepare

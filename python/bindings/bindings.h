@@ -13,6 +13,11 @@ namespace headrace {
 
 namespace nb = nanobind;
 
+struct Batch;
+
+void bind_batch_media(const nb::module_& module);
+// None if its run has none.
+nb::object media_of(const Batch& batch);
 void bind_checkpoint(nb::module_& module);
 void bind_cluster(nb::module_& module);
 void bind_dataset(const nb::module_& module);

@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/process.h"
+#include "base/settings.h"
 #include "base/text.h"
 #include "bindings.h"
 #include "cache/cached_store.h"
@@ -41,8 +42,12 @@ void log_damage(const Batch& batch) {
     const std::string what =
         damage.document ? fmt::format("document {}", *damage.document) : "a row";
     logger.attr("warning")(
-        "%s", to_str(fmt::format("step {}: masked {} of source {}: {}", batch.step, what,
-                                 quote((*batch.source_names)[damage.source]), damage.problem)));
+        "%s",
+        to_str(fmt::format("step {}: {} {} of source {}{}: {}", batch.step,
+                           damage.replacement ? "replaced" : "masked", what,
+                           quote((*batch.source_names)[damage.source]),
+                           damage.replacement ? fmt::format(" with {}", *damage.replacement) : "",
+                           damage.problem)));
   }
 }
 
@@ -142,6 +147,9 @@ void bind_batch(const nb::module_& module) {
       .def_prop_ro("global_loss_tokens",
                    [](const PythonBatch& self) { return self.batch.global_loss_tokens; })
       .def_prop_ro("damaged", [](const PythonBatch& self) { return self.batch.damage.size(); })
+      .def(
+          "media", [](const PythonBatch& self) { return media_of(self.batch); },
+          nb::sig("def media(self) -> BatchMedia | None"))
       .def_ro("lender", &PythonBatch::lender)
       .def("segments", segments_of,
            nb::sig("def segments(self) -> list[tuple[int, int, str, int, int, int, int]]"))
@@ -162,6 +170,7 @@ void bind_batch(const nb::module_& module) {
 }  // namespace
 
 void bind_loader(const nb::module_& module) {
+  bind_batch_media(module);
   bind_batch(module);
   nb::class_<LoaderOptions>(module, "LoaderOptions")
       .def(
@@ -169,7 +178,8 @@ void bind_loader(const nb::module_& module) {
           [](LoaderOptions* self, uint32_t rank, uint32_t world_size, bool shifted_labels,
              unsigned threads, unsigned prefetch, uint64_t memory_bytes, uint32_t context_rank,
              uint32_t context_size, bool zigzag, bool counts_loss_tokens, const nb::bytes& run_log,
-             const std::string& metrics_address) {
+             const std::string& metrics_address, uint64_t media_memory_bytes,
+             const std::string& decode_timeout, bool offloads) {
             new (self) LoaderOptions{rank,
                                      world_size,
                                      shifted_labels,
@@ -179,12 +189,16 @@ void bind_loader(const nb::module_& module) {
                                      {context_rank, context_size, zigzag},
                                      counts_loss_tokens,
                                      to_string(run_log),
-                                     metrics_address};
+                                     metrics_address,
+                                     media_memory_bytes,
+                                     parse_duration("decode_timeout", decode_timeout),
+                                     offloads};
           },
           nb::kw_only(), nb::arg("rank"), nb::arg("world_size"), nb::arg("shifted_labels"),
           nb::arg("threads"), nb::arg("prefetch"), nb::arg("memory_bytes"), nb::arg("context_rank"),
           nb::arg("context_size"), nb::arg("zigzag"), nb::arg("counts_loss_tokens"),
-          nb::arg("run_log"), nb::arg("metrics_address"));
+          nb::arg("run_log"), nb::arg("metrics_address"), nb::arg("media_memory_bytes"),
+          nb::arg("decode_timeout"), nb::arg("offloads"));
   nb::class_<PythonLoader>(module, "Loader")
       .def(nb::init<const nb::bytes&, bool, const LoaderOptions&, const CacheSettings&,
                     const cluster::ClusterSettings&>(),

@@ -7,6 +7,7 @@ from headrace._batch import Batch, Segment
 from headrace._cluster import Cluster
 from headrace._dataset import Dataset
 from headrace._loader import Loader
+from headrace._media import Cue, Item, Media, Modality, Sample
 from headrace._media_dataset import MediaDataset
 from headrace._prepare import prepare
 from headrace.errors import (
@@ -27,14 +28,19 @@ __all__ = [
     "ChangedError",
     "Cluster",
     "CorruptError",
+    "Cue",
     "Dataset",
     "DeniedError",
     "Error",
     "ExistsError",
     "InputError",
+    "Item",
     "Loader",
+    "Media",
     "MediaDataset",
+    "Modality",
     "NotFoundError",
+    "Sample",
     "Segment",
     "StateError",
     "StorageError",

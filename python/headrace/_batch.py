@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from headrace import _arguments, _core
+from headrace._media import Media, media_of
 from headrace.errors import UsageError
 
 Array = TypeVar("Array")
@@ -28,6 +29,10 @@ class _Lazy(Generic[Value]):
             return self  # type: ignore[return-value]
         value = batch.__dict__[self._name] = self._compute(batch)
         return value
+
+
+def _on_host(values: Any) -> NDArray[Any]:
+    return np.asarray(values.cpu() if hasattr(values, "cpu") else values)
 
 
 class Segment(NamedTuple):
@@ -89,8 +94,35 @@ class Batch(dict[str, Array]):
 
     @_Lazy
     def damaged(self) -> int:
-        """How many segments of this rank's step were masked under `on_error = "skip"`."""
+        """How many segments of this rank's step were masked or replaced."""
         return self._native.damaged
+
+    @_Lazy
+    def media(self) -> Media[Array]:
+        """The images, clips and sounds of the whole rows, and where each stands in them."""
+        if self._media is None:
+            raise UsageError("the batch has no media, since none of the run's sources has")
+        return self._media
+
+    @_Lazy
+    def _media(self) -> Media[Array] | None:
+        native = self._native.media() if hasattr(self, "_native") else None
+        return None if native is None else media_of(native)._mapped(self._as_array)
+
+    def attention_mask(self) -> Array:
+        """bool [rows, seq_len, seq_len]: whether a query attends to a key, by the contract."""
+        ids: Any = self["input_ids"]
+        rows, columns = len(ids), np.arange(self.seq_len)
+        spans = np.diff(self._host_boundaries)
+        spans = np.repeat(np.arange(len(spans)), spans).reshape(rows, self.seq_len)
+        mask = (spans[:, :, None] == spans[:, None]) & (columns <= columns[:, None])
+        if self._media is not None:
+            kinds, reach, sees = map(
+                _on_host, (self._media.modalities, self._media.reach, self._media.sees)
+            )
+            mask &= sees[kinds[:, :, None], kinds[:, None]]
+            mask |= (reach[0, :, :, None] <= columns) & (columns <= reach[1, :, :, None])
+        return self._beside_ids(mask)  # type: ignore[no-any-return]
 
     def micro_batches(self: Self, count: int) -> list[Self]:
         """`count` equal parts, for gradient accumulation. They share this batch's arrays."""
@@ -102,12 +134,16 @@ class Batch(dict[str, Array]):
     def _part(self: Self, rows: range) -> Self:
         part = copy.copy(self)
         part.update({key: values[rows.start : rows.stop] for key, values in self.items()})
+        vars(part).pop("media", None)
+        part._media = self._media and self._media._part(rows)
         first, last = np.searchsorted(
             self._host_boundaries, [rows.start * self.seq_len, rows.stop * self.seq_len]
         )
         boundaries = self._host_boundaries[first : last + 1] - self._host_boundaries[first]
         known = vars(part)
-        known.update(_host_boundaries=boundaries, max_seqlen=int(np.diff(boundaries).max()))
+        known.update(
+            _host_boundaries=boundaries, max_seqlen=int(np.diff(boundaries).max(initial=0))
+        )
         if "cu_seqlens" in known:  # It may be on a device.
             known["cu_seqlens"] = known["cu_seqlens"][first : last + 1] - rows.start * self.seq_len
         if "segments" in known:
@@ -125,6 +161,9 @@ class Batch(dict[str, Array]):
     def _as_array(self, values: NDArray[Any]) -> Any:
         return values
 
+    def _beside_ids(self, values: NDArray[Any]) -> Any:
+        return values
+
     def __copy__(self: Self) -> Self:
         twin = type(self)(self)
         vars(twin).update(vars(self))
@@ -135,4 +174,4 @@ class Batch(dict[str, Array]):
             return vars(self)
         keys = ["step", "cu_seqlens", "max_seqlen", "seq_len", "segments", "damaged"]
         keys += ["global_loss_tokens"] * (self._native.global_loss_tokens is not None)
-        return {key: getattr(self, key) for key in [*keys, "_host_boundaries"]}
+        return {key: getattr(self, key) for key in [*keys, "_host_boundaries", "_media"]}

@@ -34,6 +34,9 @@ class BaseLoader(Generic[AnyBatch]):
         threads: int | None = None,
         prefetch: int | None = None,
         memory: int | str = "512MiB",
+        media_memory: int | str = "1GiB",
+        decode_timeout: float | str = "5m",
+        offload: bool = True,
         cache_dir: _arguments.Place | None = None,
         cache_size: int | str | None = None,
         cache_eviction: _arguments.Eviction | None = None,
@@ -55,9 +58,13 @@ class BaseLoader(Generic[AnyBatch]):
             count_loss_tokens: Give each batch `global_loss_tokens`.
             run_log: A folder, shared by the ranks, for the logs that `headrace report` reads.
             metrics: A port or "HOST:PORT" for Prometheus, to which LOCAL_RANK is added.
-            threads: How many build batches. By default 1 to 4, by the cores.
+            threads: How many build batches: by default 1 to 4, by the cores. With media, how many
+                decode: by default this rank's share of the cores.
             prefetch: How many batches are built ahead. By default about 12 MiB of them.
             memory: The most that open windows may hold, with the tokens fetched ahead.
+            media_memory: The most that media may take on its way into batches.
+            decode_timeout: The longest that one image or clip may take here.
+            offload: Whether nodes may decode media.
             cache_dir, cache_size, cache_eviction, cache_ttl: The host cache that remote sources
                 are read through. By default HEADRACE_CACHE_DIR and the like.
             cluster, zone, access_key: The nodes that it reads through, or "none". By default
@@ -88,6 +95,9 @@ class BaseLoader(Generic[AnyBatch]):
             "threads": _arguments.count("threads", threads or 0),
             "prefetch": _arguments.count("prefetch", prefetch or 0),
             "memory_bytes": _arguments.size("memory", memory),
+            "media_memory_bytes": _arguments.size("media_memory", media_memory),
+            "decode_timeout": str(decode_timeout),
+            "offloads": bool(offload),
             "context_rank": self.context_rank,
             "context_size": self.context_size,
             "zigzag": context_split == "zigzag",

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "audit/media_checks.h"
 #include "base/text.h"
 
 namespace headrace {
@@ -12,8 +13,23 @@ BatchChecker::BatchChecker(Explainer& run, Problems& problems)
 void BatchChecker::fail(const char* check, const Batch& batch, uint64_t at,
                         std::string_view problem) {
   if (problems_.contains(check)) return;
-  problems_[check] = fmt::format("step {}, row {}, column {}: {}", batch.step, at / batch.seq_len,
-                                 at % batch.seq_len, problem);
+  problems_[check] =
+      fmt::format("step {}, row {}, column {}: {}", batch.step, at / std::max(batch.seq_len, 1U),
+                  at % std::max(batch.seq_len, 1U), problem);
+}
+
+void BatchChecker::expect_sample(const Batch& batch, const Segment& segment,
+                                 const PlacedSample& placed, Expected& expected) const {
+  if (segment.length == 0) return;
+  const uint64_t at = (uint64_t{segment.row} * batch.seq_len) + segment.start;
+  const PlacedSample again = compose_again(*run_.sources().at(segment.source)->media(), segment,
+                                           placed, static_cast<uint32_t>(pad_id_));
+  std::ranges::copy(again.ids, &expected.ids[at]);
+  std::fill_n(&expected.is_label[at + 1], segment.length - 1, 1);
+  again.loss.for_each_run({1, segment.length}, [&](Interval run) {
+    std::fill_n(&expected.is_label[at + run.begin], run.size(), 0);
+  });
+  expected.boundaries.push_back(static_cast<int32_t>(at + segment.length));
 }
 
 BatchChecker::Expected BatchChecker::expect(const Batch& batch) {
@@ -21,9 +37,14 @@ BatchChecker::Expected BatchChecker::expect(const Batch& batch) {
                     std::vector<uint8_t>(batch.size() + 1)};
   for (uint32_t row = 0; row <= batch.rows; ++row)
     expected.boundaries.push_back(static_cast<int32_t>(row * batch.seq_len));
+  size_t samples = 0;
   for (const Segment& segment : batch.segments) {
     const uint64_t at = (uint64_t{segment.row} * batch.seq_len) + segment.start;
     const Source& source = *run_.sources().at(segment.source);
+    if (source.is_media()) {
+      expect_sample(batch, segment, batch.media->samples.at(samples++), expected);
+      continue;
+    }
     const std::vector<int64_t> ids = source.dataset()->read_document(segment.document);
     const std::vector<uint8_t> mask = source.dataset()->read_mask(segment.document);
     if (segment.length == 0 || uint64_t{segment.offset} + segment.length > ids.size() ||
@@ -96,8 +117,11 @@ void BatchChecker::check_values(const Batch& batch, bool is_shifted) {
 
 void BatchChecker::check_documents(const Batch& batch) {
   const Stage& stage = stage_of_step(run_.plan().stages(), batch.step);
+  size_t samples = 0;
   for (const Segment& segment : batch.segments) {
     const Source& source = *run_.sources().at(segment.source);
+    if (source.is_media() && batch.media->samples.at(samples++).planned != segment.document)
+      continue;
     const Selection& selection = (*stage.selections)[segment.source];
     const std::vector<uint64_t> starts =
         source.of_documents({segment.document, segment.document + 1}).starts;
@@ -113,7 +137,7 @@ void BatchChecker::check_documents(const Batch& batch) {
           return length >= (*any.selections)[segment.source].long_from;
         }))
       continue;
-    const uint32_t end = segment.offset + segment.length;
+    const uint32_t end = segment.offset + std::max(segment.length, 1U);
     const auto after = seen_.lower_bound({segment.source, segment.epoch, segment.document, end});
     if (after != seen_.begin()) {
       const auto& [before, its_end] = *std::prev(after);

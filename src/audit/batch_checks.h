@@ -27,6 +27,8 @@ class BatchChecker {
     std::vector<int32_t> boundaries;
   };
 
+  void expect_sample(const Batch& batch, const Segment& segment, const PlacedSample& placed,
+                     Expected& expected) const;
   Expected expect(const Batch& batch);
   void fail(const char* check, const Batch& batch, uint64_t at, std::string_view problem);
 

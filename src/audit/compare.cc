@@ -46,7 +46,7 @@ Json differences(const Json& ours, const Json& theirs) {
 Json settings_of(Json method) {
   for (const char* key : {"digest", "recipe", "headrace"}) method.erase(key);
   for (Json& source : method["sources"]) {
-    for (const char* key : {"place", "checksums", "tokenizer_name"}) source.erase(key);
+    for (const char* key : {"place", "checksums", "tokenizer_name", "media_id"}) source.erase(key);
   }
   Json first = std::move(method["edits"][0]);
   first.erase("from_step");
@@ -83,6 +83,8 @@ uint64_t mark_of(Explainer& run, uint64_t step) {
     mark = mix(mark, 0);
     if (!row.layout) continue;
     mark = derive(mark, run.run().sources.at(run.sources()[row.source]->name()).content);
+    if (const Source& source = *run.sources()[row.source]; source.is_media())
+      mark = derive(mark, source.media()->id());
     const auto window = windows.window_of(row);
     for (const Piece& piece : window->row(row.position.row))
       mark = mix(mix(mark, piece.position), piece.length);

@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "audit/batch_checks.h"
+#include "audit/media_checks.h"
 #include "audit/mixture_check.h"
 #include "audit/stretches.h"
 #include "base/checksum.h"
@@ -18,6 +19,7 @@ namespace {
 
 // Of a larger batch, the first ranks' part is looked at.
 constexpr uint64_t kMostBatchTokens = uint64_t{1} << 21U;
+constexpr uint64_t kMostMediaRows = 8;
 constexpr size_t kMostSampledPhases = 16;
 constexpr uint32_t kMostRanks = 8;
 constexpr Duration kLongestWait = std::chrono::seconds(2);
@@ -47,6 +49,7 @@ void append_marks(const Batch& batch, std::vector<uint64_t>& marks) {
       marks.push_back(
           crc32c({reinterpret_cast<const char*>(values), batch.width * sizeof(int64_t)}));
     }
+    if (batch.media) marks.push_back(mark_of_media(*batch.media, row));
   }
 }
 
@@ -92,6 +95,10 @@ class Gate {
          fmt::format("saved at world size {}, the same at {}", world_size_,
                      fmt::join(sizes, ", "))},
         {"throughput", true, speed}};
+    if (has_media())
+      checks.insert(
+          checks.begin() + 1,
+          {"media", true, counted(items_, "item") + " are whole, and equal when decoded again"});
     for (Check& check : checks) {
       if (problems_.contains(check.name)) check = {check.name, false, problems_[check.name]};
     }
@@ -99,13 +106,18 @@ class Gate {
   }
 
  private:
+  bool has_media() const { return !run_.open_recipe().media().empty(); }
+
   void choose_world_sizes() {
     uint32_t common = 0;
     uint64_t most_tokens = 0;
     for (const auto& [stage, steps] :
          stages_in(run_.plan(), {phases_.front().begin, run_.recipe().steps.value_or(kNever)})) {
       common = std::gcd(common, stage->shape.batch);
-      most_tokens = std::max(most_tokens, uint64_t{stage->shape.batch} * stage->shape.seq_len);
+      most_tokens = std::max(
+          most_tokens, stage->shape.batch *
+                           std::max<uint64_t>(stage->shape.seq_len,
+                                              has_media() ? kMostBatchTokens / kMostMediaRows : 1));
     }
     while (world_size_ < common &&
            (common % world_size_ != 0 || most_tokens / world_size_ > kMostBatchTokens))
@@ -164,6 +176,8 @@ class Gate {
       checker_.check_values(*other, true);
       checker_.check_documents(*batch);
       check_sources(*batch);
+      if (const auto problem = check_items(run_, *batch, items_))
+        problems_.try_emplace("media", *problem);
       append_marks(*batch, later.emplace_back());
       ++steps_;
     }
@@ -205,25 +219,32 @@ class Gate {
     const auto loader = start({.world_size = world_size_});
     std::vector<Duration> waits;
     uint64_t tokens = 0;
+    uint64_t segments = 0;
     loader->next();
     const auto began = Clock::now();
     for (auto asked = began; asked - began < options_.timed; asked = Clock::now()) {
       const std::optional<Batch> batch = loader->next();
       if (!batch || batch->step >= phases_.front().end) break;
       waits.push_back(since(asked));
+      segments += batch->segments.size();
       for (const Segment& segment : batch->segments) tokens += segment.length;
     }
     if (waits.empty()) return "the first phase is too short to time";
     const double rate = static_cast<double>(tokens) / seconds_of(since(began) + Duration(1));
     const std::string speed =
-        fmt::format("{:.1f} M tokens/s for one rank of {}", rate / 1e6, world_size_);
+        has_media()
+            ? fmt::format("{:.0f} samples/s for one rank of {}",
+                          static_cast<double>(segments) / seconds_of(since(began) + Duration(1)),
+                          world_size_)
+            : fmt::format("{:.1f} M tokens/s for one rank of {}", rate / 1e6, world_size_);
     const auto third = static_cast<ptrdiff_t>(divide_up(waits.size(), 3));
     const Duration early = usual_wait({waits.begin(), waits.begin() + third});
     const Duration late = usual_wait({waits.end() - third, waits.end()});
-    if (const Duration longest = std::ranges::max(waits); longest > kLongestWait) {
+    if (const Duration longest = std::ranges::max(waits);
+        longest > kLongestWait * (has_media() ? 10 : 1)) {
       problems_["throughput"] =
           fmt::format("one batch took {}; {}", format_duration(longest), speed);
-    } else if (late > kUnnoticedWait && late > kMostSlowing * early) {
+    } else if (!has_media() && late > kUnnoticedWait && late > kMostSlowing * early) {
       problems_["throughput"] = fmt::format("a batch slowed from {} to {}; {}",
                                             format_duration(early), format_duration(late), speed);
     } else if (rate < static_cast<double>(options_.least_tokens_per_second)) {
@@ -243,6 +264,7 @@ class Gate {
   std::vector<uint32_t> factors_;  // From that to the other world sizes.
   uint64_t steps_ = 0;
   uint64_t tokens_ = 0;
+  uint64_t items_ = 0;
 };
 
 }  // namespace

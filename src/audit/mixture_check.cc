@@ -53,8 +53,9 @@ std::optional<std::string> check_mixture(Explainer& run, Interval phase) {
   Interval steps{phase.begin, phase.begin + std::min(phase.size(), kMostSteps)};
   // Each bucket's queue may hold back a batch, and a source gives way while its last rows wait
   // there.
-  const double queued = static_cast<double>(run.run().bucket_lengths.size()) * stage.shape.batch *
-                        stage.shape.seq_len;
+  const double queued =
+      static_cast<double>(run.run().bucket_lengths.size()) * run.run().shuffle.buckets.groups *
+      (run.run().shuffle.buckets.is_by_source ? 2 : 1) * stage.shape.batch * stage.shape.seq_len;
   while (steps.size() > 0 && retired_at(plan, stage, steps.end, queued) != retired)
     steps.end = steps.begin + (steps.size() / 2);
   const std::vector<double> weights = weights_in(plan, steps, retired);

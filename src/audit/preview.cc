@@ -48,13 +48,15 @@ class Previewer {
           {"share", reading.tokens / tokens},
           {"epochs", reading.epochs},
           {"fill", reading.tokens / reading.capacity}};
-      const auto dataset = dataset_of(source);
-      if (!dataset) continue;
-      const uint64_t width = width_of(dataset->manifest().token_type);
-      const double own = reading.tokens * static_cast<double>(width);
-      bytes += own;
-      remote_bytes += dataset->remote_pair() != nullptr ? own : 0;
-      window_bytes += open_tokens(source, stage) * width;
+      if (!is_in_recipe(source)) continue;
+      const Source& known = *run_.sources()[source];
+      const double width = static_cast<double>(known.stored_bytes()) /
+                           static_cast<double>(run_.run().sources.at(known.name()).tokens);
+      bytes += reading.tokens * width;
+      remote_bytes += known.remote() != nullptr ? reading.tokens * width : 0;
+      // A window of media is never held in memory.
+      if (!known.is_media())
+        window_bytes += rounded(static_cast<double>(open_tokens(source, stage)) * width);
     }
     const double seconds =
         static_cast<double>(std::max<uint64_t>(count, 1)) * seconds_of(options_.step_time);
@@ -85,18 +87,16 @@ class Previewer {
     const bool is_endless = phases.back()["endless"];
     source["epochs"] = is_endless ? Json() : Json(epochs);
     source["tokens_read"] = is_endless ? Json() : Json(rounded(tokens));
-    const auto dataset = dataset_of(number);
+    const Source& known = *run_.sources()[number];
     const bool is_reread =
-        dataset && dataset->remote_pair() != nullptr && (is_endless || epochs > 1);
-    source["cache_bytes"] = is_reread ? facts.tokens * width_of(dataset->manifest().token_type) : 0;
+        is_in_recipe(number) && known.remote() != nullptr && (is_endless || epochs > 1);
+    source["cache_bytes"] = is_reread ? known.stored_bytes() : 0;
     return source;
   }
 
  private:
-  // Null for a source that has left the recipe.
-  std::shared_ptr<const Dataset> dataset_of(uint32_t source) const {
-    const Source& known = *run_.sources()[source];
-    return run_.recipe().paths.contains(known.name()) ? known.dataset() : nullptr;
+  bool is_in_recipe(uint32_t source) const {
+    return run_.recipe().paths.contains(run_.sources()[source]->name());
   }
 
   std::vector<Reading> unskipped_reading(Interval steps) {

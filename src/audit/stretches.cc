@@ -53,8 +53,9 @@ std::vector<Reading> reading_in(Plan& plan, Interval steps) {
     const double part = static_cast<double>(reading.rows) / static_cast<double>(size.all_rows());
     reading.tokens = part * static_cast<double>(size.tokens);
     for (size_t bucket = 0; bucket < size.rows.size(); ++bucket) {
-      reading.capacity += part * static_cast<double>(size.rows[bucket]) *
-                          (buckets.empty() ? stage.shape.seq_len : buckets[bucket]);
+      reading.capacity +=
+          part * static_cast<double>(size.rows[bucket]) *
+          (buckets.empty() ? stage.shape.seq_len : buckets[bucket % buckets.size()]);
     }
   }
   return readings;

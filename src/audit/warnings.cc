@@ -11,6 +11,7 @@ namespace {
 
 constexpr double kManyEpochs = 4.5;
 constexpr double kLowFill = 0.9;
+constexpr uint64_t kSlowToCountSamples = 10'000'000;
 constexpr uint64_t kSlowToCountDocuments = 200'000'000;
 
 class Warner {
@@ -45,6 +46,10 @@ class Warner {
     if (!run_.recipe().paths.contains(name)) return;
     of_epochs(name, source);
     of_long_documents(number, name);
+    if (run_.sources()[number]->is_media()) {
+      of_media(name, run_.sources()[number]->media()->dataset());
+      return;
+    }
     const auto dataset = run_.sources()[number]->dataset();
     if (!dataset->has_checksums()) {
       add("no_checksums", "source {} has no checksums; `headrace index` adds them", quote(name));
@@ -133,6 +138,22 @@ class Warner {
                last["sources"][name]["epochs"] > kManyEpochs) {
       add("repeated", "source {} is repeated {:.0f} times in every {} steps", quote(name),
           last["sources"][name]["epochs"].get<double>(), format_count(last["steps"]));
+    }
+  }
+
+  void of_media(const std::string& name, const MediaDataset& dataset) {
+    uint64_t bad = 0;
+    for (const PartStatistics& parts : dataset.manifest().parts) bad += parts.problems;
+    if (bad > 0)
+      add("unreadable",
+          "source {} has {} that cannot be read, and the replace_budget of a rank is {}",
+          quote(name), counted(bad, "field"), format_count(run_.recipe().replace_budget));
+    const SourceFacts& facts = run_.run().sources.at(name);
+    if (facts.documents > kSlowToCountSamples &&
+        treatment_of(run_.run(), facts, 1, {run_.recipe().curriculum.sources.at(name).filter})
+            .needs_count(facts.documents)) {
+      add("slow_start", "each rank must read the records of all {} samples of source {}",
+          format_count(facts.documents), quote(name));
     }
   }
 

@@ -22,9 +22,10 @@ class Pipeline {
   // Makes the next job, or an empty one at the end. One thread calls it at a time.
   using Source = std::function<Job()>;
 
-  // At most `depth` jobs are running or waiting to be taken.
-  Pipeline(Source source, unsigned threads, size_t depth)
-      : source_(std::move(source)), slots_(depth) {
+  // At most `depth` jobs are running or waiting to be taken. Long ones start as soon as there is
+  // room.
+  Pipeline(Source source, unsigned threads, size_t depth, bool has_long_jobs = false)
+      : source_(std::move(source)), has_long_jobs_(has_long_jobs), slots_(depth) {
     try {
       for (unsigned i = 0; i < threads; ++i) threads_.emplace_back([this] { work(); });
     } catch (...) {
@@ -73,7 +74,10 @@ class Pipeline {
     // Waking a thread costs as much as a small job, so each waking gets several.
     const bool wake = started_ - taken_ <= slots_.size() / 2;
     lock.unlock();
-    if (wake) room_.notify_all();
+    if (has_long_jobs_)
+      room_.notify_one();
+    else if (wake)
+      room_.notify_all();
     if (slot.failure) std::rethrow_exception(slot.failure);
     return std::move(slot.result);
   }
@@ -140,6 +144,7 @@ class Pipeline {
 
   std::mutex source_mutex_;
   Source source_;
+  bool has_long_jobs_;
   uint64_t made_ = 0;
   bool source_ended_ = false;
 

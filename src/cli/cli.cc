@@ -458,6 +458,11 @@ class CommandLine {
          {"--weight", "N", "Its share of the zone's blocks [1]"},
          {"--copies", "N", "Of every block; the same on all of a zone's nodes [1]"},
          {"--reads-per-copy", "N", "A hot block gains a copy for so many reads; 0 for never [8]"},
+         {"--decode-workers", "N",
+          "Processes that decode media for loaders, when cores are idle [one for each core]"},
+         {"--decode-memory", "SIZE", "For items on their way to and from those [256MiB]"},
+         {"--decode-worker-memory", "SIZE", "The most that one of them may take [2GiB]"},
+         {"--decode-timeout", "TIME", "The longest that one may take for an item [30s]"},
          {"--dead-after", "TIME", "How long a node may be silent [10s]"},
          {"--max-connections", "N", "At once [8192]"},
          {"--tls-cert", "FILE", "Its certificate, as PEM. It then speaks only TLS"},
@@ -549,6 +554,7 @@ class CommandLine {
            {"--copies", "N", "The most copies of a block [64]"},
            {"--priority", "NAME", "The highest that it may ask for [normal]"},
            {"--bandwidth", "RATE", "The most into a zone from others, such as 100MB/s [none]"},
+           {"--cpu", "CORES", "The most that decodes for it on each node [none]"},
            {"--intents", "N", "The most that are live at once [256]"}});
     }
     add_settings(changed, cluster_,

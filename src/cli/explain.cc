@@ -7,9 +7,29 @@
 namespace headrace {
 namespace {
 
+Json items_of(const ExplainedSample& sample) {
+  Json items = Json::array();
+  for (const Decoding& item : sample.items) {
+    Json& entry = items.emplace_back(as_json(item.job));
+    entry.update({{"field", item.sample->sample().parts[item.part].name},
+                  {"hash", item.hash},
+                  {"transform_version", media::kTransformVersion},
+                  {"cost", item.cost},
+                  {"problem", item.problem().empty() ? Json() : Json(item.problem())}});
+  }
+  return items;
+}
+
+std::string origin_of(const ExplainedSample& sample) {
+  if (sample.items.empty()) return quote(sample.key);
+  const Decoding& first = sample.items.front();
+  return sample.sample->origin(first.part) +
+         (sample.items.size() > 1 ? fmt::format(" and {} more", sample.items.size() - 1) : "");
+}
+
 Json as_json(const std::vector<ExplainedSegment>& segments) {
   Json list = Json::array();
-  for (const auto& [step, segment, source, origin] : segments) {
+  for (const auto& [step, segment, source, origin, sample] : segments) {
     list.push_back({{"step", step},
                     {"row", segment.row},
                     {"start", segment.start},
@@ -19,6 +39,10 @@ Json as_json(const std::vector<ExplainedSegment>& segments) {
                     {"length", segment.length},
                     {"epoch", segment.epoch},
                     {"origin", origin ? origin->json() : Json()}});
+    if (sample)
+      list.back().update({{"key", sample->key},
+                          {"origin", sample->sample->origin_json()},
+                          {"items", items_of(*sample)}});
   }
   return list;
 }
@@ -26,11 +50,12 @@ Json as_json(const std::vector<ExplainedSegment>& segments) {
 void print_segments(const std::vector<ExplainedSegment>& segments) {
   std::vector<std::vector<std::string>> table = {
       {"step", "row", "start", "length", "document", "offset", "epoch", "origin"}};
-  for (const auto& [step, segment, source, origin] : segments) {
+  for (const auto& [step, segment, source, origin, sample] : segments) {
     table.push_back({std::to_string(step), std::to_string(segment.row),
                      std::to_string(segment.start), std::to_string(segment.length),
                      fmt::format("{}:{}", source, segment.document), std::to_string(segment.offset),
                      std::to_string(segment.epoch), origin ? origin->text() : ""});
+    if (sample) table.back().back() = origin_of(*sample);
   }
   print_table(table);
 }
@@ -55,10 +80,13 @@ void explain_document(const Context& context, const ExplainArguments& arguments,
     for (const ExplainedSegment& segment : segments) {
       if (steps.empty() || steps.back() != segment.step) steps.push_back(segment.step);
     }
-    const std::optional<Origin> origin = run.origin_of(number, document);
+    Json origin;
+    if (const auto line = run.origin_of(number, document)) origin = line->json();
+    if (const Source& own = *run.sources()[number]; own.is_media())
+      origin = own.media()->dataset().open(document)->origin_json();
     print_json({{"source", source},
                 {"document", document},
-                {"origin", origin ? origin->json() : Json()},
+                {"origin", origin},
                 {"steps", steps},
                 {"complete", complete},
                 {"segments", as_json(segments)}});

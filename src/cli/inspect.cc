@@ -19,11 +19,12 @@ std::string decimal(const Json& value) {
 }
 
 void print_phase(const Json& phase, const Json& result) {
-  fmt::print("\nFrom step {}: {} of {} x {} tokens, {} full{}\n", format_count(phase["from_step"]),
+  const bool is_by_samples = result["packing"] == "sample";
+  fmt::print("\nFrom step {}: {} of {} {}, {} full{}\n", format_count(phase["from_step"]),
              counted(phase["steps"], "step"), format_count(phase["global_batch"]),
-             format_count(phase["seq_len"]), percent(phase["fill"]),
-             phase["endless"] == true ? ", and so on" : "");
-  Table table = {{"source", "tokens", "share", "epochs", "rows full"}};
+             is_by_samples ? "samples" : fmt::format("x {} tokens", format_count(phase["seq_len"])),
+             percent(phase["fill"]), phase["endless"] == true ? ", and so on" : "");
+  Table table = {{"source", is_by_samples ? "samples" : "tokens", "share", "epochs", "rows full"}};
   for (const auto& entry : phase["sources"].items()) {
     const Json& source = entry.value();
     table.push_back({entry.key(), format_count(source["tokens"]), percent(source["share"]),
@@ -35,10 +36,11 @@ void print_phase(const Json& phase, const Json& result) {
     shapes.push_back(fmt::format("{} x {} ({:.0f}%)", shape["rows"].dump(), shape["seq_len"].dump(),
                                  100 * shape["share"].get<double>()));
   }
-  if (!shapes.empty()) fmt::print("Shapes: {}\n", fmt::join(shapes, ", "));
+  if (!shapes.empty() && !is_by_samples) fmt::print("Shapes: {}\n", fmt::join(shapes, ", "));
   fmt::print("Bandwidth: {}/s at {:g} s a step, {}/s of it remote\n",
              format_size(phase["bytes_per_second"]), result["step_seconds"].get<double>(),
              format_size(phase["remote_bytes_per_second"]));
+  if (is_by_samples) return;
   fmt::print("Open windows, for memory or the cache: {} on each of {}\n",
              format_size(phase["rank_window_bytes"]), counted(result["world_size"], "rank"));
 }
@@ -55,6 +57,9 @@ void print_preview(const Json& result) {
   for (const Json& source : result["sources"]) {
     table.push_back({source["name"], format_count(source["documents"]),
                      format_count(source["tokens"]), decimal(source["epochs"]), source["place"]});
+  }
+  for (auto& row : table) {
+    if (result["packing"] == "sample") row.erase(row.begin() + 2);
   }
   print_table(table);
   for (const Json& phase : result["phases"]) print_phase(phase, result);

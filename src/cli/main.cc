@@ -7,8 +7,11 @@
 
 #include "cli/cli.h"
 #include "cli/terminal.h"
+#include "node/decode/worker.h"
 
 int main(int argc, char** argv) {
+  if (argc == 3 && argv[1] == headrace::node::kWorkerFlag)
+    headrace::node::run_worker(std::strtoull(argv[2], nullptr, 10));
   static_cast<void>(std::signal(SIGXFSZ, SIG_IGN));  // A file size limit is then a failed write.
   try {
     return headrace::run_cli({argv + 1, argv + argc}, {});

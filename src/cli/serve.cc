@@ -29,7 +29,8 @@ node::Options options_of(const Context& context, ClusterArguments arguments) {
     const Place file = context.opener(config.mapped());
     apply_settings(parse_toml(file.read(kMiB), file.key), file.parent().key, options);
   }
-  Json flags = as_request(arguments, {"weight", "copies", "reads_per_copy", "max_connections"});
+  Json flags = as_request(
+      arguments, {"weight", "copies", "reads_per_copy", "max_connections", "decode_workers"});
   flags["origins"] = arguments.lists["origin"];
   apply_settings(Field::adopt(flags, "serve", Code::kUsage), std::filesystem::current_path(),
                  options);

@@ -8,7 +8,10 @@ namespace headrace {
 namespace {
 
 Json settings_of(const Context& context, const ClusterArguments& arguments) {
-  Json settings = as_request(arguments, {"share", "copies", "intents"});
+  const auto cpu = arguments.values.find("cpu");
+  Json settings = as_request(
+      arguments, {"share", "copies", "intents",
+                  cpu != arguments.values.end() && lower_case(cpu->second) == "none" ? "" : "cpu"});
   if (const std::string rate = settings.value("bandwidth", ""); lower_case(rate).ends_with("/s"))
     settings["bandwidth"] = rate.substr(0, rate.size() - 2);
   for (const auto& [verb, prefixes] : arguments.lists) {
@@ -25,7 +28,7 @@ Json settings_of(const Context& context, const ClusterArguments& arguments) {
 
 void print_tenants(const Json& tenants) {
   std::vector<std::vector<std::string>> table{{"tenant", "access key", "share", "cache", "copies",
-                                               "priority", "bandwidth", "read", "write"}};
+                                               "priority", "bandwidth", "cpu", "read", "write"}};
   for (const Json& tenant : tenants) {
     const auto limit = [&tenant](const char* key, const char* unit) {
       return tenant[key].is_null() ? "any" : format_size(tenant[key]) + unit;
@@ -39,6 +42,9 @@ void print_tenants(const Json& tenants) {
     table.push_back({tenant["name"], tenant["access_key"],
                      fmt::format("{}", tenant["share"].get<double>()), limit("cache", ""),
                      dump_json(tenant["copies"]), tenant["priority"], limit("bandwidth", "/s"),
+                     tenant.value("cpu", Json()).is_null()
+                         ? "any"
+                         : fmt::format("{}", tenant["cpu"].get<double>()),
                      grants("read"), grants("write")});
   }
   print_table(table);

@@ -70,12 +70,15 @@ void print_comparison(const Json& comparison) {
   print_table(table);
 }
 
-Json verify_sources(const Context& reading, const PlaceArguments& arguments) {
+Json verify_sources(const Context& reading, const VerifyArguments& arguments) {
   Json verdicts = Json::object();
-  const Explainer run = open_run(reading, arguments);
+  const Explainer run = open_run(reading, arguments.place);
   for (const auto& source : run.sources()) {
-    if (run.recipe().paths.contains(source->name()))
-      verdicts[source->name()] = verify_dataset(reading, source->dataset());
+    if (!run.recipe().paths.contains(source->name())) continue;
+    verdicts[source->name()] =
+        source->is_media()
+            ? verify_and_report(reading, source->media()->dataset(), arguments.decodes)
+            : verify_dataset(reading, source->dataset());
   }
   return verdicts;
 }
@@ -87,9 +90,9 @@ Json verify_recipe(const Context& reading, const Context& cached,
   Explainer run = open_run(cached, arguments.place);
   std::optional<Explainer> other;
   if (arguments.against) other.emplace(open_run(cached, {.place = *arguments.against}));
-  Json result = {{"sources", arguments.skips_checksums ? Json::object()
-                                                       : verify_sources(reading, arguments.place)},
-                 {"checks", Json::array()}};
+  Json result = {
+      {"sources", arguments.skips_checksums ? Json::object() : verify_sources(reading, arguments)},
+      {"checks", Json::array()}};
   const Json& sources = result["sources"];
   result["ok"] =
       std::ranges::all_of(sources, [](const Json& verdict) { return verdict["ok"] == true; });

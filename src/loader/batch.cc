@@ -13,6 +13,7 @@ struct Read {
   OpenWindow* window = nullptr;
   const Piece* piece = nullptr;
   const char* resident = nullptr;
+  const PlacedSample* sample = nullptr;  // In place of all those.
 };
 
 struct Outputs {
@@ -82,6 +83,10 @@ class Filler {
   void read_tokens() {
     for (size_t i = 0; i < reads_.size(); ++i) {
       const Segment& segment = batch_.segments[i];
+      if (reads_[i].sample != nullptr) {
+        write_sample(*reads_[i].sample, segment);
+        continue;
+      }
       try {
         read(reads_[i], segment, i + 1 < reads_.size() ? reads_[i + 1].resident : nullptr);
       } catch (const Error& problem) {
@@ -108,6 +113,7 @@ class Filler {
 
   // Returns the row's tokens.
   uint32_t lay_out(const RowToRead& row, uint32_t number) {
+    if (row.window->source().is_media()) return lay_out_samples(row, number);
     std::span<const Piece> pieces;
     try {
       pieces = row.window->row(row.row);
@@ -130,13 +136,43 @@ class Filler {
     }
     batch_.attention_cost += attention_cost(pieces);
     if (start == batch_.seq_len && row.window->starts_over_long(pieces.back())) ++batch_.over_long;
+    count(row, start);
+    return start;
+  }
+
+  uint32_t lay_out_samples(const RowToRead& row, uint32_t number) {
+    const std::vector<PlacedSample>& samples = batch_.media->samples;
+    if (next_sample_ == samples.size() || samples[next_sample_].row != number) return 0;
+    uint32_t start = 0;
+    for (const Piece& piece : row.window->row(row.row)) {
+      const PlacedSample& sample = samples[next_sample_++];
+      const auto length = static_cast<uint32_t>(sample.ids.size());
+      if (length > batch_.seq_len - start)
+        throw Error(Code::kState, "the state's media contracts disagree on the length of a row");
+      reads_.push_back({.sample = &sample});
+      batch_.segments.push_back({.row = number,
+                                 .start = start,
+                                 .source = row.source,
+                                 .offset = sample.document == piece.document ? piece.offset : 0,
+                                 .length = length,
+                                 .document = sample.document,
+                                 .epoch = row.epoch});
+      if (length > 0) add_span(length);
+      start += length;
+      batch_.attention_cost += uint64_t{length} * length;
+      batch_.over_long += sample.is_shortened ? 1 : 0;
+    }
+    count(row, start);
+    return start;
+  }
+
+  void count(const RowToRead& row, uint32_t tokens) {
     std::vector<SourceRows>& counts = batch_.counts;
     if (counts.empty() || counts.back().source != row.source || counts.back().epoch != row.epoch) {
       counts.push_back({.source = row.source, .epoch = row.epoch});
     }
     ++counts.back().rows;
-    counts.back().tokens += start;
-    return start;
+    counts.back().tokens += tokens;
   }
 
   // Calls `use` with each part of `span` that is this rank's, counted from the span's start, and
@@ -180,6 +216,15 @@ class Filler {
         });
   }
 
+  void write_sample(const PlacedSample& sample, const Segment& segment) {
+    const auto* const stored = reinterpret_cast<const char*>(sample.ids.data());
+    for_each_part(segment.row, {segment.start, segment.start + segment.length},
+                  [&](Interval part, int64_t* ids) {
+                    write<uint32_t>(stored, {.length = segment.length}, &sample.loss, part, ids,
+                                    stored);
+                  });
+  }
+
   // A slice comes only with shifted labels, so only then can a part be less than its piece.
   template <typename Stored>
   void write(const char* stored, const Piece& piece, const Mask* mask, Interval part, int64_t* ids,
@@ -205,6 +250,7 @@ class Filler {
   Batch& batch_;
   std::array<Interval, 2> columns_;
   std::vector<Read> reads_;  // By segment.
+  size_t next_sample_ = 0;
   std::string scratch_;
   Mask mask_scratch_;
 };
@@ -221,7 +267,7 @@ std::array<Interval, 2> ContextSlice::columns(uint32_t seq_len) const {
 std::vector<RowToRead> balanced_rows(const StepToRead& step) {
   std::vector<uint64_t> costs(step.rows.size());
   std::ranges::transform(step.rows, costs.begin(), [](const RowToRead& row) {
-    return row.window ? attention_cost(row.window->row(row.row)) : 0;
+    return row.window ? row.window->cost_of_row(row.row) : 0;
   });
   const std::vector<uint32_t> order = balanced_order(costs, step.balancing.group);
   std::vector<RowToRead> own(step.balancing.wanted.size());

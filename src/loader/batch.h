@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "loader/media/batch_media.h"
 #include "loader/open_window.h"
 
 namespace headrace {
@@ -32,12 +33,14 @@ struct SourceRows {
   uint64_t epoch = 0;
 };
 
-// Tokens that failed their checksum, and became padding.
+// Bytes that failed their checksum, and became padding; or a sample that could not be decoded.
 struct Damage {
   uint32_t row = 0;
   uint32_t source = 0;
   std::optional<uint64_t> document;  // None if it is not known what the row held.
   std::string problem;
+  bool is_undecodable = false;
+  std::optional<uint64_t> replacement;  // None if it became padding.
 };
 
 // One context-parallel rank's columns of each row.
@@ -71,6 +74,7 @@ struct Batch {
   std::vector<SourceRows> counts;  // So that the consumer need not go through the segments.
   std::shared_ptr<const std::vector<std::string>> source_names;
   std::vector<Damage> damage;
+  std::shared_ptr<BatchMedia> media;  // Null if the run has none.
 
   uint64_t loss_tokens = 0;                    // In the values.
   std::optional<uint64_t> global_loss_tokens;  // Of all ranks, if they were asked for.
@@ -103,7 +107,7 @@ struct StepToRead {
 // The rank's own, under `balance`. It packs the windows of all the step's rows.
 std::vector<RowToRead> balanced_rows(const StepToRead& step);
 
-// Writes all of a batch whose shape and buffer are set.
+// Writes all of a batch whose shape, buffer and any media are set.
 void fill_batch(std::span<const RowToRead> rows, const BatchStyle& style, Batch& batch);
 
 }  // namespace headrace

@@ -24,6 +24,7 @@ Json quantiles_of(const Histogram& histogram, double scale) {
 
 void Counts::follow(const Run& run, std::shared_ptr<const std::vector<Stage>> stages) {
   settle_stage();
+  is_by_rows_ = run.shuffle.packing == Packing::kSample;
   stages_ = std::move(stages);
   stage_ = nullptr;
   stage_steps_ = {};
@@ -57,15 +58,16 @@ void Counts::add(const Batch& batch, Clock::time_point now) {
     source.tokens += some.tokens;
     source.repeated_tokens += some.epoch > 0 ? some.tokens : 0;
     tokens += some.tokens;
+    stage_tokens_ += is_by_rows_ ? some.rows : some.tokens;
   }
-  stage_tokens_ += tokens;
   for (const Segment& segment : batch.segments) {
     lengths_.add(segment.length);
     continued_ += segment.offset > 0 ? 1 : 0;
     repeats_ += segment.epoch > 0 ? 1 : 0;
   }
   over_long_ += batch.over_long;
-  damaged_ += batch.damage.size();
+  for (const Damage& damage : batch.damage) ++(damage.is_undecodable ? replaced_ : damaged_);
+  if (batch.media) add_media(*batch.media);
   OfShape& shape = shapes_[{batch.seq_len, batch.rows}];
   ++shape.batches;
   shape.tokens += tokens;
@@ -73,6 +75,34 @@ void Counts::add(const Batch& batch, Clock::time_point now) {
   attention_cost_ += static_cast<double>(batch.attention_cost);
   ready_us_.add(batch.ready_after.count());
   add_time(batch, tokens, now);
+}
+
+void Counts::add_media(const BatchMedia& media) {
+  OfMedia& all = media_ ? *media_ : media_.emplace();
+  all.bytes += media.bytes;
+  all.threads = media.threads;
+  for (const PlacedSample& sample : media.samples) {
+    for (const Item& item : sample.items) {
+      ++all.items.at(static_cast<size_t>(item.job.kind));
+      (item.is_from_node ? all.node_time : all.own_time) += item.decode_time;
+      all.node_items += item.is_from_node ? 1 : 0;
+      all.late_items += item.was_late ? 1 : 0;
+    }
+  }
+}
+
+Json Counts::media_json() const {
+  if (!media_) return {};
+  return {{"images", media_->items[0]},
+          {"videos", media_->items[1]},
+          {"sounds", media_->items[2]},
+          {"bytes", media_->bytes},
+          {"replaced", replaced_},
+          {"threads", media_->threads},
+          {"decode_seconds", seconds_of(media_->own_time)},
+          {"node_items", media_->node_items},
+          {"node_seconds", seconds_of(media_->node_time)},
+          {"returned_items", media_->late_items}};
 }
 
 void Counts::add_time(const Batch& batch, uint64_t tokens, Clock::time_point now) {
@@ -126,14 +156,15 @@ Json Counts::as_json() {
   settle_stage();
   const uint64_t tokens = lengths_.sum();
   uint64_t rows = 0;
+  for (const auto& source : sources_) rows += source.second.rows;
+  const uint64_t drawn = is_by_rows_ ? rows : tokens;
   Json sources = Json::object();
   for (const auto& [name, source] : sources_) {
     sources[name] = {{"rows", source.rows},
                      {"tokens", source.tokens},
                      {"repeated_tokens", source.repeated_tokens},
-                     {"weight", ratio(source.due_tokens, tokens)},
-                     {"exposure", ratio(source.tokens, tokens)}};
-    rows += source.rows;
+                     {"weight", ratio(source.due_tokens, drawn)},
+                     {"exposure", ratio(is_by_rows_ ? source.rows : source.tokens, drawn)}};
   }
   uint64_t capacity = 0;
   Json shapes = Json::array();
@@ -145,21 +176,23 @@ Json Counts::as_json() {
                       {"fill", ratio(shape.tokens, own)}});
     capacity += own;
   }
-  return {{"batches", batches()},
-          {"rows", rows},
-          {"tokens", tokens},
-          {"loss_tokens", loss_tokens_},
-          {"padding", capacity - tokens},
-          {"fill", ratio(tokens, capacity)},
-          {"wait_seconds",
-           ratio(wait_us_.sum(), 1e6) + seconds_of(start_wait_ + failed_wait_ + pending_wait_)},
-          {"sources", std::move(sources)},
-          {"samples", samples_json()},
-          {"batching",
-           {{"shapes", std::move(shapes)},
-            {"ready_seconds", quantiles_of(ready_us_, 1e-6)},
-            {"attention_cost", attention_cost_}}},
-          {"training", training_json()}};
+  Json result = {{"batches", batches()},
+                 {"rows", rows},
+                 {"tokens", tokens},
+                 {"loss_tokens", loss_tokens_},
+                 {"padding", capacity - tokens},
+                 {"fill", ratio(tokens, capacity)},
+                 {"wait_seconds", ratio(wait_us_.sum(), 1e6) +
+                                      seconds_of(start_wait_ + failed_wait_ + pending_wait_)},
+                 {"sources", std::move(sources)},
+                 {"samples", samples_json()},
+                 {"batching",
+                  {{"shapes", std::move(shapes)},
+                   {"ready_seconds", quantiles_of(ready_us_, 1e-6)},
+                   {"attention_cost", attention_cost_}}},
+                 {"training", training_json()}};
+  if (media_) result["media"] = media_json();
+  return result;
 }
 
 }  // namespace headrace

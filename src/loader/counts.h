@@ -35,7 +35,19 @@ class Counts {
     uint64_t tokens = 0;
   };
 
+  struct OfMedia {
+    std::array<uint64_t, 3> items{};  // By kind.
+    uint64_t bytes = 0;
+    Duration own_time{};
+    Duration node_time{};
+    uint64_t node_items = 0;
+    uint64_t late_items = 0;
+    unsigned threads = 0;
+  };
+
   void settle_stage();
+  void add_media(const BatchMedia& media);
+  Json media_json() const;
   void add_time(const Batch& batch, uint64_t tokens, Clock::time_point now);
   Json samples_json() const;
   Json training_json() const;
@@ -52,6 +64,9 @@ class Counts {
   uint64_t continued_ = 0;
   uint64_t repeats_ = 0;
   uint64_t damaged_ = 0;
+  uint64_t replaced_ = 0;
+  std::optional<OfMedia> media_;
+  bool is_by_rows_ = false;  // Whether weights are shares of rows, whatever their tokens.
 
   std::map<std::pair<uint32_t, uint32_t>, OfShape> shapes_;  // By seq_len and rows.
   uint64_t loss_tokens_ = 0;

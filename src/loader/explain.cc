@@ -9,6 +9,22 @@
 #include "loader/window_cache.h"
 
 namespace headrace {
+namespace {
+
+void add_sample(const std::shared_ptr<const MediaSource>& source, const Piece& piece,
+                ExplainedSegment& explained) {
+  LaidOut laid_out = source->open(piece.document, explained.segment.epoch);
+  ExplainedSample& sample =
+      explained.sample.emplace(ExplainedSample{laid_out.sample->sample().key, laid_out.sample});
+  for (const uint32_t item : source->items_in(laid_out.elements, piece))
+    sample.items.emplace_back(source, laid_out, item);
+  if (const auto row = source->contract().row_tokens) {
+    shorten(source->contract(), laid_out.elements, *row);
+    explained.segment.length = std::min(length_of(laid_out.elements), *row);
+  }
+}
+
+}  // namespace
 
 Explainer::Explainer(OpenRecipe recipe, const std::optional<State>& state)
     : recipe_(std::move(recipe)),
@@ -18,6 +34,7 @@ Explainer::Explainer(OpenRecipe recipe, const std::optional<State>& state)
       plan_(make_plan(run_, sources_)) {}
 
 std::optional<Origin> Explainer::origin_of(uint32_t source, uint64_t document) {
+  if (sources_[source]->is_media()) return std::nullopt;
   return origins_.try_emplace(source, sources_[source]->dataset()).first->second.of(document);
 }
 
@@ -53,6 +70,8 @@ std::vector<ExplainedSegment> Explainer::segments(uint64_t step, Interval slots,
                                       piece.document, row.epoch()},
                           .source = sources_[row.source]->name(),
                           .origin = origin_of(row.source, piece.document)});
+        if (sources_[row.source]->is_media())
+          add_sample(sources_[row.source]->media(), piece, result.back());
       }
       start += piece.length;
     }

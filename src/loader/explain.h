@@ -8,14 +8,23 @@
 
 #include "dataset/origins.h"
 #include "loader/batch.h"
+#include "loader/media/decoding.h"
 
 namespace headrace {
+
+// What the plan puts in a segment of media. One that cannot be decoded is replaced only later.
+struct ExplainedSample {
+  std::string key;
+  std::shared_ptr<const OpenSample> sample;
+  std::vector<Decoding> items;
+};
 
 struct ExplainedSegment {
   uint64_t step = 0;
   Segment segment;  // Its row is in the global batch.
   std::string source;
   std::optional<Origin> origin;
+  std::optional<ExplainedSample> sample;
 };
 
 class Explainer {

@@ -5,6 +5,8 @@
 #include "base/background.h"
 #include "base/process.h"
 #include "base/text.h"
+#include "loader/media/composer.h"
+#include "loader/media/media_feed.h"
 
 namespace headrace {
 namespace {
@@ -12,6 +14,9 @@ namespace {
 // Small enough that a buffer is still in the processor's cache when its turn comes again.
 constexpr uint64_t kPrefetchBytes = 12 * kMiB;
 constexpr std::chrono::milliseconds kQuickBuild{2};
+// With media a thread waits for its batch's items, and memory is what bounds the batches ahead.
+constexpr unsigned kMediaThreads = 24;
+constexpr size_t kMediaDepth = 48;
 
 thread_local bool is_consumer = false;
 
@@ -75,14 +80,14 @@ size_t Loans::size() const {
 
 void check_shapes(const Run& run, const std::vector<Stage>& stages, const Recipe& recipe,
                   uint64_t step, const LoaderOptions& options) {
-  for (const uint32_t length : run.bucket_lengths)
-    check_context(length, options.context, recipe.origin);
+  const ContextSlice context =
+      run.shuffle.packing == Packing::kSample ? ContextSlice() : options.context;
+  for (const uint32_t length : run.bucket_lengths) check_context(length, context, recipe.origin);
   const uint64_t end = recipe.steps.value_or(kNever);
   for (size_t i = 0; i < stages.size() && stages[i].first_step < end; ++i) {
     if (i + 1 < stages.size() && stages[i + 1].first_step <= std::min(step, end - 1)) continue;
     check_shape(stages[i].shape, stages[i].first_step, options.world_size, recipe.origin);
-    if (run.bucket_lengths.empty())
-      check_context(stages[i].shape.seq_len, options.context, recipe.origin);
+    if (run.bucket_lengths.empty()) check_context(stages[i].shape.seq_len, context, recipe.origin);
   }
 }
 
@@ -105,10 +110,19 @@ Feed::Feed(const OpenRecipe& recipe, const Run& run, uint64_t first_step,
   if (options.counts_loss_tokens) loss_counter_.emplace(run, sources_, style_.masks_damage);
   for (const auto& source : sources_) names_->push_back(source->name());
   // The consumer builds batches too when it would otherwise wait, so it counts as one of the cores.
-  const unsigned threads =
+  unsigned threads =
       options.threads != 0 ? options.threads : std::clamp(available_cores() - 1, 1U, 4U);
+  media_ = MediaFeed::make(recipe, run, options, style_);
+  const uint32_t row_tokens = media_ ? media_->row_tokens().value_or(1) : 1;
+  if (media_ && media_->row_tokens())
+    check_context(row_tokens, options.context, recipe.recipe().origin);
   const uint64_t batch_bytes =
-      divide_up(largest_batch_bytes(*plan_, options.world_size), options.context.size);
+      divide_up(largest_batch_bytes(*plan_, options.world_size) * std::max(row_tokens, 1U),
+                options.context.size);
+  if (media_ && batch_bytes * options.context.size / (3 * sizeof(int64_t)) >= uint64_t{1} << 31U)
+    throw Error(Code::kUsage,
+                "{}: a rank's batch has more tokens than the 2^31 that cu_seqlens counts to",
+                recipe.recipe().origin);
   depth_ =
       options.prefetch != 0
           ? options.prefetch
@@ -116,6 +130,12 @@ Feed::Feed(const OpenRecipe& recipe, const Run& run, uint64_t first_step,
   if (options.prefetch == 0 &&
       recipe.cache()) {  // Bursts of fetches keep the threads from the cores.
     depth_ = std::max(depth_, std::min<uint64_t>(8 * kPrefetchBytes / batch_bytes, 8));
+  }
+  if (media_) {
+    if (options.prefetch == 0)
+      depth_ = std::clamp<uint64_t>(16 * kPrefetchBytes / batch_bytes, depth_,
+                                    std::max(depth_, kMediaDepth));
+    threads = static_cast<unsigned>(std::min<size_t>(depth_, kMediaThreads));
   }
   buffers_ = std::make_unique<BufferPool>(2 * (depth_ + 2) * batch_bytes);
   if (recipe.cache()) {
@@ -126,15 +146,17 @@ Feed::Feed(const OpenRecipe& recipe, const Run& run, uint64_t first_step,
                                      Interval{std::min(next_step_, end_step_), end_step_},
                                      recipe.cache()));
   }
-  pipeline_ = std::make_unique<Pipeline<Batch>>([this] { return plan_next(); }, threads, depth_);
+  pipeline_ = std::make_unique<Pipeline<Batch>>([this] { return plan_next(); }, threads, depth_,
+                                                media_ != nullptr);
   if (prefetcher_ && options.rank == 0 && options.context.rank == 0) tell_nodes(recipe, run);
 }
 
 // One rank speaks for all: the plan is the same at any world size.
 void Feed::tell_nodes(const OpenRecipe& recipe, const Run& run) {
   if (!recipe.intents()) return;
-  const auto pace = [this, start = Clock::now(), first = taken_step_] {
-    const uint64_t step = std::max(prefetcher_->fetched_step(), first);
+  const auto pace = [this, start = Clock::now(), first = taken_step_.load()] {
+    const uint64_t step =
+        std::max(media_ ? taken_step_.load() : prefetcher_->fetched_step(), first);
     return RunPace{step, static_cast<double>(step - first) / seconds_of(since(start))};
   };
   intent_ = std::make_unique<KeptIntent>(recipe.intents(),
@@ -154,7 +176,7 @@ std::optional<PlannedStep> Feed::plan_own(uint64_t step) {
 }
 
 Pipeline<Batch>::Job Feed::plan_next() {
-  if (prefetcher_ && !is_consumer) run_in_background();
+  if ((prefetcher_ || media_) && !is_consumer) run_in_background();
   const Interruptible until_stopped(stop_.get_token());
   std::optional<StepToRead> step;
   if (prefetcher_) {
@@ -166,20 +188,22 @@ Pipeline<Batch>::Job Feed::plan_next() {
   if (!step) return {};
   const auto labels =
       loss_counter_ ? std::optional(loss_counter_->count(step->step)) : std::nullopt;
-  return [this, labels, step = std::move(*step)] {
-    Batch batch = build(step);
+  return [this, labels, turn = turns_++, step = std::move(*step)] {
+    Batch batch = build(step, turn);
     batch.global_loss_tokens = labels;
     return batch;
   };
 }
 
 std::optional<Batch> Feed::next() {
+  if (media_) media_->note_asking();
   std::optional<Batch> batch = pipeline_->take([] {});
-  if (batch) taken_step_ = batch->step + 1;
+  if (batch) taken_step_.store(batch->step + 1, std::memory_order_relaxed);
+  if (batch && media_) media_->note_taken(*batch);
   return batch;
 }
 
-Batch Feed::build(const StepToRead& step) {
+Batch Feed::build(const StepToRead& step, uint64_t turn) {
   const Interruptible until_stopped(stop_.get_token());
   const auto asked = Clock::now();
   if (prefetcher_) prefetcher_->wait_for(step.step);
@@ -187,14 +211,17 @@ Batch Feed::build(const StepToRead& step) {
   std::vector<RowToRead> balanced;
   if (step.balancing.group > 1) balanced = balanced_rows(step);
   const std::vector<RowToRead>& rows = step.balancing.group > 1 ? balanced : step.rows;
+  const uint32_t seq_len = media_ ? media_->row_tokens().value_or(step.seq_len) : step.seq_len;
   Batch batch{.step = step.step,
               .rows = static_cast<uint32_t>(rows.size()),
-              .seq_len = step.seq_len,
-              .width = step.seq_len / style_.context.size,
+              .seq_len = seq_len,
+              .width = seq_len / style_.context.size,
               .source_names = names_};
+  if (media_) media_->build(turn, rows, batch);
   batch.buffer = loans_->take(batch.bytes());
-  if (!batch.buffer) batch.buffer = buffers_->acquire(batch.bytes());
+  if (!batch.buffer) batch.buffer = buffers_->acquire(std::max<uint64_t>(batch.bytes(), 1));
   fill_batch(rows, style_, batch);
+  if (media_) mark_blocks(batch, *batch.media);
   batch.ready_after = since(asked);
   builds_are_quick_.store(batch.ready_after - (start - asked) < kQuickBuild,
                           std::memory_order_relaxed);
@@ -204,13 +231,14 @@ Batch Feed::build(const StepToRead& step) {
 // Sleeping and being woken takes as long as a small batch. Slow work is left to the threads, so
 // that the consumer can always be interrupted.
 bool Feed::can_help() {
-  return builds_are_quick_.load(std::memory_order_relaxed) &&
+  return !media_ && builds_are_quick_.load(std::memory_order_relaxed) &&
          (!prefetcher_ ||
           (prefetcher_->has_fetched(taken_step_ + depth_) && windows_.memory().cached_bytes == 0));
 }
 
 bool Feed::wait(std::chrono::milliseconds timeout) {
   is_consumer = true;
+  if (media_) media_->note_asking();
   while (can_help() && !pipeline_->ready() && pipeline_->help()) {
   }
   return pipeline_->wait(timeout);

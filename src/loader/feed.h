@@ -9,23 +9,12 @@
 #include "intent/kept_intent.h"
 #include "loader/batch.h"
 #include "loader/loss_counter.h"
+#include "loader/options.h"
 #include "loader/prefetcher.h"
 
 namespace headrace {
 
-struct LoaderOptions {
-  uint32_t rank = 0;
-  uint32_t world_size = 1;
-  bool shifted_labels = false;
-  unsigned threads = 0;   // 0: by the cores.
-  unsigned prefetch = 0;  // Batches; 0: by their size.
-  uint64_t memory_bytes = 512 * kMiB;
-  ContextSlice context;
-  bool counts_loss_tokens = false;
-  // For the Monitor. Empty for none.
-  std::string run_log;
-  std::string metrics_address;
-};
+class MediaFeed;
 
 // Memory of the consumer's, such as pinned memory, for batches to be built in. Thread-safe.
 class Loans {
@@ -60,14 +49,14 @@ class Feed {
  private:
   Pipeline<Batch>::Job plan_next();
   std::optional<PlannedStep> plan_own(uint64_t step);
-  Batch build(const StepToRead& step);
+  Batch build(const StepToRead& step, uint64_t turn);
   bool can_help();
   void tell_nodes(const OpenRecipe& recipe, const Run& run);
 
   LoaderOptions options_;
   BatchStyle style_;
   uint64_t next_step_;
-  uint64_t taken_step_;
+  std::atomic<uint64_t> taken_step_;
   uint64_t end_step_;
   std::vector<std::shared_ptr<const Source>> sources_;
   std::shared_ptr<std::vector<std::string>> names_;
@@ -80,6 +69,8 @@ class Feed {
   std::atomic<bool> builds_are_quick_{false};
   std::stop_source stop_;
   std::unique_ptr<Prefetcher> prefetcher_;  // Null if all sources are local.
+  std::unique_ptr<MediaFeed> media_;        // Null if all are text.
+  uint64_t turns_ = 0;
   std::unique_ptr<Pipeline<Batch>> pipeline_;
   std::unique_ptr<KeptIntent> intent_;
 };

@@ -79,7 +79,8 @@ void Fetches::fail(uint64_t step) {
 
 void Fetches::fetch_lengths(const std::shared_ptr<Ticket>& ticket,
                             const std::shared_ptr<const Source>& source, const PlannedRow& row) {
-  if (row.layout->geometry().is_by_documents()) return;  // All were read to count the rows.
+  // All were read to count the rows, or none is needed.
+  if (row.layout->geometry().is_by_documents() || source->is_media()) return;
   const std::vector<Interval> stretches = row.window().stretches();
   // Packing starts with the first, and finds the others in the cache or on their way.
   for (size_t i = 1; i < stretches.size(); ++i) {

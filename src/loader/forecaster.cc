@@ -85,6 +85,9 @@ void Forecaster::measure_pace() {
 void Forecaster::publish() {
   std::vector<Use> uses;
   for (const Visit& visit : itinerary_.visits()) {
+    for (const StoredRange& range : visit.ranges)
+      uses.push_back({object_name(range.file.store->server(), range.file.key),
+                      pages_of(range.bytes), visit.first_step, visit.end_step});
     const auto dataset = itinerary_.source(visit).dataset();
     for (const Dataset::Extent& extent : visit.extents) {
       const Place& pair = dataset->pair_of(extent.shard);

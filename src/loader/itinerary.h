@@ -19,7 +19,8 @@ struct Visit {
   uint64_t last_seen_step = 0;
   uint64_t bytes = 0;
   std::vector<Dataset::Extent> extents;
-  uint64_t number = 0;  // Counted from the itinerary's first.
+  std::vector<StoredRange> ranges;  // Of media, in their place.
+  uint64_t number = 0;              // Counted from the itinerary's first.
 };
 
 // Belongs to one thread.
@@ -36,6 +37,7 @@ class Itinerary {
   // In the order of their first steps.
   const std::list<Visit>& visits() const { return visits_; }
   const Source& source(const Visit& visit) const { return *sources_[visit.source]; }
+  bool has_media() const { return !media_windows_.empty(); }
   bool has_ended() const { return steps_.size() == 0; }
   // Whether `advance` has no more to add, until the run moves.
   bool is_at_horizon() const { return is_at_horizon_; }
@@ -43,6 +45,7 @@ class Itinerary {
  private:
   void drop_past_visits(uint64_t now);
   void note(const PlannedRow& row, uint64_t step);
+  void note_media(const PlannedRow& row, uint64_t step);
 
   Run run_;
   std::vector<std::shared_ptr<const Source>> sources_;
@@ -52,6 +55,7 @@ class Itinerary {
   std::unique_ptr<Plan> plan_;
   std::list<Visit> visits_;
   std::map<std::pair<uint32_t, uint32_t>, Visit*> open_visits_;  // By source and lane.
+  std::map<WindowId, Visit*> media_windows_;  // Each with its first visit, which stands for all.
   uint64_t ahead_bytes_ = 0;
   uint64_t noted_ = 0;
   bool is_at_horizon_ = false;

@@ -122,13 +122,27 @@ std::optional<Batch> Loader::next() {
 }
 
 void Loader::spend_error_budget(const Batch& batch) {
-  if (damaged_ + batch.damage.size() > recipe_.error_budget.value_or(0)) {
-    throw Error(Code::kCorrupt,
-                "{}; with this, rank {} would pass its error_budget of {} damaged segments",
-                batch.damage.back().problem, options_.rank, recipe_.error_budget.value_or(0))
-        .with_hint("`headrace verify` names all the damaged files");
+  uint64_t damaged = damaged_;
+  for (const Damage& damage : batch.damage) {
+    if (damage.is_undecodable)
+      replaced_.emplace((*batch.source_names)[damage.source], damage.document.value_or(0));
+    if (damage.is_undecodable && replaced_.size() > recipe_.replace_budget) {
+      throw Error(Code::kCorrupt,
+                  "{}; with this, rank {} would pass its replace_budget of {} samples that cannot "
+                  "be decoded",
+                  damage.problem, options_.rank, recipe_.replace_budget)
+          .with_hint(
+              "raise replace_budget in [media], or index it with --on-error skip; `headrace verify "
+              "--decode` finds what the index took for sound");
+    }
+    if (!damage.is_undecodable && ++damaged > recipe_.error_budget.value_or(0)) {
+      throw Error(Code::kCorrupt,
+                  "{}; with this, rank {} would pass its error_budget of {} damaged segments",
+                  damage.problem, options_.rank, recipe_.error_budget.value_or(0))
+          .with_hint("`headrace verify` names all the damaged files");
+    }
   }
-  damaged_ += batch.damage.size();
+  damaged_ = damaged;
 }
 
 Json Loader::stats() { return live().monitor.stats(); }
@@ -168,8 +182,7 @@ void Loader::seek(uint64_t step) {
 
 std::string Loader::state() {
   const bool has_counts =
-      run_.shuffle.packing == Packing::kBucket ||
-      std::ranges::any_of(run_.edits, [](const Edit& edit) {
+      run_.shuffle.has_buckets() || std::ranges::any_of(run_.edits, [](const Edit& edit) {
         return std::ranges::any_of(edit.curriculum.sources,
                                    [](const auto& source) { return source.second.max_epochs > 0; });
       });

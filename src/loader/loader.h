@@ -86,6 +86,7 @@ class Loader {
   Run run_;
   uint64_t step_ = 0;  // After the last batch, and so perhaps skipped.
   uint64_t damaged_ = 0;
+  std::set<std::pair<std::string, uint64_t>> replaced_;  // Sources and documents.
 
   std::unique_ptr<Live> live_;
   uint64_t generation_ = 0;

@@ -45,6 +45,14 @@ std::vector<uint64_t> labels_by_row(const Source& source, const Window& window,
   std::vector<uint64_t> labels(window.rows);
   PackedRows rows;
   if (!is_readable(ignores_damage, [&] { rows = window.pack(source); })) return labels;
+  if (source.is_media()) {
+    const std::vector<uint64_t> by_piece =
+        source.media()->labels_of(rows.pieces(), window.geometry.epoch());
+    auto next = by_piece.begin();
+    for (size_t row = 0; row < rows.size(); next += std::ssize(rows[row++]))
+      labels[row] = std::reduce(next, next + std::ssize(rows[row]));
+    return labels;
+  }
   const Masks masks = masks_of(source, window, ignores_damage);
   for (size_t row = 0; row < rows.size(); ++row) {
     for (const Piece& piece : rows[row]) {

@@ -11,6 +11,11 @@ Mask::Mask(const CheckedFile& file, Interval tokens, uint64_t first_position)
   bits_.append(sizeof(uint64_t), '\0');
 }
 
+void Mask::give_loss(Interval positions) {
+  for (uint64_t bit = positions.begin - origin_; bit < positions.end - origin_; ++bit)
+    bits_[bit / 8] = static_cast<char>(bits_[bit / 8] | (1U << (bit % 8)));
+}
+
 uint64_t Mask::next_with(bool loss, Interval positions) const {
   for (uint64_t at = positions.begin; at < positions.end;) {
     const uint64_t bit = at - origin_;

@@ -1,4 +1,4 @@
-// Which of some consecutive tokens of a chat dataset carry no loss.
+// Which of some consecutive tokens of chat or media carry no loss.
 #pragma once
 
 #include <string>
@@ -12,6 +12,11 @@ class Mask {
   Mask() = default;
   // `tokens` are the shard's own. They are known here by their positions from `first_position` on.
   Mask(const CheckedFile& file, Interval tokens, uint64_t first_position);
+
+  // Of positions from 0, none of which carries loss.
+  explicit Mask(uint64_t tokens) : bits_(divide_up(tokens, 8) + sizeof(uint64_t), '\0') {}
+
+  void give_loss(Interval positions);
 
   static Interval bytes_of(Interval tokens) { return {tokens.begin / 8, divide_up(tokens.end, 8)}; }
 

@@ -127,11 +127,12 @@ void Monitor::start() {
     }
     for (const auto& source : followed_->sources) {
       if (!recipe_.recipe().paths.contains(source->name())) continue;
-      const Place* const remote = source->dataset()->remote_pair();
-      record["sources"][source->name()] = {
-          {"store", remote != nullptr ? Json(remote->store->server()) : Json()},
-          {"shards", source->dataset()->manifest().shards.size()},
-          {"token_bytes", width_of(source->dataset()->manifest().token_type)}};
+      const Place* const remote = source->remote();
+      Json& entry = record["sources"][source->name()];
+      entry["store"] = remote != nullptr ? Json(remote->store->server()) : Json();
+      entry["shards"] = source->is_media() ? 1 : source->dataset()->manifest().shards.size();
+      entry["token_bytes"] =
+          divide_up(source->stored_bytes(), followed_->run.sources.at(source->name()).tokens);
     }
     log_->write_start(std::move(record));
   }
@@ -179,6 +180,8 @@ void Monitor::add(const Batch& batch) {
                            {"row", damage.row},
                            {"source", (*batch.source_names)[damage.source]},
                            {"document", damage.document ? Json(*damage.document) : Json()},
+                           {"undecodable", damage.is_undecodable},
+                           {"replacement", damage.replacement ? Json(*damage.replacement) : Json()},
                            {"problem", damage.problem}});
   }
   const auto now = Clock::now();

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "plan/balance.h"
+
 namespace headrace {
 namespace {
 
@@ -37,14 +39,29 @@ void OpenWindow::pack_once() {
   packed_.store(true, std::memory_order_release);
 }
 
+uint64_t OpenWindow::cost_of_row(uint64_t number) {
+  const std::span<const Piece> own = row(number);
+  if (!source_->is_media()) return attention_cost(own);
+  const std::lock_guard lock(packing_mutex_);
+  if (costs_.empty()) costs_ = row_costs(rows_, *source_);
+  return costs_[number];
+}
+
 void OpenWindow::pack() {
+  rows_ = window_.pack(source_->is_media() ? window_.pieces(*source_) : find_blocks(), *source_);
+  counted_bytes_ = sizeof(*this) + rows_.memory_bytes() + (blocks_.size() * sizeof(Block)) +
+                   (over_long_.size() * sizeof(uint64_t));
+  memory_->packing_bytes += counted_bytes_;
+}
+
+// Returns the window's pieces.
+std::vector<Piece> OpenWindow::find_blocks() {
   const auto dataset = source_->dataset();
   type_ = dataset->manifest().token_type;
   width_ = width_of(type_);
   has_masks_ = dataset->has_masks();
   over_long_.clear();
-  const std::vector<uint32_t>& buckets = window_.treatment->shuffle.buckets.lengths;
-  const uint32_t longest_row = buckets.empty() ? window_.treatment->seq_len : buckets.back();
+  const uint32_t longest_row = window_.treatment->longest_row();
   std::vector<Piece> pieces = window_.pieces(*source_);
   blocks_.clear();
   block_ends_.clear();
@@ -58,10 +75,7 @@ void OpenWindow::pack() {
     stretch.end = piece.position + piece.length;
   }
   add_blocks(*dataset, stretch);
-  rows_ = window_.pack(std::move(pieces));
-  counted_bytes_ = sizeof(*this) + rows_.memory_bytes() + (blocks_.size() * sizeof(Block)) +
-                   (over_long_.size() * sizeof(uint64_t));
-  memory_->packing_bytes += counted_bytes_;
+  return pieces;
 }
 
 void OpenWindow::add_blocks(const Dataset& dataset, Interval tokens) {
@@ -177,6 +191,11 @@ void OpenWindow::stock(uint64_t bytes) {
 
 size_t OpenWindow::count_blocks() {
   pack_once();
+  if (source_->is_media()) {
+    const std::lock_guard lock(packing_mutex_);
+    if (ranges_.empty()) ranges_ = source_->ranges_of(window_);
+    return ranges_.size();
+  }
   uint64_t bytes = 0;
   for (const Block& block : blocks_) bytes += block.bytes.size();
   redeem(promised_bytes_ - std::min<uint64_t>(promised_bytes_, bytes));
@@ -191,6 +210,10 @@ void OpenWindow::redeem(uint64_t bytes) {
 }
 
 void OpenWindow::fetch_block(size_t number, Supply where) {
+  if (source_->is_media()) {
+    source_->media()->dataset().fetch(ranges_[number]);
+    return;
+  }
   Block& block = blocks_[number];
   if (where == Supply::kMemory) {
     redeem(block.bytes.size());
@@ -201,6 +224,10 @@ void OpenWindow::fetch_block(size_t number, Supply where) {
 }
 
 void OpenWindow::fetch_piece(const Piece& piece) {
+  if (source_->is_media()) {
+    source_->media()->dataset().open(piece.document);
+    return;
+  }
   const Block& block = block_of(piece);
   fetch(block, bytes_of(block, piece));
 }

@@ -54,6 +54,10 @@ class OpenWindow {
   OpenWindow& operator=(const OpenWindow&) = delete;
 
   std::span<const Piece> row(uint64_t number);
+  // Of all its rows, once `row` has been called.
+  std::span<const Piece> pieces() const { return rows_.pieces(); }
+  // What `balance` goes by.
+  uint64_t cost_of_row(uint64_t number);
 
   const Source& source() const { return *source_; }
 
@@ -82,6 +86,7 @@ class OpenWindow {
   size_t count_blocks();
   // With kMemory, only once for each block, after that was set.
   void fetch_block(size_t number, Supply where);
+  // Of media it fetches only what the index has, since a node may be the one to read the rest.
   void fetch_piece(const Piece& piece);
 
  private:
@@ -99,6 +104,7 @@ class OpenWindow {
 
   void pack_once();
   void pack();
+  std::vector<Piece> find_blocks();
   void add_blocks(const Dataset& dataset, Interval tokens);
   Block& block_of(const Piece& piece);
   Interval bytes_of(const Block& block, const Piece& piece) const;
@@ -121,6 +127,9 @@ class OpenWindow {
   size_t width_ = 0;
   PackedRows rows_;
   std::vector<uint64_t> over_long_;  // Positions, rising.
+  // Of media, once they are asked for.
+  std::vector<uint64_t> costs_;
+  std::vector<StoredRange> ranges_;
   std::deque<Block> blocks_;
   std::vector<uint64_t> block_ends_;
   uint64_t counted_bytes_ = 0;

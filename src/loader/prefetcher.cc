@@ -45,8 +45,10 @@ std::optional<StepToRead> Prefetcher::next() {
   taken_bytes_ += step.step == first_step_ ? 0 : cost.bytes;
   while (wants_more() && send_next()) {
   }
-  forecaster_->set_steps(fetches_.fetched_step(), step.step,
-                         ahead_cost_.small_bytes > cache_->options().memory_bytes / 2 ||
+  // Media may be fetched as late as it is decoded.
+  forecaster_->set_steps(has_media_ ? step.step : fetches_.fetched_step(), step.step,
+                         has_media_ ||
+                             ahead_cost_.small_bytes > cache_->options().memory_bytes / 2 ||
                              windows_.memory().cached_bytes > 0);
   return std::move(step);
 }
@@ -117,8 +119,9 @@ std::optional<Supply> Prefetcher::choose_supply(const PlannedRow& planned,
   const bool is_urgent =
       sending_->step.step == first_step_ &&
       ((is_hurrying() && has_few_documents) || sending_->cost.whole_bytes() >= kLeastAheadBytes);
-  if (is_urgent || !survey_.is_worth_whole(planned)) return Supply::kPieces;
-  if (windows_.memory().has_room_for_remote(window_bytes)) return Supply::kMemory;
+  if (is_urgent || !cost.may_be_whole || !survey_.is_worth_whole(planned)) return Supply::kPieces;
+  if (!sources_[planned.source]->is_media() && windows_.memory().has_room_for_remote(window_bytes))
+    return Supply::kMemory;
   if (has_room_in_cache(window_bytes)) return Supply::kCache;
   // A short lead means that the open windows take all the room, and waiting will not help.
   const uint64_t room = std::max(windows_.memory().remote_limit_bytes(), cache_share_bytes_);
@@ -128,7 +131,8 @@ std::optional<Supply> Prefetcher::choose_supply(const PlannedRow& planned,
 
 bool Prefetcher::supply(const PlannedRow& planned, const RowToRead& row) {
   const auto& source = sources_[row.source];
-  if (source->dataset()->remote_pair() == nullptr) return true;
+  if (source->remote() == nullptr) return true;
+  has_media_ = has_media_ || source->is_media();
   const WindowCost cost = source->cost_of(planned);
   const std::optional<Supply> chosen = choose_supply(planned, cost);
   if (!chosen) return false;
@@ -145,8 +149,8 @@ bool Prefetcher::supply(const PlannedRow& planned, const RowToRead& row) {
     fetches_.fetch_row(sending_->ticket, row);
     add(cost.row_bytes, true);
     // A light source's window is read too slowly for the survey to judge, or to be kept in memory.
-    if (!row.window->is_stocked() && row.window->single_rows() >= kRowsBeforeStocking &&
-        survey_.outlasts(planned) &&
+    if (cost.may_be_whole && !row.window->is_stocked() &&
+        row.window->single_rows() >= kRowsBeforeStocking && survey_.outlasts(planned) &&
         has_room_in_cache(cost.token_bytes + (cache_share_bytes_ / 4))) {
       row.window->stock(cost.token_bytes);
       fetches_.fetch_window(sending_->ticket, row.window, Supply::kCache);

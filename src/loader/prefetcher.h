@@ -64,6 +64,7 @@ class Prefetcher {
   std::unique_ptr<Forecaster> forecaster_;
   Survey survey_;
   uint64_t first_step_;
+  bool has_media_ = false;
 
   std::deque<std::pair<StepToRead, Cost>> ahead_;
   Cost ahead_cost_;

@@ -12,6 +12,7 @@
 #include "base/meter.h"
 #include "cache/host_cache.h"
 #include "dataset/dataset.h"
+#include "loader/media/media_source.h"
 #include "loader/recipe_file.h"
 #include "plan/plan.h"
 
@@ -21,7 +22,8 @@ namespace headrace {
 struct WindowCost {
   uint64_t index_bytes = 0;
   uint64_t token_bytes = 0;
-  uint64_t row_bytes = 0;  // For one row by itself.
+  uint64_t row_bytes = 0;    // For one row by itself.
+  bool may_be_whole = true;  // Large media is read item by item.
 };
 
 // One source of a run. One that an edit removed is opened only if an earlier step is asked for.
@@ -29,23 +31,41 @@ struct WindowCost {
 class Source final : public Lengths {
  public:
   struct Opened {
-    std::shared_ptr<const Dataset> dataset;  // Null for a source that has left the recipe.
+    // One of these, or for a source that has left the recipe neither.
+    std::shared_ptr<const Dataset> dataset;
+    std::shared_ptr<const MediaSource> media;
     std::shared_ptr<Meter> meter = std::make_shared<Meter>();
   };
 
-  Source(Opener opener, std::string name, SourceFacts facts, Opened opened, PlanAids aids,
+  // Throws kState unless the data is what `facts` say.
+  static Opened open(const Opener& opener, const std::string& name, uint64_t seed,
+                     const SourceFacts& facts);
+
+  Source(Opener opener, std::string name, const Run& run, Opened opened, PlanAids aids,
          bool will_scan_index);
 
   const std::string& name() const { return name_; }
-  std::shared_ptr<const Dataset> dataset() const;
+  bool is_media() const { return facts_.is_media(); }
+  // The first is for text, and the second for media.
+  std::shared_ptr<const Dataset> dataset() const { return opened().dataset; }
+  std::shared_ptr<const MediaSource> media() const { return opened().media; }
+  // One of its places that is far, if any is.
+  const Place* remote() const;
+  const std::optional<TokenizerInfo>& tokenizer() const;
+  // About those that reading all of it fetches.
+  uint64_t stored_bytes() const;
   Meter& meter() const { return *meter_; }
   // Those of its recipe.
   const PlanAids& aids() const { return aids_; }
 
   DocumentStarts of_documents(Interval documents) const override;
   DocumentStarts covering(Interval tokens) const override;
+  std::vector<Traits> traits_of(std::span<const Piece> pieces) const override;
+  std::vector<uint32_t> cut(const Piece& piece, uint32_t row) const override;
 
-  // The tokens of a window. Only for a geometry by documents does it read the index.
+  // Where the samples of a window of media lie, in ranges that each make a good request.
+  std::vector<StoredRange> ranges_of(const Window& window) const;
+  // The tokens of a window of text. Only for a geometry by documents does it read the index.
   std::vector<Interval> tokens_of(const Window& window) const;
   WindowCost cost_of(const PlannedRow& row) const;
 
@@ -53,15 +73,18 @@ class Source final : public Lengths {
   void cancel() const { cancelled_ = true; }
 
  private:
+  const Opened& opened() const;
+
   Opener opener_;
   std::string name_;
+  uint64_t seed_;
   SourceFacts facts_;
   std::shared_ptr<Meter> meter_;
   PlanAids aids_;
   mutable std::atomic<bool> cancelled_{false};
   mutable std::atomic<bool> will_scan_index_;
   mutable std::mutex mutex_;
-  mutable std::shared_ptr<const Dataset> dataset_;
+  mutable Opened opened_;
 };
 
 // A recipe with its datasets open. Immutable.
@@ -80,6 +103,8 @@ class OpenRecipe {
   // Null unless nodes serve some source.
   const std::shared_ptr<IntentSink>& intents() const { return intents_; }
 
+  const std::vector<std::shared_ptr<const MediaSource>>& media() const { return media_; }
+
   // By source number, for `fresh_run` or a run resumed into it.
   std::vector<std::shared_ptr<const Source>> sources_of(const Run& run) const;
 
@@ -87,6 +112,7 @@ class OpenRecipe {
   Opener opener_;
   Recipe recipe_;
   std::map<std::string, Source::Opened> opened_;
+  std::vector<std::shared_ptr<const MediaSource>> media_;
   PlanAids aids_;
   std::shared_ptr<HostCache> cache_;
   std::shared_ptr<IntentSink> intents_;

@@ -64,6 +64,26 @@ class Filling {
   std::vector<std::pair<uint64_t, std::function<void()>>> fetches_;
 };
 
+void fetch_samples(const MediaDataset& dataset, Interval samples) {
+  for (StoredRange& range : dataset.ranges_of(samples)) {
+    for (const Interval all = range.bytes; range.bytes.begin < all.end;
+         range.bytes.begin = range.bytes.end) {
+      range.bytes.end = std::min(range.bytes.begin + kPartBytes, all.end);
+      dataset.fetch(range);
+    }
+  }
+}
+
+void add_media(const std::shared_ptr<const MediaSource>& source, Filling& filling) {
+  const uint64_t samples = source->dataset().samples();
+  const uint64_t each = divide_up(4 * kPartBytes, source->mean_bytes() + 1);
+  for (uint64_t first = 0; first < samples; first += each) {
+    const Interval some{first, std::min(first + each, samples)};
+    filling.add(some.size() * source->mean_bytes(),
+                [source, some] { fetch_samples(source->dataset(), some); });
+  }
+}
+
 // What some steps need of one window: all of it, or some rows.
 struct Need {
   PlannedRow first;
@@ -76,7 +96,12 @@ struct Need {
     for (size_t block = 0; is_whole && block < window.count_blocks(); ++block)
       window.fetch_block(block, OpenWindow::Supply::kCache);
     for (const uint64_t row : rows) {
-      for (const Piece& piece : window.row(row)) window.fetch_piece(piece);
+      for (const Piece& piece : window.row(row)) {
+        if (source->is_media())
+          fetch_samples(source->media()->dataset(), {piece.document, piece.document + 1});
+        else
+          window.fetch_piece(piece);
+      }
     }
   }
 };
@@ -115,6 +140,10 @@ struct SourceNeeds {
       }
       return;
     }
+    if (source->is_media()) {
+      add_media(source->media(), filling);
+      return;
+    }
     const auto dataset = source->dataset();
     const std::vector<ShardInfo>& shards = dataset->manifest().shards;
     for (size_t shard = 0; shard < shards.size(); ++shard) {
@@ -147,8 +176,10 @@ std::map<uint32_t, SourceNeeds> remote_sources(const Explainer& run) {
   std::map<uint32_t, SourceNeeds> needs;
   for (uint32_t number = 0; number < run.sources().size(); ++number) {
     if (!run.recipe().paths.contains(run.sources()[number]->name())) continue;
-    const auto dataset = run.sources()[number]->dataset();
-    if (dataset->remote_pair() != nullptr) needs[number].all_bytes = bytes_of(*dataset);
+    const Source& source = *run.sources()[number];
+    if (source.remote() != nullptr)
+      needs[number].all_bytes =
+          source.is_media() ? source.stored_bytes() : bytes_of(*source.dataset());
   }
   return needs;
 }

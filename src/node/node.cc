@@ -54,6 +54,7 @@ Node::Node(const Options& options, const HttpServer& server, const cluster::Key&
       fills_(site_),
       reads_(site_, fills_),
       lookups_(site_),
+      decodes_(site_),
       scheduler_(site_, fills_),
       coordinator_(site_),
       upkeep_(site_) {

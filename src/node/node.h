@@ -2,6 +2,7 @@
 #pragma once
 
 #include "node/coordinator.h"
+#include "node/decode/decodes.h"
 #include "node/lookups.h"
 #include "node/upkeep.h"
 
@@ -20,6 +21,7 @@ class Node {
 
   Site& site() { return site_; }
   Reads& reads() { return reads_; }
+  Decodes& decodes() { return decodes_; }
   Lookups& lookups() { return lookups_; }
   HttpServer::Counters http_counters() const { return server_.counters(); }
   // Whether callers need no key: it listens on loopback, and there is no administrator.
@@ -42,6 +44,7 @@ class Node {
   Fills fills_;
   Reads reads_;
   Lookups lookups_;
+  Decodes decodes_;
   Scheduler scheduler_;
   Coordinator coordinator_;
   Upkeep upkeep_;

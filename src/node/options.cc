@@ -57,12 +57,24 @@ void read_tuning(const Field& root, Options& options) {
   }
 }
 
+void read_decoding(const Field& root, DecodeOptions& options) {
+  if (const auto workers = root.find("decode_workers"))
+    options.workers = static_cast<unsigned>(workers->integer(0, 1024));
+  if (const auto size = root.find("decode_memory")) options.memory_bytes = size->size();
+  if (const auto size = root.find("decode_worker_memory"))
+    options.worker_memory_bytes = std::min(size->size(), kGiB * kKiB);
+  if (const auto time = root.find("decode_timeout")) options.timeout = time->duration();
+}
+
 }  // namespace
 
 void apply_settings(const Field& root, const std::string& folder, Options& options) {
-  root.allow_only({"listen", "advertise", "zone", "catalog", "origins", "origin_zone", "cache_dir",
-                   "cache_size", "memory", "weight", "copies", "reads_per_copy", "max_connections",
-                   "dead_after", "tls_cert", "tls_key", "ca_file"});
+  root.allow_only({"listen",          "advertise",      "zone",          "catalog",
+                   "origins",         "origin_zone",    "cache_dir",     "cache_size",
+                   "memory",          "weight",         "copies",        "reads_per_copy",
+                   "max_connections", "dead_after",     "tls_cert",      "tls_key",
+                   "ca_file",         "decode_workers", "decode_memory", "decode_worker_memory",
+                   "decode_timeout"});
   if (const auto listen = root.find("listen"))
     options.server.listen = listen->is_text() ? listen->text() : std::to_string(listen->integer());
   if (const auto url = root.find("advertise")) options.advertise = url->text();
@@ -76,6 +88,7 @@ void apply_settings(const Field& root, const std::string& folder, Options& optio
   }
   read_origins(root, folder, options);
   read_tuning(root, options);
+  read_decoding(root, options.decode);
 }
 
 std::string catalog_or_default(const std::string& given) {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/json.h"
+#include "base/process.h"
 #include "net/http_server.h"
 
 namespace headrace::node {
@@ -13,6 +14,13 @@ namespace headrace::node {
 struct OriginOptions {
   std::string place;
   std::string zone;
+};
+
+struct DecodeOptions {
+  unsigned workers = available_cores();
+  uint64_t memory_bytes = 256 * kMiB;  // For items and results, in the node itself.
+  uint64_t worker_memory_bytes = 2 * kGiB;
+  Duration timeout = std::chrono::seconds(30);
 };
 
 struct Options {
@@ -31,6 +39,7 @@ struct Options {
   // A block gains a copy for each so many reads in the last seconds. 0: never.
   uint32_t reads_per_copy = 8;
   Duration dead_after = std::chrono::seconds(10);
+  DecodeOptions decode;
 };
 
 // Applies the keys of a configuration file, or flags spelled the same. Relative paths start at

@@ -18,6 +18,7 @@ constexpr uint64_t kHorizonCaches = 4;
 // Fetching earlier than need be pushes out blocks that would have been hits.
 constexpr uint64_t kLeadShare = 8;
 constexpr size_t kVisitsAtOnce = 16;
+constexpr int kMediaRest = 9;  // Times a turn.
 constexpr size_t kMostQueued = 4096;
 constexpr Duration kPause = std::chrono::milliseconds(250);
 constexpr Duration kAfterFailure = std::chrono::seconds(10);
@@ -107,6 +108,7 @@ class PlanOrders final : public Orders {
   Duration plan() {
     std::string problem;
     bool has_more = false;
+    const auto start = Clock::now();
     try {
       has_more = take_turn();
     } catch (const std::exception& failure) {
@@ -120,7 +122,11 @@ class PlanOrders final : public Orders {
     }
     wake_();
     if (!problem.empty()) return kAfterFailure;
-    return has_more ? std::chrono::milliseconds(10) : kPause;
+    const Duration pause = has_more ? std::chrono::milliseconds(10) : kPause;
+    // A plan of media could keep a core busy, which its decoding has more need of.
+    return itinerary_->has_media()
+               ? std::clamp<Duration>(kMediaRest * since(start), pause, std::chrono::seconds(1))
+               : pause;
   }
 
   bool take_turn() {
@@ -171,17 +177,15 @@ class PlanOrders final : public Orders {
       Source::Opened opened;
       if (state.run.edits.back().curriculum.sources.contains(name) &&
           site_.origins.has(cluster::without_links(facts.place))) {
-        opened.dataset = std::make_shared<const Dataset>(opener(facts.place), opener);
-        if (opened.dataset->tokens() != facts.tokens ||
-            opened.dataset->documents() != facts.documents)
-          throw Error(Code::kState, "{}: is not the dataset that the run has",
-                      printable(facts.place));
-        for (const ShardInfo& shard : opened.dataset->manifest().shards)
+        opened = Source::open(opener, name, state.run.shuffle.seed, facts);
+        for (const ShardInfo& shard :
+             opened.dataset ? opened.dataset->manifest().shards : std::span<const ShardInfo>())
           index_bytes_ += shard.index_bytes;
       } else {
         left_out.insert(static_cast<uint32_t>(sources.size()));
       }
-      sources.push_back(std::make_shared<const Source>(opener, name, facts, opened, aids, false));
+      sources.push_back(
+          std::make_shared<const Source>(opener, name, state.run, opened, aids, false));
     }
     itinerary_ = std::make_unique<Itinerary>(
         state.run, std::move(sources), Ranks{{0, 1}, 1},
@@ -192,17 +196,22 @@ class PlanOrders final : public Orders {
   void publish(const cluster::View& view) {
     std::vector<Outlook::Use> uses;
     std::map<std::pair<uint32_t, size_t>, std::string> places;
+    const auto add = [&](const std::string& place, Interval bytes, uint64_t step) {
+      for_each_block(bytes, [&](uint64_t index, Interval) {
+        if (own_rank(site_, view, place, index, site_.self.copies))
+          uses.push_back({object_name("", place), index, step});
+      });
+    };
     for (const Visit& visit : itinerary_->visits()) {
+      for (const StoredRange& range : visit.ranges)
+        add(range.file.typed(), range.bytes, visit.first_step);
       for (const Dataset::Extent& extent : visit.extents) {
         std::string& place = places[{visit.source, extent.shard}];
         if (place.empty()) {
           place = cluster::without_links(
               itinerary_->source(visit).dataset()->files_of(extent.shard).front().typed());
         }
-        for_each_block(extent.bytes, [&](uint64_t index, Interval) {
-          if (own_rank(site_, view, place, index, site_.self.copies))
-            uses.push_back({object_name("", place), index, visit.first_step});
-        });
+        add(place, extent.bytes, visit.first_step);
       }
     }
     site_.outlook.set_uses(this, std::move(uses));
@@ -232,6 +241,8 @@ class PlanOrders final : public Orders {
   }
 
   void order(const Visit& visit, bool with_index) {
+    for (const StoredRange& range : visit.ranges)
+      itinerary_->source(visit).media()->dataset().fetch(range);
     const auto dataset = itinerary_->source(visit).dataset();
     for (const Dataset::Extent& extent : visit.extents) {
       const Shard& shard = dataset->shard(extent.shard);

@@ -22,6 +22,12 @@ struct Counters {
   std::atomic<uint64_t> preempted_fetches{0};
   std::atomic<uint64_t> failed_fetches{0};
   std::atomic<uint64_t> refusals{0};
+  std::atomic<uint64_t> decoded_items{0};
+  std::atomic<uint64_t> decoded_bytes{0};
+  std::atomic<uint64_t> decode_microseconds{0};
+  std::atomic<uint64_t> declined_decodes{0};
+  std::atomic<uint64_t> failed_decodes{0};
+  std::atomic<uint64_t> decode_held_bytes{0};
 };
 
 // Thread-safe.

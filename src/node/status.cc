@@ -35,6 +35,12 @@ std::vector<Figure> figures_of(const Site& site, const BlockCache::Usage& usage,
       {"damaged_blocks", "Blocks that failed their checksums", usage.damaged},
       {"failed_fetches", "Fetches that failed", c.failed_fetches},
       {"preempted_fetches", "Fetches broken off for urgent work", c.preempted_fetches},
+      {"decoded_items", "Images and clips decoded for loaders", c.decoded_items},
+      {"decoded_bytes", "Their results", c.decoded_bytes},
+      {"decode_microseconds", "The workers' CPU time", c.decode_microseconds},
+      {"declined_decodes", "Items left to their loaders", c.declined_decodes},
+      {"failed_decodes", "Workers that crashed or took too long", c.failed_decodes},
+      {"decode_held_bytes", "Memory for items and results", c.decode_held_bytes, false},
   };
 }
 

@@ -33,6 +33,13 @@ uint64_t read_limit(const Field& field) {
   return field.is_text() && lower_case(field.text()) == "none" ? kNever : field.size();
 }
 
+std::optional<double> read_cores(const Field& field) {
+  if (field.is_text() && lower_case(field.text()) == "none") return std::nullopt;
+  if (field.number() < 0 || field.number() > 1024)
+    throw field.complaint("must be from 0 to 1024 cores");
+  return field.number();
+}
+
 }  // namespace
 
 bool Tenant::may_read(std::string_view place) const { return is_admin || any_covers(read, place); }
@@ -68,12 +75,13 @@ Json as_json(const Tenant& tenant) {
           {"copies", tenant.copies},
           {"priority", name_of(tenant.priority)},
           {"bandwidth", limit(tenant.bandwidth)},
+          {"cpu", tenant.cpu ? Json(*tenant.cpu) : Json()},
           {"intents", tenant.intents}};
 }
 
 void apply_settings(const Field& root, Tenant& tenant) {
-  root.allow_only(
-      {"admin", "read", "write", "share", "cache", "copies", "priority", "bandwidth", "intents"});
+  root.allow_only({"admin", "read", "write", "share", "cache", "copies", "priority", "bandwidth",
+                   "intents", "cpu"});
   if (const auto admin = root.find("admin")) tenant.is_admin = admin->boolean();
   if (const auto read = root.find("read")) tenant.read = read_grants(*read);
   if (const auto write = root.find("write")) tenant.write = read_grants(*write);
@@ -88,6 +96,7 @@ void apply_settings(const Field& root, Tenant& tenant) {
   if (const auto priority = root.find("priority")) tenant.priority = read_priority(*priority);
   if (const auto rate = root.find("bandwidth")) tenant.bandwidth = read_limit(*rate);
   if (const auto intents = root.find("intents")) tenant.intents = intents->integer(0, 4096);
+  if (const auto cpu = root.find("cpu")) tenant.cpu = read_cores(*cpu);
 }
 
 std::string read_prefix(const Field& field) {

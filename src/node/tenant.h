@@ -19,6 +19,7 @@ struct Tenant {
   Priority priority = Priority::kNormal;
   uint64_t bandwidth = kNever;  // Bytes a second into each zone, from others.
   uint64_t intents = 256;       // Live at once.
+  std::optional<double> cpu;    // Cores that decode for it, on each node.
 
   bool may_read(std::string_view place) const;
   // These throw kDenied.

@@ -49,6 +49,18 @@ uint64_t attention_cost(std::span<const Piece> row) {
   return cost;
 }
 
+std::vector<uint64_t> row_costs(const PackedRows& rows, const Lengths& lengths) {
+  constexpr uint64_t kMostCost = uint64_t{1} << 48U;  // So that a group's add up.
+  const std::vector<Traits> traits = lengths.traits_of(rows.pieces());
+  std::vector<uint64_t> costs(rows.size());
+  for (size_t row = 0, piece = 0; row < rows.size(); ++row) {
+    costs[row] = attention_cost(rows[row]);
+    for (size_t i = 0; i < rows[row].size() && !traits.empty(); ++i)
+      costs[row] = std::min(costs[row] + std::min(traits[piece++].cost, kMostCost), kMostCost);
+  }
+  return costs;
+}
+
 std::vector<uint32_t> balanced_order(std::span<const uint64_t> costs, uint32_t group) {
   std::vector<uint32_t> order;
   for (uint32_t first = 0; first < costs.size(); first += group) {

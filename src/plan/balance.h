@@ -1,4 +1,4 @@
-// Reorders rows so that ranks get equal attention costs, whatever their number.
+// Reorders rows so that ranks get equal costs, whatever their number.
 #pragma once
 
 #include <span>
@@ -10,6 +10,10 @@ namespace headrace {
 
 // The sum of the squares of its segments' lengths.
 uint64_t attention_cost(std::span<const Piece> row);
+
+// Of each row: that, and the nanoseconds of decoding its media. A unit of the first takes a large
+// model about as long.
+std::vector<uint64_t> row_costs(const PackedRows& rows, const Lengths& lengths);
 
 // Which of `costs` goes in each slot. In each group, rows are paired, the heaviest with the
 // lightest, then the pairs are, and so on by each prime factor of their number. So every aligned

@@ -64,13 +64,12 @@ class BucketOrder final : public Order {
         epochs_(sources),
         sources_(sources.size()),
         lanes_(stages.front().shape.lanes),
-        schedule_(stages, run.bucket_lengths, derive(run.shuffle.seed, "buckets"),
-                  [this](uint32_t number, const Stage& stage) -> const EpochSize& {
-                    Source& source = sources_[number];
-                    if (!source.treatment) source.treatment = epochs_[number].treatment_in(stage);
-                    source.size = &epochs_[number].size(*source.treatment);
-                    return *source.size;
-                  }) {}
+        schedule_(stages, run, [this](uint32_t number, const Stage& stage) -> const EpochSize& {
+          Source& source = sources_[number];
+          if (!source.treatment) source.treatment = epochs_[number].treatment_in(stage);
+          source.size = &epochs_[number].size(*source.treatment);
+          return *source.size;
+        }) {}
 
   Shape shape(uint64_t step) override {
     const BucketSchedule::Step* const found = schedule_.at(step);

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/interrupt.h"
-#include "plan/random.h"
+#include "base/random.h"
 
 namespace headrace {
 namespace {
@@ -15,9 +15,13 @@ constexpr Uint128 kMostFlow = Uint128{kNever / 2} * kWhole;
 
 }  // namespace
 
-BucketSchedule::BucketSchedule(const std::vector<Stage>& stages, std::vector<uint32_t> lengths,
-                               uint64_t key, SizeOf size_of)
-    : stages_(stages), lengths_(std::move(lengths)), key_(key), size_of_(std::move(size_of)) {
+BucketSchedule::BucketSchedule(const std::vector<Stage>& stages, const Run& run, SizeOf size_of)
+    : stages_(stages),
+      is_by_source_(run.shuffle.buckets.is_by_source),
+      key_(derive(run.shuffle.seed, "buckets")),
+      size_of_(std::move(size_of)) {
+  for (uint32_t group = 0; group < run.shuffle.buckets.groups; ++group)
+    lengths_.insert(lengths_.end(), run.bucket_lengths.begin(), run.bucket_lengths.end());
   cursor_.flowed.resize(stages.front().shares.size());
   cursor_.drawn.resize(cursor_.flowed.size() * lengths_.size());
   snapshots_.push_back(cursor_);
@@ -62,7 +66,7 @@ bool BucketSchedule::advance() {
   has_last_ = false;
   const Stage& stage = stage_of_step(stages_, cursor_.step);
   if (&stage != stage_) enlist(stage, stage.shares);
-  std::optional<uint32_t> bucket = next_bucket(stage);
+  std::optional<Choice> bucket = next_bucket(stage);
   if (!bucket && !uses_reserve_) {
     enlist(stage, stage.reserve);
     bucket = next_bucket(stage);
@@ -131,23 +135,34 @@ void BucketSchedule::count_waiting(Member& member) const {
 
 // A bucket that has less than a batch in an epoch is taken once in each, and padded, since a full
 // batch would repeat its documents. So are all buckets once nothing more flows into them.
-std::optional<uint32_t> BucketSchedule::next_bucket(const Stage& stage) {
-  const uint64_t budget = uint64_t{stage.shape.batch} * stage.shape.seq_len;
-  while (true) {
-    std::optional<uint32_t> fullest;
-    Uint128 most_waiting = 0;
-    uint64_t its_need = 1;
+std::optional<BucketSchedule::Choice> BucketSchedule::fullest() {
+  std::optional<Choice> best;
+  Uint128 most_waiting = 0;
+  uint64_t its_need = 1;
+  const size_t each = is_by_source_ ? 1 : members_.size();
+  for (size_t first = 0; first < members_.size(); first += each) {
+    const std::span<Member> team = std::span(members_).subspan(first, each);
     for (uint32_t bucket = 0; bucket < lengths_.size(); ++bucket) {
       Uint128 waiting = 0;
-      for (const Member& member : members_) waiting += member.waiting[bucket];
-      const uint64_t need = std::clamp<uint64_t>(flowing_rows_[bucket], 1, batches_[bucket]);
+      for (const Member& member : team) waiting += member.waiting[bucket];
+      const uint64_t own_rows = team[0].share > 0 ? team[0].size->rows[bucket] : 0;
+      const uint64_t need = std::clamp<uint64_t>(is_by_source_ ? own_rows : flowing_rows_[bucket],
+                                                 1, batches_[bucket]);
       if (waiting < need || waiting * its_need <= most_waiting * need) continue;
-      fullest = bucket;
+      best = {bucket, team};
       most_waiting = waiting;
       its_need = need;
     }
-    if (fullest || std::ranges::all_of(members_, [](const Member& m) { return m.share == 0; }))
-      return fullest;
+  }
+  return best;
+}
+
+std::optional<BucketSchedule::Choice> BucketSchedule::next_bucket(const Stage& stage) {
+  const uint64_t budget = uint64_t{stage.shape.batch} * stage.shape.seq_len;
+  while (true) {
+    const std::optional<Choice> choice = fullest();
+    if (choice || std::ranges::all_of(members_, [](const Member& m) { return m.share == 0; }))
+      return choice;
     bool has_retired = false;
     for (Member& member : members_) {
       if (member.share == 0) continue;
@@ -169,10 +184,11 @@ Shape BucketSchedule::shape_of(const Stage& stage, uint32_t bucket) const {
 }
 
 // Each source gives in proportion to what it has waiting.
-void BucketSchedule::take(const Stage& stage, uint32_t bucket) {
+void BucketSchedule::take(const Stage& stage, const Choice& choice) {
+  const uint32_t bucket = choice.bucket;
   Uint128 waiting = 0;
   Uint128 in_epoch = 0;
-  for (const Member& member : members_) {
+  for (const Member& member : choice.team) {
     waiting += member.waiting[bucket];
     in_epoch += member.size->rows[bucket];
   }
@@ -181,7 +197,7 @@ void BucketSchedule::take(const Stage& stage, uint32_t bucket) {
   last_.shape = shape_of(stage, bucket);
   last_.draws.assign(cursor_.flowed.size(), {});
   Uint128 owed = scale_to(mix(key_, cursor_.step), saturate(waiting));
-  for (Member& member : members_) {
+  for (Member& member : choice.team) {
     owed += member.waiting[bucket] * rows;
     if (owed < waiting || waiting == 0) continue;
     const auto given = static_cast<uint64_t>(owed / waiting);

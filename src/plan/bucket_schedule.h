@@ -31,8 +31,7 @@ class BucketSchedule {
   using SizeOf = std::function<const EpochSize&(uint32_t source, const Stage& stage)>;
 
   // Keeps a reference to `stages`.
-  BucketSchedule(const std::vector<Stage>& stages, std::vector<uint32_t> lengths, uint64_t key,
-                 SizeOf size_of);
+  BucketSchedule(const std::vector<Stage>& stages, const Run& run, SizeOf size_of);
 
   // Null where the run has ended. It is valid until the next call.
   const Step* at(uint64_t step);
@@ -60,17 +59,25 @@ class BucketSchedule {
     std::vector<uint64_t> waiting;
   };
 
+  // A bucket, and the members that a step of it draws on.
+  struct Choice {
+    uint32_t bucket = 0;
+    std::span<Member> team;
+  };
+
   void seek(uint64_t step);
   bool advance();
   void enlist(const Stage& stage, const std::vector<uint64_t>& weights);
   void reweigh();
   void count_waiting(Member& member) const;
-  std::optional<uint32_t> next_bucket(const Stage& stage);
+  std::optional<Choice> fullest();
+  std::optional<Choice> next_bucket(const Stage& stage);
   Shape shape_of(const Stage& stage, uint32_t bucket) const;
-  void take(const Stage& stage, uint32_t bucket);
+  void take(const Stage& stage, const Choice& choice);
 
   const std::vector<Stage>& stages_;
-  std::vector<uint32_t> lengths_;
+  std::vector<uint32_t> lengths_;  // By bucket.
+  bool is_by_source_;
   uint64_t key_;
   SizeOf size_of_;
 

@@ -39,9 +39,8 @@ Epochs::Epochs(const Run& run, const std::string& name, uint32_t source, const L
       sizes_(facts_.counts) {}
 
 std::shared_ptr<const Treatment> Epochs::treatment_in(const Stage& stage) const {
-  Treatment treatment{run_.shuffle, stage.shape.seq_len, (*stage.selections)[source_]};
-  treatment.shuffle.buckets.lengths = run_.bucket_lengths;
-  return std::make_shared<const Treatment>(std::move(treatment));
+  return std::make_shared<const Treatment>(
+      treatment_of(run_, facts_, stage.shape.seq_len, (*stage.selections)[source_]));
 }
 
 const Census& Epochs::census(const Treatment& treatment) {

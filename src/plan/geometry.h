@@ -10,9 +10,9 @@
 #include <span>
 #include <vector>
 
+#include "base/random.h"
 #include "dataset/lengths.h"
 #include "plan/packing.h"
-#include "plan/random.h"
 #include "plan/treatment.h"
 
 namespace headrace {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "plan/bucket_rows.h"
+
 namespace headrace {
 namespace {
 
@@ -14,11 +16,11 @@ uint64_t enough_tokens(const Geometry& geometry, const Treatment& treatment) {
 }
 
 EpochSize size_of(const std::vector<Piece>& pieces, const Geometry& geometry,
-                  const Treatment& treatment) {
+                  const Treatment& treatment, const Lengths& lengths) {
   EpochSize size;
   for (const Piece& piece : pieces) size.tokens += piece.length;
-  if (treatment.shuffle.packing == Packing::kBucket) {
-    size.rows = count_bucket_rows(pieces, treatment.shuffle.buckets);
+  if (treatment.shuffle.has_buckets()) {
+    size.rows = count_by_bucket(pieces, treatment, lengths);
   } else if (treatment.shuffle.packing == Packing::kWhole) {
     size.rows = {count_whole_rows(pieces, treatment.seq_len)};
   } else {
@@ -54,11 +56,12 @@ std::vector<Interval> joined_windows(const Geometry& geometry, const Treatment& 
 }  // namespace
 
 Census::Census(const Geometry& geometry, const Treatment& treatment, const Lengths& lengths) {
-  size.rows.resize(std::max<size_t>(treatment.shuffle.buckets.lengths.size(), 1));
+  size.rows.resize(std::max<size_t>(treatment.shuffle.buckets.lengths.size(), 1) *
+                   treatment.shuffle.buckets.groups);
   for (const Interval& windows : joined_windows(geometry, treatment, lengths)) {
     const Selected selected(geometry, treatment, Material::of(geometry, windows), lengths);
     for (uint32_t copy = 0; copy < selected.copies(); ++copy) {
-      EpochSize own = size_of(selected.of_copy(copy), geometry, treatment);
+      EpochSize own = size_of(selected.of_copy(copy), geometry, treatment, lengths);
       if (own.tokens == 0) continue;
       size.tokens += own.tokens;
       std::ranges::transform(size.rows, own.rows, size.rows.begin(), std::plus());
@@ -139,7 +142,8 @@ class Layout::Repacker {
           {.material = material,
            .copy = copy,
            .copies = selected.copies(),
-           .rows_each = size_of(selected.of_copy(copy), geometry_, treatment_).all_rows()});
+           .rows_each =
+               size_of(selected.of_copy(copy), geometry_, treatment_, lengths_).all_rows()});
     }
   }
 

@@ -4,7 +4,7 @@
 #include <numeric>
 #include <optional>
 
-#include "plan/random.h"
+#include "base/random.h"
 
 namespace headrace {
 namespace {
@@ -210,6 +210,12 @@ PackedRows gather(const Placement& placement, const std::vector<uint32_t>& rank_
 
 }  // namespace
 
+void PackedRows::append(const PackedRows& more) {
+  for (const uint32_t start : std::span(more.starts_).subspan(1))
+    starts_.push_back(static_cast<uint32_t>(pieces_.size()) + start);
+  pieces_.insert(pieces_.end(), more.pieces_.begin(), more.pieces_.end());
+}
+
 uint64_t count_whole_rows(std::span<const Piece> pieces, uint32_t seq_len) {
   Placement placement = cut_to_rows({pieces.begin(), pieces.end()}, seq_len);
   return place_best_fit(placement, seq_len, kNever, std::nullopt);
@@ -221,7 +227,7 @@ PackedRows pack(std::vector<Piece> pieces, Packing packing, uint32_t seq_len, ui
   const bool may_cut = packing != Packing::kWhole;
   Placement placement;
   uint32_t used = 0;
-  if (packing == Packing::kConcat) {
+  if (packing == Packing::kConcat || packing == Packing::kSample) {
     placement = concatenate(pieces, seq_len);
     used = placement.row_of.empty() ? 0 : placement.row_of.back() + 1;
   } else {

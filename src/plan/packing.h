@@ -4,19 +4,10 @@
 #include <span>
 #include <vector>
 
+#include "dataset/lengths.h"
 #include "plan/recipe.h"
 
 namespace headrace {
-
-// Consecutive tokens of one document.
-struct Piece {
-  uint64_t document = 0;
-  uint64_t position = 0;  // Of its first token among all the source's tokens.
-  uint32_t offset = 0;    // Of its first token in the document.
-  uint32_t length = 0;
-
-  bool operator==(const Piece&) const = default;
-};
 
 class PackedRows {
  public:
@@ -28,6 +19,9 @@ class PackedRows {
   std::span<const Piece> operator[](size_t row) const {
     return std::span(pieces_).subspan(starts_[row], starts_[row + 1] - starts_[row]);
   }
+  // Of all the rows, one after another.
+  std::span<const Piece> pieces() const { return pieces_; }
+  void append(const PackedRows& more);
   uint64_t memory_bytes() const {
     return (pieces_.size() * sizeof(Piece)) + (starts_.size() * sizeof(uint32_t));
   }

@@ -13,10 +13,7 @@ Plan::Plan(Run run, std::vector<std::shared_ptr<const Lengths>> lengths, PlanAid
       stages_(flatten(run_)),
       costs_(
           [this](uint32_t source, const Window& window) {
-            const PackedRows rows = window.pack(*lengths_[source]);
-            std::vector<uint64_t> costs(rows.size());
-            for (size_t row = 0; row < rows.size(); ++row) costs[row] = attention_cost(rows[row]);
-            return costs;
+            return row_costs(window.pack(*lengths_[source]), *lengths_[source]);
           },
           aids_.for_each) {
   sources_.reserve(run_.sources.size());
@@ -24,8 +21,8 @@ Plan::Plan(Run run, std::vector<std::shared_ptr<const Lengths>> lengths, PlanAid
     const auto number = static_cast<uint32_t>(sources_.size());
     sources_.emplace_back(run_, source.first, number, *lengths_.at(number), *aids_.censuses);
   }
-  order_ = run_.shuffle.packing == Packing::kBucket ? make_bucket_order(run_, stages_, sources_)
-                                                    : make_mixed_order(run_, stages_, sources_);
+  order_ = run_.shuffle.has_buckets() ? make_bucket_order(run_, stages_, sources_)
+                                      : make_mixed_order(run_, stages_, sources_);
 }
 
 Interval Plan::groups_holding(uint64_t step, Interval slots) {
@@ -79,8 +76,7 @@ Run Plan::run_with_counts(uint64_t step) {
     const Stage* counted = nullptr;
     for (const Stage& stage : stages_) {
       if (stage.first_step >= step) break;
-      const bool is_needed =
-          stage.max_epochs[number] > 0 || run_.shuffle.packing == Packing::kBucket;
+      const bool is_needed = stage.max_epochs[number] > 0 || run_.shuffle.has_buckets();
       if (!is_needed || stage.shares[number] + stage.reserve[number] == 0 ||
           (counted != nullptr && counted->selections == stage.selections &&
            counted->shape.seq_len == stage.shape.seq_len)) {

@@ -7,11 +7,13 @@
 
 #include "base/text.h"
 #include "base/toml.h"
+#include "plan/recipe_media.h"
 
 namespace headrace {
 namespace {
 
-constexpr std::array<std::string_view, 4> kPackingNames = {"concat", "best_fit", "whole", "bucket"};
+constexpr std::array<std::string_view, 5> kPackingNames = {"concat", "best_fit", "whole", "bucket",
+                                                           "sample"};
 constexpr uint64_t kUsualErrorBudget = 100;
 
 template <typename T>
@@ -27,7 +29,8 @@ Packing read_packing(const Field& field) {
   if (found != kPackingNames.end()) return static_cast<Packing>(found - kPackingNames.begin());
   const auto meant = closest(name, kPackingNames);
   throw field
-      .complaint("must be 'best_fit', 'concat', 'whole' or 'bucket', not " + quote(field.text()))
+      .complaint("must be 'best_fit', 'concat', 'whole', 'bucket' or 'sample', not " +
+                 quote(field.text()))
       .with_hint(meant ? fmt::format("did you mean '{}'?", *meant) : "");
 }
 
@@ -60,8 +63,8 @@ void read_sources(const Field& root, Recipe& recipe) {
   }
   for (const auto& [name, source] : members) {
     if (name.empty()) throw sources.complaint("has an entry with no name");
-    source.allow_only(
-        {"path", "weight", "max_epochs", "min_length", "max_length", "include", "exclude"});
+    source.allow_only({"path", "weight", "max_epochs", "min_length", "max_length", "include",
+                       "exclude", "media"});
     const Field path = source["path"];
     if (path.text().empty()) throw path.complaint("is empty");
     recipe.paths[name] = path.text();
@@ -148,6 +151,7 @@ void read_buckets(const Field& root, Shuffle& shuffle) {
       throw root[key].complaint("goes with packing = 'bucket'");
     }
   }
+  read_bucket_keys(root, shuffle);
   if (const auto one = root.find("one_per_row")) shuffle.buckets.one_per_row = one->boolean();
   const auto buckets = root.find("buckets");
   if (!buckets) return;
@@ -172,6 +176,14 @@ std::optional<uint64_t> read_error_budget(const Field& root) {
 }  // namespace
 
 std::string_view name_of(Packing packing) { return kPackingNames.at(static_cast<size_t>(packing)); }
+
+std::vector<std::string> Buckets::keys() const {
+  std::vector<std::string> names;
+  if (is_by_source) names.emplace_back("source");
+  if (is_by_modality) names.emplace_back("modality");
+  if (is_by_aspect) names.emplace_back("aspect");
+  return names;
+}
 
 Selection selection_of(const std::string& name, const Filter& filter,
                        const std::optional<LongDocuments>& long_documents) {
@@ -208,13 +220,13 @@ std::vector<uint32_t> read_bucket_lengths(const Field& field) {
 }
 
 // A source's rows are sorted into the buckets once, for the whole run.
-void check_buckets(const Field& root, const std::vector<uint32_t>& lengths,
+void check_buckets(const Field& root, const Shuffle& shuffle, const std::vector<uint32_t>& lengths,
                    const Curriculum& curriculum) {
   if (!lengths.empty() && lengths.back() > curriculum.seq_len) {
     throw root["seq_len"].complaint(
         fmt::format("is {}, and the longest bucket is {}", curriculum.seq_len, lengths.back()));
   }
-  if (curriculum.balance > 1) {
+  if (curriculum.balance > 1 && !shuffle.buckets.is_keyed()) {
     throw root["balance"].complaint("has no use with buckets, whose rows cost alike");
   }
   if (curriculum.phases.empty()) return;
@@ -222,7 +234,8 @@ void check_buckets(const Field& root, const std::vector<uint32_t>& lengths,
     for (const std::string_view key : {"seq_len", "balance", "long_documents"}) {
       if (!phase.find(key)) continue;
       throw phase[key]
-          .complaint("cannot change in a run with packing = 'bucket'")
+          .complaint(shuffle.buckets.is_keyed() ? "cannot change in a run with bucket_by"
+                                                : "cannot change in a run with packing = 'bucket'")
           .with_hint("global_batch changes the token budget");
     }
   }
@@ -240,8 +253,8 @@ std::vector<Interval> read_skips(const Field& root) {
   return joined(std::move(steps));
 }
 
-Shuffle read_shuffle(const Field& root) {
-  Shuffle shuffle;
+Shuffle read_shuffle(const Field& root, Packing usual) {
+  Shuffle shuffle{.packing = usual};
   shuffle.seed = integer_or<uint64_t>(root, "seed", 0, 0, kNever);
   if (const auto packing = root.find("packing")) shuffle.packing = read_packing(*packing);
   shuffle.block_tokens = integer_or<uint64_t>(root, "block_tokens", 0, 1, uint64_t{1} << 28U);
@@ -253,8 +266,11 @@ Shuffle read_shuffle(const Field& root) {
   return shuffle;
 }
 
-void read_schedule(const Field& root, Curriculum& curriculum) {
-  curriculum.seq_len = static_cast<uint32_t>(root["seq_len"].integer(1, kLongestRow));
+void read_schedule(const Field& root, Packing packing, Curriculum& curriculum) {
+  if (packing == Packing::kSample) refuse_lengths(root);
+  curriculum.seq_len = packing == Packing::kSample
+                           ? 1
+                           : static_cast<uint32_t>(root["seq_len"].integer(1, kLongestRow));
   curriculum.global_batch = static_cast<uint32_t>(root["global_batch"].integer(1, kLargestBatch));
   curriculum.lanes = integer_or(root, "lanes", curriculum.lanes, 1, kMostLanes);
   curriculum.balance = integer_or<uint32_t>(root, "balance", 1, 1, kLargestBalanceGroup);
@@ -275,17 +291,19 @@ void read_schedule(const Field& root, Curriculum& curriculum) {
 }
 
 Recipe read_recipe(const Field& root, std::string origin) {
-  root.allow_only({"seed", "seq_len", "global_batch", "packing", "steps", "epochs", "pad_id",
-                   "lanes", "block_tokens", "window_blocks", "sources", "phases", "buckets",
-                   "one_per_row", "balance", "long_documents", "skips", "on_error",
-                   "error_budget"});
+  root.allow_only({"seed",           "seq_len", "global_batch", "packing",      "steps",
+                   "epochs",         "pad_id",  "lanes",        "block_tokens", "window_blocks",
+                   "sources",        "phases",  "buckets",      "one_per_row",  "balance",
+                   "long_documents", "skips",   "on_error",     "error_budget", "bucket_by",
+                   "media"});
   Recipe recipe;
   recipe.origin = std::move(origin);
-  recipe.shuffle = read_shuffle(root);
+  recipe.shuffle = read_shuffle(root, usual_packing(root));
   read_sources(root, recipe);
-  read_schedule(root, recipe.curriculum);
-  if (recipe.shuffle.packing == Packing::kBucket)
-    check_buckets(root, recipe.shuffle.buckets.lengths, recipe.curriculum);
+  read_schedule(root, recipe.shuffle.packing, recipe.curriculum);
+  read_media(root, recipe);
+  if (recipe.shuffle.has_buckets())
+    check_buckets(root, recipe.shuffle, recipe.shuffle.buckets.lengths, recipe.curriculum);
   recipe.skips = read_skips(root);
   recipe.error_budget = read_error_budget(root);
   if (const auto steps = root.find("steps")) recipe.steps = steps->integer(1, kMostRows);

@@ -19,11 +19,13 @@ inline constexpr uint32_t kMostLanes = 1U << 14U;
 inline constexpr uint32_t kMostSources = 20'000;
 inline constexpr uint32_t kMostPhases = 1'000;
 inline constexpr uint32_t kMostBuckets = 64;
+inline constexpr uint32_t kMostGroups = 512;
 inline constexpr uint32_t kLargestBalanceGroup = 1U << 14U;
 // A run ends after this many rows, if nothing ends it sooner.
 inline constexpr uint64_t kMostRows = uint64_t{1} << 56U;
 
-enum class Packing : std::uint8_t { kConcat, kBestFit, kWhole, kBucket };
+// With kSample each document is a row by itself, which the plan sees as lengths of 1 in rows of 1.
+enum class Packing : std::uint8_t { kConcat, kBestFit, kWhole, kBucket, kSample };
 
 std::string_view name_of(Packing packing);
 
@@ -31,7 +33,14 @@ struct Buckets {
   uint32_t most = 8;              // How many lengths may be chosen, if none are given.
   std::vector<uint32_t> lengths;  // Rising.
   bool one_per_row = false;
+  // What else all the rows of a batch have in common.
+  bool is_by_source = false;
+  bool is_by_modality = false;
+  bool is_by_aspect = false;
+  uint32_t groups = 1;  // See Traits. Each has a bucket of each length.
 
+  bool is_keyed() const { return is_by_source || is_by_modality || is_by_aspect; }
+  std::vector<std::string> keys() const;
   bool operator==(const Buckets&) const = default;
 };
 
@@ -43,6 +52,7 @@ struct Shuffle {
   uint64_t window_blocks = 0;  // Likewise.
   Buckets buckets;
 
+  bool has_buckets() const { return packing == Packing::kBucket || buckets.is_keyed(); }
   bool operator==(const Shuffle&) const = default;
 };
 
@@ -105,6 +115,9 @@ struct Recipe {
   std::vector<ListFile> list_files;
   // How many damaged segments a rank may mask. None: the first is an error.
   std::optional<uint64_t> error_budget;
+  // By source, for those that may be media. See media::encode_contract.
+  std::map<std::string, std::string> contracts;
+  uint64_t replace_budget = 100;  // Of samples that cannot be decoded, for each rank.
 };
 
 // Of the source called `name`.
@@ -117,14 +130,14 @@ Recipe parse_json_recipe(std::string_view text, const std::string& origin);
 
 // The parts of a recipe, which a saved state spells the same way.
 Recipe read_recipe(const Field& root, std::string origin);
-Shuffle read_shuffle(const Field& root);
+Shuffle read_shuffle(const Field& root, Packing usual = Packing::kBestFit);
 // Reads all but the sources, which must be in `curriculum` already.
-void read_schedule(const Field& root, Curriculum& curriculum);
+void read_schedule(const Field& root, Packing packing, Curriculum& curriculum);
 double read_weight(const Field& field);
 void read_length_limits(const Field& source, Filter& filter);
 std::vector<uint32_t> read_bucket_lengths(const Field& field);
 // Refuses what a run with buckets of these lengths, if they are known, cannot do.
-void check_buckets(const Field& root, const std::vector<uint32_t>& lengths,
+void check_buckets(const Field& root, const Shuffle& shuffle, const std::vector<uint32_t>& lengths,
                    const Curriculum& curriculum);
 std::vector<Interval> read_skips(const Field& root);
 

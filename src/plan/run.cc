@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "base/text.h"
+#include "media/contract.h"
 
 namespace headrace {
 namespace {
@@ -58,6 +59,12 @@ void expect_same_data(const std::string& name, const SourceFacts& saved, const S
     change = "its tokenizer";
   } else if (saved.chat_template != now.chat_template) {
     change = "its chat template";
+  } else if (saved.measure != now.measure && saved.content == now.content) {
+    throw Error(Code::kState,
+                "since the state was saved, the media keys that decide the lengths or the buckets "
+                "of source {} have changed",
+                quote(name))
+        .with_hint("put them back, or give it weight 0 and add its dataset under another name");
   } else if (saved.documents != now.documents || saved.tokens != now.tokens) {
     change = fmt::format("its content: {} documents and {} tokens then, {} and {} now",
                          format_count(saved.documents), format_count(saved.tokens),
@@ -99,11 +106,20 @@ void expect_same_bucket_rows(const Run& saved, const Curriculum& now) {
         continue;
       }
       throw Error(Code::kState,
-                  "with packing = 'bucket', the filters and long_documents of source {} "
+                  "with buckets, the filters and long_documents of source {} "
                   "cannot change within a run",
                   quote(name))
           .with_hint("give it weight 0, and add its dataset again under another name");
     }
+  }
+}
+
+// Under `sample` packing, a source that has left the recipe fills the same rows as the others.
+void keep_rows_alike(const Run& fresh, Run& run) {
+  if (run.shuffle.packing != Packing::kSample) return;
+  for (auto& [name, facts] : run.sources) {
+    if (!fresh.sources.contains(name) && fresh.sources.begin()->second.is_media())
+      facts.contract = media::with_row_of(fresh.sources.begin()->second.contract, facts.contract);
   }
 }
 
@@ -140,6 +156,8 @@ Run start_run(const Recipe& recipe, std::map<std::string, SourceFacts> sources) 
           .edits = {{.from_step = 0, .curriculum = recipe.curriculum}},
           .bucket_lengths = recipe.shuffle.buckets.lengths,
           .skips = recipe.skips};
+  if (run.shuffle.buckets.is_keyed() && run.shuffle.packing != Packing::kBucket)
+    run.bucket_lengths = {recipe.curriculum.seq_len};
   expect_one_contract(run, Code::kInvalid, recipe.origin);
   expect_listed_documents(recipe, run);
   return run;
@@ -153,6 +171,9 @@ Run resume_run(const State& saved, const Run& fresh) {
   expect_same("window_blocks", before.window_blocks, fresh.shuffle.window_blocks);
   expect_same("buckets", spelling_of(before.buckets), spelling_of(fresh.shuffle.buckets));
   expect_same("one_per_row", before.buckets.one_per_row, fresh.shuffle.buckets.one_per_row);
+  expect_same("bucket_by", fmt::format("[{}]", fmt::join(before.buckets.keys(), ", ")),
+              fmt::format("[{}]", fmt::join(fresh.shuffle.buckets.keys(), ", ")));
+  expect_same("the number of keyed buckets", before.buckets.groups, fresh.shuffle.buckets.groups);
 
   Run run = saved.run;
   run.skips = joined_skips(saved, fresh);
@@ -163,8 +184,10 @@ Run resume_run(const State& saved, const Run& fresh) {
     } else {
       expect_same_data(source.first, known->second, source.second);
       known->second.place = source.second.place;
+      known->second.contract = source.second.contract;
     }
   }
+  keep_rows_alike(fresh, run);
   expect_one_contract(run, Code::kState, "the saved run and the recipe");
 
   const Curriculum& now = fresh.edits.front().curriculum;
@@ -175,7 +198,7 @@ Run resume_run(const State& saved, const Run& fresh) {
     anew.called_skips = std::move(run.called_skips);
     return anew;
   }
-  if (before.packing == Packing::kBucket) expect_same_bucket_rows(run, now);
+  if (before.has_buckets()) expect_same_bucket_rows(run, now);
   std::erase_if(run.edits, [&](const Edit& edit) { return edit.from_step >= saved.step; });
   if (run.edits.back().curriculum != now) {
     run.edits.push_back({.from_step = saved.step, .curriculum = now});

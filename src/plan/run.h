@@ -34,6 +34,13 @@ struct SourceFacts {
   // Epochs that had to be counted, by Treatment::key. Those that the run's past depends on are
   // saved, so that a later recipe can drop the source, files and all.
   std::map<uint64_t, EpochSize> counts;
+
+  // Of media, whose `tokens` are estimated from a sample.
+  std::string contract;       // Its transforms may change from one resume to the next.
+  std::string measure;        // The digest of what may not.
+  uint64_t block_tokens = 0;  // About those in a stretch that is worth reading at once.
+
+  bool is_media() const { return !contract.empty(); }
 };
 
 struct Edit {
@@ -48,7 +55,7 @@ struct Run {
   // Every source that the run has had. A source's number is its place in this order.
   std::map<std::string, SourceFacts> sources;
   std::vector<Edit> edits;  // By step; the first is from step 0.
-  // Given or chosen at the start. Empty unless the packing is kBucket.
+  // Given or chosen at the start. Empty unless it has buckets.
   std::vector<uint32_t> bucket_lengths;
   // Steps that are left out; sorted, and apart. The others keep their numbers and their rows.
   std::vector<Interval> skips;

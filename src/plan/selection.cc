@@ -4,8 +4,8 @@
 #include <charconv>
 
 #include "base/error.h"
+#include "base/random.h"
 #include "base/text.h"
-#include "plan/random.h"
 
 namespace headrace {
 namespace {

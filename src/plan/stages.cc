@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "plan/random.h"
+#include "base/random.h"
 
 namespace headrace {
 namespace {

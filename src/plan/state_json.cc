@@ -23,6 +23,11 @@ Json encode_source(const std::string& name, const SourceFacts& facts) {
                  {"tokenizer", facts.tokenizer},
                  {"place", facts.place}};
   if (!facts.chat_template.empty()) source["chat_template"] = facts.chat_template;
+  if (facts.is_media()) {
+    source["media"] = {{"contract", facts.contract},
+                       {"measure", facts.measure},
+                       {"block_tokens", facts.block_tokens}};
+  }
   for (const auto& [key, size] : facts.counts) {
     source["counts"].push_back({{"key", key}, {"tokens", size.tokens}, {"rows", size.rows}});
   }
@@ -125,7 +130,9 @@ EpochSize decode_count(const Field& field, const Run& run) {
   EpochSize size{.tokens = field["tokens"].integer(1, kMostRows * kHeaviestLongWeight)};
   for (const Field& rows : field["rows"].elements())
     size.rows.push_back(rows.integer(0, kMostRows));
-  if (size.rows.size() != std::max<size_t>(run.bucket_lengths.size(), 1) || size.all_rows() == 0) {
+  if (size.rows.size() !=
+          std::max<size_t>(run.bucket_lengths.size(), 1) * run.shuffle.buckets.groups ||
+      size.all_rows() == 0) {
     throw field["rows"].complaint("must have a number for each bucket, and not only zeros");
   }
   if (!run.bucket_lengths.empty() &&
@@ -148,6 +155,11 @@ void decode_sources(const Field& sources, Run& run) {
     facts.tokenizer = source["tokenizer"].text();
     facts.place = source["place"].text();
     if (const auto hash = source.find("chat_template")) facts.chat_template = hash->text();
+    if (const auto media = source.find("media")) {
+      facts.contract = (*media)["contract"].text();
+      facts.measure = (*media)["measure"].text();
+      facts.block_tokens = (*media)["block_tokens"].integer(1, kMostRows);
+    }
     if (const auto counts = source.find("counts")) {
       for (const Field& entry : counts->elements()) {
         facts.counts[entry["key"].integer()] = decode_count(entry, run);
@@ -180,8 +192,9 @@ Edit decode_edit(const Field& field, const Run& run, const std::vector<DocumentL
       edit.curriculum.sources[name].filter = decode_filter(filter, lists);
     }
   }
-  read_schedule(field, edit.curriculum);
-  if (!run.bucket_lengths.empty()) check_buckets(field, run.bucket_lengths, edit.curriculum);
+  read_schedule(field, run.shuffle.packing, edit.curriculum);
+  if (!run.bucket_lengths.empty())
+    check_buckets(field, run.shuffle, run.bucket_lengths, edit.curriculum);
   return edit;
 }
 
@@ -194,7 +207,11 @@ Json encode_settings(const Run& run) {
   if (const Buckets& buckets = run.shuffle.buckets; run.shuffle.packing == Packing::kBucket) {
     state["buckets"] = buckets.lengths.empty() ? Json(buckets.most) : Json(buckets.lengths);
     state["one_per_row"] = buckets.one_per_row;
-    state["bucket_lengths"] = run.bucket_lengths;
+  }
+  if (run.shuffle.has_buckets()) state["bucket_lengths"] = run.bucket_lengths;
+  if (run.shuffle.buckets.is_keyed()) {
+    state["bucket_by"] = run.shuffle.buckets.keys();
+    state["bucket_groups"] = run.shuffle.buckets.groups;
   }
   for (const Interval& skip : run.skips) {
     state["skips"].push_back({{"from_step", skip.begin}, {"steps", skip.size()}});
@@ -230,6 +247,8 @@ Json describe_run(const Run& run) {
                                {"fingerprint", facts.content},
                                {"tokenizer", facts.tokenizer},
                                {"chat_template", facts.chat_template}};
+    if (facts.is_media())
+      result["sources"][name]["media"] = Json::parse(facts.contract, nullptr, false);
   }
   for (const Edit& edit : run.edits) result["edits"].push_back(describe_edit(edit, run));
   return result;
@@ -267,9 +286,10 @@ State decode_state(std::string_view text, const std::string& origin) {
   const Field run = Field::parse(root["run"].text(), origin, Code::kState);
   state.run.shuffle = read_shuffle(run);
   state.run.pad_id = static_cast<uint32_t>(run["pad_id"].integer(0, ~0U));
-  if (state.run.shuffle.packing == Packing::kBucket) {
+  if (state.run.shuffle.has_buckets())
     state.run.bucket_lengths = read_bucket_lengths(run["bucket_lengths"]);
-  }
+  if (Buckets& buckets = state.run.shuffle.buckets; buckets.is_keyed())
+    buckets.groups = static_cast<uint32_t>(run["bucket_groups"].integer(1, kMostGroups));
   state.run.skips = read_skips(run);
   if (const auto called = run.find("called")) state.run.called_skips = read_skips(*called);
   decode_sources(run["sources"], state.run);

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <map>
 
+#include "plan/bucket_rows.h"
+
 namespace headrace {
 namespace {
 
@@ -75,10 +77,10 @@ class Gatherer {
     const uint64_t key = dealing_key(geometry_, *window.material);
     auto known = selected_.find(window.material.get());
     if (known == selected_.end()) {
-      Selected selected(gather(*window.material), window.treatment->selection, key, lengths_);
+      Selected selected(gather(*window.material), *window.treatment, key, lengths_);
       known = selected_.emplace(window.material.get(), std::move(selected)).first;
     }
-    const PackedRows rows = window.pack(known->second.of_copy(window.copy));
+    const PackedRows rows = window.pack(known->second.of_copy(window.copy), lengths_);
     if (window.copies == 1) selected_.erase(known);
     for (const Interval& unread : leftover.unread) {
       for (uint64_t row = unread.begin; row < unread.end; ++row) {
@@ -98,15 +100,15 @@ std::vector<Piece> Window::pieces(const Lengths& lengths) const {
   return Selected(geometry, *treatment, *material, lengths).of_copy(copy);
 }
 
-PackedRows Window::pack(std::vector<Piece> own_pieces) const {
+PackedRows Window::pack(std::vector<Piece> own_pieces, const Lengths& lengths) const {
   const uint64_t key =
       mix(mix(derive(geometry.epoch_key(), "window"), material->touched.front().begin),
           (uint64_t{material->depth} * kHeaviestLongWeight) + copy);
   const Shuffle& shuffle = treatment->shuffle;
-  if (shuffle.packing != Packing::kBucket) {
+  if (!shuffle.has_buckets()) {
     return headrace::pack(std::move(own_pieces), shuffle.packing, treatment->seq_len, rows, key);
   }
-  PackedRows packed = pack_buckets(std::move(own_pieces), shuffle.buckets, key);
+  PackedRows packed = pack_by_bucket(std::move(own_pieces), *treatment, lengths, key);
   if (packed.size() != rows)
     throw Error(Code::kChanged, "document lengths changed after they were counted");
   return packed;
@@ -149,12 +151,44 @@ void Material::add(const Material& other) {
 
 Selected::Selected(const Geometry& geometry, const Treatment& treatment, const Material& material,
                    const Lengths& lengths)
-    : Selected(Gatherer(geometry, lengths).gather(material), treatment.selection,
+    : Selected(Gatherer(geometry, lengths).gather(material), treatment,
                dealing_key(geometry, material), lengths) {}
 
-Selected::Selected(std::vector<Piece> pieces, const Selection& selection, uint64_t key,
+Selected::Selected(std::vector<Piece> pieces, const Treatment& treatment, uint64_t key,
                    const Lengths& lengths)
     : pieces_(std::move(pieces)), key_(key) {
+  select(treatment.selection, lengths);
+  if (treatment.keeps_documents_whole()) cut_media(treatment.longest_row(), lengths);
+}
+
+void Selected::cut_media(uint32_t row, const Lengths& lengths) {
+  std::vector<Piece> pieces;
+  std::vector<uint8_t> times;
+  size_t copied = 0;
+  const auto add = [&](const Piece& piece, size_t like) {
+    pieces.push_back(piece);
+    if (!times_.empty()) times.push_back(times_[like]);
+  };
+  for (size_t i = 0; i < pieces_.size(); ++i) {
+    Piece piece = pieces_[i];
+    if (piece.length <= row) continue;
+    const std::vector<uint32_t> parts = lengths.cut(piece, row);
+    if (parts.empty()) return;
+    for (; copied < i; ++copied) add(pieces_[copied], copied);
+    for (const uint32_t length : parts) {
+      add({piece.document, piece.position, piece.offset, length}, i);
+      piece.position += length;
+      piece.offset += length;
+    }
+    ++copied;
+  }
+  if (copied == 0) return;
+  for (; copied < pieces_.size(); ++copied) add(pieces_[copied], copied);
+  pieces_ = std::move(pieces);
+  times_ = std::move(times);
+}
+
+void Selected::select(const Selection& selection, const Lengths& lengths) {
   if (selection.key() == 0) {
     for (const Piece& piece : pieces_) tokens_ += piece.length;
     return;

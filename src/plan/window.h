@@ -24,8 +24,8 @@ struct Window {
 
   // What it packs, in the source's order.
   std::vector<Piece> pieces(const Lengths& lengths) const;
-  PackedRows pack(std::vector<Piece> own_pieces) const;
-  PackedRows pack(const Lengths& lengths) const { return pack(pieces(lengths)); }
+  PackedRows pack(std::vector<Piece> own_pieces, const Lengths& lengths) const;
+  PackedRows pack(const Lengths& lengths) const { return pack(pieces(lengths), lengths); }
   // The blocks that its pieces lie in; see Geometry::stretches.
   std::vector<Interval> stretches() const;
 };
@@ -64,8 +64,10 @@ class Selected {
  private:
   friend class Gatherer;
 
-  Selected(std::vector<Piece> pieces, const Selection& selection, uint64_t key,
+  Selected(std::vector<Piece> pieces, const Treatment& treatment, uint64_t key,
            const Lengths& lengths);
+  void select(const Selection& selection, const Lengths& lengths);
+  void cut_media(uint32_t row, const Lengths& lengths);
 
   std::vector<Piece> pieces_;
   std::vector<uint8_t> times_;  // By piece, if there are several copies.

@@ -12,6 +12,7 @@ namespace headrace::report {
 namespace {
 
 constexpr double kWaiting = 0.05;  // Of a rank's time.
+constexpr double kBusyThreads = 0.6;
 constexpr double kLeastFill = 0.9;
 constexpr double kOutlier = 4;  // Times the others.
 constexpr double kSlowFileSeconds = 0.01;
@@ -76,6 +77,8 @@ class Troubleshooter {
         check("cache", "Is a cache at fault?",
               run_.caches.empty() ? "No: all sources are local." : "No.", cache_faults()),
         check("store", "Is a store at fault?", "No.", store_faults_)};
+    if (run_.consumed.decoded.items() > 0)
+      causes.push_back(check("decoding", "Is decoding at fault?", "No.", decoding_faults()));
     const bool is_explained =
         std::ranges::any_of(causes, [](const Check& one) { return !one.faults.empty(); });
     std::vector<Check> all = {waiting(is_explained), padding()};
@@ -146,7 +149,7 @@ class Troubleshooter {
     const std::string waste =
         percent(share_of(consumed.padding, consumed.tokens + consumed.padding));
     Faults faults;
-    if (consumed.padding > 0 && consumed.fill() < kLeastFill) {
+    if (consumed.padding > 0 && !consumed.is_by_samples && consumed.fill() < kLeastFill) {
       faults.push_back(
           {"",
            fmt::format("{} of the batches is padding. The mean segment has {} tokens.", waste,
@@ -221,14 +224,15 @@ class Troubleshooter {
                                       whole_number(source.reads.failures)),
                           "Run `headrace verify` on it."});
       }
-      const double weight = share_of(source.due_tokens, run_.consumed.tokens);
-      const double exposure = share_of(source.tokens, run_.consumed.tokens);
+      const double weight = share_of(source.due_tokens, run_.consumed.drawn);
+      const double exposure = share_of(source.tokens, run_.consumed.drawn);
       if (judges_drift && std::abs(weight - exposure) > kMostDrift) {
-        faults.push_back({name,
-                          fmt::format("{} had {} of the tokens, for a weight of {}.", quote(name),
-                                      percent(exposure), percent(weight)),
-                          "A source has run out, or its rows are emptier than the others'. "
-                          "`headrace inspect` shows both."});
+        faults.push_back(
+            {name,
+             fmt::format("{} had {} of the {}, for a weight of {}.", quote(name), percent(exposure),
+                         run_.consumed.is_by_samples ? "samples" : "tokens", percent(weight)),
+             "A source has run out, or its rows are emptier than the others'. "
+             "`headrace inspect` shows both."});
       }
       if (source.epochs > kMostEpochs && !source.data.has_epoch_limit) {
         faults.push_back({name,
@@ -259,6 +263,30 @@ class Troubleshooter {
                        printable(shard.stem), time_span(shard.own.mean()), quote(shard.source),
                        time_span(shard.others.mean())),
            "Look at the disk, server or storage class that holds it, or copy it anew."});
+    }
+    return faults;
+  }
+
+  Faults decoding_faults() const {
+    Faults faults;
+    const Decoded& decoded = run_.consumed.decoded;
+    const double busy = std::min(
+        share_of(decoded.thread_seconds, run_.timing.seconds + run_.timing.start_seconds), 1.0);
+    if (is_waiting() && busy >= kBusyThreads) {
+      faults.push_back(
+          {"",
+           fmt::format("The decoding threads are busy for {} of the time, and nodes decode {} of "
+                       "the items.",
+                       percent(busy), percent(share_of(decoded.node_items, decoded.items()))),
+           "Give the loaders more cores, or nodes to decode on. If only some ranks wait, set "
+           "`balance`."});
+    }
+    for (const auto& [item, incident] : run_.replaced.by_kind) {
+      faults.push_back(
+          {item,
+           fmt::format("{}. It was replaced {}, from step {} on.", printable(incident.problem),
+                       counted(incident.count, "time"), incident.step),
+           "Mend it and index it again, or add it to its source's `exclude`."});
     }
     return faults;
   }

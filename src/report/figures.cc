@@ -42,6 +42,12 @@ Reads& Reads::operator+=(const Reads& other) {
 }
 
 Consumed& Consumed::operator+=(const Consumed& other) {
+  drawn += other.drawn;
+  is_by_samples = is_by_samples || other.is_by_samples;
+  for (const auto figure :
+       {&Decoded::images, &Decoded::videos, &Decoded::sounds, &Decoded::node_items,
+        &Decoded::returned_items, &Decoded::thread_seconds})
+    decoded.*figure += other.decoded.*figure;
   rows += other.rows;
   tokens += other.tokens;
   padding += other.padding;

@@ -69,8 +69,23 @@ struct SourceLog {
   std::vector<float> mean_fetches;  // Of each process that fetched.
 };
 
+struct Decoded {
+  double images = 0;
+  double videos = 0;
+  double sounds = 0;
+  double node_items = 0;
+  double returned_items = 0;
+  double thread_seconds = 0;  // Of the mean thread.
+
+  double items() const { return images + videos + sounds; }
+};
+
 // Since the process began.
 struct Consumed {
+  // Weights are shares of this, and a source's `tokens` count it: tokens, or else samples.
+  double drawn = 0;
+  bool is_by_samples = false;
+  Decoded decoded;
   double rows = 0;
   double tokens = 0;
   double padding = 0;
@@ -113,7 +128,7 @@ struct Moment {
 struct Incident {
   uint64_t rank = 0;
   uint64_t step = 0;
-  std::string source;  // Of masked damage.
+  std::string source;  // Of masked damage, or of a sample that was replaced.
   std::string problem;
   uint64_t count = 1;  // Of those like it.
 };

@@ -31,9 +31,9 @@ Quantiles quantiles_in(const Field& field) {
   return {amount(field, "p50"), amount(field, "p95"), amount(field, "p99")};
 }
 
-void read_source(const Field& field, double all_tokens, SourceLog& source) {
-  source.tokens = amount(field, "tokens");
-  source.due_tokens = amount(field, "weight") * all_tokens;
+void read_source(const Field& field, const Consumed& all, SourceLog& source) {
+  source.tokens = amount(field, all.is_by_samples ? "rows" : "tokens");
+  source.due_tokens = amount(field, "weight") * all.drawn;
   source.epochs = amount(field, "epochs");
   const auto latency = field.find("fetch_seconds");
   if (!latency) return;  // The recipe no longer has it.
@@ -57,15 +57,25 @@ void read_source(const Field& field, double all_tokens, SourceLog& source) {
     source.slowest_files[file["file"].text()] = {amount(file, "fetches"), amount(file, "seconds")};
 }
 
-Consumed consumed_in(const Field& stats) {
+Consumed consumed_in(const Field& stats, bool is_by_samples) {
   const Field samples = stats["samples"];
-  Consumed consumed{.rows = amount(stats, "rows"),
+  Consumed consumed{.drawn = amount(stats, is_by_samples ? "rows" : "tokens"),
+                    .is_by_samples = is_by_samples,
+                    .rows = amount(stats, "rows"),
                     .tokens = amount(stats, "tokens"),
                     .padding = amount(stats, "padding"),
                     .attention_cost = amount(stats["batching"], "attention_cost"),
                     .segments = amount(samples, "segments"),
                     .over_long = amount(samples, "over_long"),
                     .repeats = amount(samples, "repeats")};
+  if (const auto media = stats.find("media")) {
+    consumed.decoded = {amount(*media, "images"),
+                        amount(*media, "videos"),
+                        amount(*media, "sounds"),
+                        amount(*media, "node_items"),
+                        amount(*media, "returned_items"),
+                        share_of(amount(*media, "decode_seconds"), amount(*media, "threads"))};
+  }
   for (const Field& bin : samples["lengths"]["histogram"].elements())
     consumed.lengths[amount(bin, "below")] = amount(bin, "segments");
   for (const Field& shape : stats["batching"]["shapes"].elements()) {
@@ -214,7 +224,8 @@ class LogReader {
     // A problem starts with its file.
     const std::string file = incident.problem.substr(0, incident.problem.find(": "));
     if (is_masked) {
-      log_.damage.add(file, incident);
+      const auto undecodable = record.find("undecodable");
+      (undecodable && undecodable->boolean() ? log_.replaced : log_.damage).add(file, incident);
       return;
     }
     if (record["is_damage"].boolean()) log_.fatal_damage.add(file, incident);
@@ -223,6 +234,7 @@ class LogReader {
 
   void add_start(const Field& record) {
     const Field method = record["method"];
+    is_by_samples_ = method.json().value("packing", Json()) == "sample";
     const auto in_use = record.find("sources");
     for (const auto& [name, facts] : method["sources"].members()) {
       SourceData& data = log_.sources[name].data;
@@ -246,11 +258,11 @@ class LogReader {
   }
 
   void add_stats(const Field& stats) {
-    Consumed consumed = consumed_in(stats);
+    Consumed consumed = consumed_in(stats, is_by_samples_);
     const Timing timing = timing_in(stats);
     const double time = amount(stats, "time");
     for (const auto& [name, source] : stats["sources"].members())
-      read_source(source, consumed.tokens, log_.sources[name]);
+      read_source(source, consumed, log_.sources[name]);
     log_.step = stats["step"].integer();
     log_.loss_tokens = amount(stats, "loss_tokens");
     log_.moments.push_back(
@@ -263,6 +275,7 @@ class LogReader {
   const Reader& file_;
   std::string name_;
   ProcessLog log_;
+  bool is_by_samples_ = false;
   uint64_t lines_ = 0;
   uint64_t bytes_since_moment_ = 0;
   std::vector<Line> held_;  // The last `stats` lines, if they were passed over.

@@ -40,8 +40,9 @@ struct ProcessLog {
   std::map<std::string, SourceLog> sources;
   std::vector<Moment> moments;  // Some hundreds at most.
   Incidents damage;             // Masked, by file.
-  Incidents fatal_damage;       // By file.
-  Incidents errors;             // By their text, fatal damage included.
+  Incidents replaced;
+  Incidents fatal_damage;  // By file.
+  Incidents errors;        // By their text, fatal damage included.
 };
 
 // Lines that cannot be read, as a killed process leaves, are passed over with one of `notes`. So is

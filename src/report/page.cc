@@ -171,15 +171,30 @@ std::string samples_section(const Summary& run) {
          plots(column_plot(lengths, labels));
 }
 
+std::string media_section(const Summary& run) {
+  const Decoded& decoded = run.consumed.decoded;
+  if (decoded.items() == 0) return "";
+  return "<h2>Media</h2>\n" +
+         tiles({{short_number(decoded.images), "images"},
+                {short_number(decoded.videos), "videos"},
+                {short_number(decoded.sounds), "sounds"},
+                {percent(share_of(decoded.node_items, decoded.items())), "decoded by nodes"},
+                {percent(share_of(decoded.returned_items, decoded.items())),
+                 "declined or late there"},
+                {format_count(run.replaced.count), "replaced"}});
+}
+
 std::string source_plots(const Summary& run) {
-  Plot shares{"Share of the tokens", {{"weight"}, {"exposure"}}, percent};
+  Plot shares{run.consumed.is_by_samples ? "Share of the samples" : "Share of the tokens",
+              {{"weight"}, {"exposure"}},
+              percent};
   std::vector<std::string> names;
   for (const auto* entry : largest(run.sources, kMostPlottedSources, [](const SourceLog& source) {
          return std::max(source.tokens, source.due_tokens);
        })) {
     names.push_back(printable(entry->first));
-    shares.series[0].values.emplace_back(share_of(entry->second.due_tokens, run.consumed.tokens));
-    shares.series[1].values.emplace_back(share_of(entry->second.tokens, run.consumed.tokens));
+    shares.series[0].values.emplace_back(share_of(entry->second.due_tokens, run.consumed.drawn));
+    shares.series[1].values.emplace_back(share_of(entry->second.tokens, run.consumed.drawn));
   }
   Plot latency{"Time for a fetch", {{"P50"}, {"P95"}, {"P99"}}, time_span};
   std::vector<std::string> slowest;
@@ -195,14 +210,15 @@ std::string source_plots(const Summary& run) {
 }
 
 std::string sources_section(const Summary& run) {
-  Rows mixture = {
-      {"Source", "Weight", "Exposure", "Tokens", "Epochs", "Fetched", "Cache hits", "Fallbacks"}};
+  Rows mixture = {{"Source", "Weight", "Exposure",
+                   run.consumed.is_by_samples ? "Samples" : "Tokens", "Epochs", "Fetched",
+                   "Cache hits", "Fallbacks"}};
   Rows fetches = {
       {"Source", "Fetch P50", "P95", "P99", "Requests", "Retries", "429", "5xx", "Failures"}};
   for (const auto& [name, source] : run.sources) {
     const Reads& reads = source.reads;
-    mixture.push_back({printable(name), percent(share_of(source.due_tokens, run.consumed.tokens)),
-                       percent(share_of(source.tokens, run.consumed.tokens)),
+    mixture.push_back({printable(name), percent(share_of(source.due_tokens, run.consumed.drawn)),
+                       percent(share_of(source.tokens, run.consumed.drawn)),
                        whole_number(source.tokens), fmt::format("{:.2f}", source.epochs),
                        byte_size(reads.fetched_bytes), byte_size(reads.hit_bytes),
                        whole_number(reads.fallbacks)});
@@ -260,8 +276,8 @@ std::string page_of(std::string_view place, const Summary& summary,
   return document("Headrace run report", head + diagnosis_section(summary, diagnosis) +
                                              training_section(summary, timeline) +
                                              batches_section(summary, timeline) +
-                                             samples_section(summary) + sources_section(summary) +
-                                             method_section(summary));
+                                             samples_section(summary) + media_section(summary) +
+                                             sources_section(summary) + method_section(summary));
 }
 
 }  // namespace headrace::report

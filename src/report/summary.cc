@@ -115,6 +115,7 @@ void Summary::add(ProcessLog process) {
     rank.padding += process.consumed.padding;
     rank.attention_cost += process.consumed.attention_cost;
     damage += process.damage;
+    replaced += process.replaced;
   }
   fatal_damage += process.fatal_damage;
   errors += process.errors;

@@ -62,6 +62,7 @@ class Summary {
   std::vector<Method> methods;                 // Those that differ, the earliest first.
   std::vector<History> histories;
   Incidents damage;
+  Incidents replaced;
   Incidents fatal_damage;
   Incidents errors;
   std::vector<std::string> notes;  // What could not be read.

@@ -41,6 +41,15 @@ def test_a_state_of_version_1_resumes_into_the_same_batches(recipe, state, batch
     assert [batch[0] for batch in take(loader)] == expected
 
 
+def test_a_state_with_media_resumes_into_the_same_rows_and_transforms():
+    saved = json.loads((GOLDEN / "media_run.json").read_text())
+    loader = headrace.Loader(GOLDEN / "media.toml")
+    loader.load_state_dict(saved["state"])
+    assert [[b["input_ids"].tolist(), [i.hash for i in b.media.items]] for b in loader] == saved[
+        "rest"
+    ]
+
+
 def test_a_chat_dataset_of_version_1(tmp_path):
     chat = headrace.Dataset(GOLDEN / "chat")
     assert [losses(chat, number) for number in range(len(chat))] == [

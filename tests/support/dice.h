@@ -5,7 +5,7 @@
 #include <initializer_list>
 #include <string>
 
-#include "plan/random.h"
+#include "base/random.h"
 
 namespace headrace {
 

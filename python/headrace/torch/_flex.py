@@ -24,6 +24,7 @@ def block_mask(
 ) -> "BlockMask":
     """Causal attention within each span of `batch.cu_seqlens`, for all heads.
 
+    With media, it follows the recipe's contract instead.
     Time and memory grow with the pairs of blocks, not of tokens. It needs PyTorch 2.6.
 
     Args:
@@ -49,6 +50,10 @@ def block_mask(
         padding = [(0, 0)] * (values.ndim - 1) + [(0, -values.shape[-1] % size)]
         return torch.from_numpy(np.pad(values.astype(np.int32), padding)).to(device)
 
+    if batch._media is not None:
+        tables = [table(queries, sizes[0]), table(keys, sizes[1]), table(starts, 1)]
+        return _by_contract(batch, tables, (len(queries), len(keys)), sizes)
+
     first_seen, last_seen = table(starts[:, queries], sizes[0]), table(queries, sizes[0])
     key_columns = table(keys, sizes[1])
 
@@ -71,6 +76,30 @@ def block_mask(
     return BlockMask(
         seq_lengths=(len(queries), len(keys)), BLOCK_SIZE=sizes, mask_mod=sees, **tensors
     )
+
+
+def _by_contract(
+    batch: Batch[Any], tables: list[torch.Tensor], lengths: tuple[int, int], sizes: tuple[int, int]
+) -> "BlockMask":
+    """PyTorch looks at every pair of tokens for this one."""
+    from torch.nn.attention.flex_attention import create_block_mask
+
+    queries, keys, starts = tables
+    kinds, reach, allowed = (
+        torch.as_tensor(values, device=starts.device)
+        for values in (batch.media.modalities, batch.media.reach, batch.media.sees)
+    )
+    kinds, (first, last) = kinds.int(), reach
+
+    def sees(
+        row: torch.Tensor, head: torch.Tensor, query: torch.Tensor, key: torch.Tensor
+    ) -> torch.Tensor:
+        own, other = queries[query], keys[key]
+        earlier = (starts[row, own] <= other) & (other <= own)
+        in_block = (first[row, own] <= other) & (other <= last[row, own])
+        return torch.logical_or(in_block, earlier & allowed[kinds[row, own], kinds[row, other]])
+
+    return create_block_mask(sees, len(starts), None, *lengths, starts.device, sizes)
 
 
 def _runs(

@@ -1,7 +1,7 @@
 """The loader for PyTorch."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
@@ -17,11 +17,19 @@ class Batch(_batch.Batch[torch.Tensor]):
     def _as_array(self, values: NDArray[Any]) -> torch.Tensor:
         return torch.from_numpy(values)
 
+    def _beside_ids(self, values: NDArray[Any]) -> torch.Tensor:
+        return torch.from_numpy(values).to(self["input_ids"].device)
+
+    def _map_media(self, convert: Callable[[torch.Tensor], torch.Tensor]) -> None:
+        vars(self).pop("media", None)
+        vars(self)["_media"] = self._media and self._media._mapped(convert)
+
     def to(self, device: torch.device | str | int, *, non_blocking: bool = False) -> "Batch":
-        """The batch on `device`, `cu_seqlens` included."""
+        """The batch on `device`, `cu_seqlens` and media included."""
         moved = copy.copy(self)
         moved.update({key: t.to(device, non_blocking=non_blocking) for key, t in self.items()})
         vars(moved)["cu_seqlens"] = self.cu_seqlens.to(device, non_blocking=non_blocking)
+        moved._map_media(lambda t: t.to(device, non_blocking=non_blocking))
         return moved
 
 
@@ -29,6 +37,11 @@ def _allocate_pinned(count: int) -> torch.Tensor:
     # What is allocated during an evaluation may hold a later training batch.
     with torch.inference_mode(False):
         return torch.empty(count, dtype=torch.int64, device="cpu", pin_memory=True)
+
+
+def _pinned_copy(values: torch.Tensor) -> torch.Tensor:
+    room = _allocate_pinned(-(-values.nbytes // 8)).view(values.dtype)
+    return room[: values.numel()].view(values.shape).copy_(values)
 
 
 class Loader(BaseLoader[Batch], torch.utils.data.IterableDataset[Batch]):
@@ -59,6 +72,8 @@ class Loader(BaseLoader[Batch], torch.utils.data.IterableDataset[Batch]):
             ids, labels, positions = map(torch.from_numpy, (values[0], values[1], values[2]))
         batch = Batch(input_ids=ids, labels=labels, position_ids=positions)
         batch._native = native
+        if self.pin_memory:
+            batch._map_media(_pinned_copy)
         return batch
 
     def _pinned(self, native: _core.Batch) -> torch.Tensor:

@@ -43,11 +43,37 @@ bool is_index_name(std::string_view name) {
   return name.starts_with(kStem) && (name.ends_with(".dat") || name.ends_with(".sum"));
 }
 
-IndexFile::IndexFile(const Place& folder, size_t number, const IndexFileInfo& info)
-    : data_(index_file_of(folder, number)), sums_(index_sums_of(folder, number)), info_(info) {
+IndexFile::IndexFile(const Place& folder, size_t number, const IndexFileInfo& info,
+                     std::shared_ptr<Pieces> pieces)
+    : data_(index_file_of(folder, number)),
+      sums_(index_sums_of(folder, number)),
+      info_(info),
+      number_(number),
+      pieces_(std::move(pieces)) {
   const uint64_t bytes = table_of(groups_of({0, info.samples})).end;
   auto data = open_sized(data_, bytes);
   file_ = {std::move(data), {open_sized(sums_, checksum_bytes(bytes)), 0, salt_from(info.digest)}};
+}
+
+std::string_view IndexFile::read_bytes(Interval range, std::string& scratch) const {
+  if (!pieces_ || range.size() == 0 || range.size() > 4 * kPieceBytes)
+    return file_.read(range, scratch);
+  const Interval wide = file_.widened(range);
+  const auto name_of = [this](uint64_t at) { return fmt::format("{} {}", number_, at); };
+  scratch.clear();
+  while (scratch.size() < wide.size()) {
+    const auto piece = pieces_->find(name_of(wide.begin + scratch.size()));
+    if (!piece) break;
+    scratch += *piece;
+  }
+  if (const size_t known = scratch.size(); known < wide.size()) {
+    scratch.resize(wide.size());
+    file_.read_widened({wide.begin + known, wide.end}, &scratch[known]);
+    for (size_t at = known; at < wide.size(); at += kPieceBytes)
+      pieces_->keep(name_of(wide.begin + at),
+                    std::make_shared<const std::string>(scratch, at, kPieceBytes), kPieceBytes);
+  }
+  return std::string_view(scratch).substr(range.begin - wide.begin, range.size());
 }
 
 Interval IndexFile::table_of(Interval groups) const {
@@ -57,7 +83,7 @@ Interval IndexFile::table_of(Interval groups) const {
 
 std::vector<IndexFile::Start> IndexFile::starts_of(Interval groups) const {
   std::string scratch;
-  Cursor table(file_.read(table_of(groups), scratch), data_.key);
+  Cursor table(read_bytes(table_of(groups), scratch), data_.key);
   std::vector<Start> starts(groups.size() + 1);
   Start last;
   for (Start& start : starts) {
@@ -79,7 +105,7 @@ void IndexFile::walk(Interval samples,
     check_interrupt();
     const std::vector<Start> starts =
         starts_of({first, std::min(first + kGroupsAtOnce, groups.end)});
-    Cursor records(file_.read({starts.front().record, starts.back().record}, scratch), data_.key);
+    Cursor records(read_bytes({starts.front().record, starts.back().record}, scratch), data_.key);
     for (size_t i = 0; i + 1 < starts.size(); ++i) {
       GroupDecoder group(records.part(starts[i + 1].record - starts[i].record));
       const uint64_t begin = (first + i) * kGroupSamples;
@@ -99,7 +125,7 @@ Entry IndexFile::read(uint64_t sample) const {
   walk({sample, sample + 1}, [&](uint64_t /*sample*/, GroupDecoder& group, Interval annex) {
     group.read_located(entry);
     std::string scratch;
-    decode_annexes({file_.read(annex, scratch), data_.key}, entry);
+    decode_annexes({read_bytes(annex, scratch), data_.key}, entry);
   });
   return entry;
 }

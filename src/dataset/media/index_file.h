@@ -4,6 +4,7 @@
 
 #include "dataset/checked_file.h"
 #include "dataset/media/media_dataset.h"
+#include "dataset/media/recent.h"
 #include "dataset/media/records.h"
 
 namespace headrace::media_index {
@@ -16,8 +17,12 @@ bool is_index_name(std::string_view name);
 // Thread-safe.
 class IndexFile {
  public:
-  // Throws kCorrupt unless both files have the sizes that `info` gives.
-  IndexFile(const Place& folder, size_t number, const IndexFileInfo& info);
+  using Pieces = Recent<std::string>;
+
+  // Throws kCorrupt unless both files have the sizes that `info` gives. With `pieces`, neighbouring
+  // samples share their small reads.
+  IndexFile(const Place& folder, size_t number, const IndexFileInfo& info,
+            std::shared_ptr<Pieces> pieces = nullptr);
 
   // Steps a decoder to each sample in turn. It is also given where that sample's annex lies.
   void walk(Interval samples,
@@ -33,6 +38,7 @@ class IndexFile {
     uint64_t record = 0;
   };
 
+  std::string_view read_bytes(Interval range, std::string& scratch) const;
   Interval table_of(Interval groups) const;
   // In the file, of each group and of the one after.
   std::vector<Start> starts_of(Interval groups) const;
@@ -41,6 +47,8 @@ class IndexFile {
   Place sums_;
   IndexFileInfo info_;
   CheckedFile file_;
+  size_t number_;
+  std::shared_ptr<Pieces> pieces_;
 };
 
 // Nothing is left of the file unless it is finished.

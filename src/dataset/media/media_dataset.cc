@@ -116,7 +116,8 @@ class IndexedMedia final : public MediaDataset {
     std::unique_lock lock(mutex_);
     if (files_[number]) return files_[number];
     lock.unlock();
-    auto opened = std::make_shared<const IndexFile>(place_, number, manifest_.index[number]);
+    auto opened = std::make_shared<const IndexFile>(place_, number, manifest_.index[number],
+                                                    remote_ ? pieces_ : nullptr);
     lock.lock();
     return files_[number] = std::move(opened);
   }
@@ -155,6 +156,7 @@ class IndexedMedia final : public MediaDataset {
   std::shared_ptr<const media_index::DataFiles> data_;
   std::optional<Place> remote_;
   std::vector<uint64_t> firsts_{0};  // By file, with the total at the end.
+  std::shared_ptr<IndexFile::Pieces> pieces_ = std::make_shared<IndexFile::Pieces>(2 * kMiB);
   mutable std::mutex mutex_;
   mutable std::vector<std::shared_ptr<const IndexFile>> files_;
 };

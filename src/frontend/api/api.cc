@@ -155,6 +155,11 @@ bool Api::route_reads(const Call& call, const Respond& respond) {
   if (call.method != "GET") return false;
   if (name == "blocks" || name == "checksums") {
     read_block(call, name == "blocks", respond);
+  } else if (name == "decoded") {
+    node_.decodes().decode(call.asker, cluster::read_decode_request(call.parameters),
+                           [known = call.asker.known, respond](Reply reply) {
+                             respond(stamped(std::move(reply), *known));
+                           });
   } else if (name == "members") {
     respond(members());
   } else if (name == "stat" || name == "list" || name == "walk") {

@@ -118,6 +118,10 @@ class PartExaminer {
     if (!signature && part_.kind == PartKind::kOther) return;
     try {
       const media::Probe found = media::probe(bytes_.input());
+      // One such file would make a dataset of images need a transform for video.
+      if (found.kind != media::Kind::kImage && kind_by_name(part_.name) == PartKind::kImage)
+        throw Error(Code::kInvalid, "it is named as an image, and is {} ({})", name_of(found.kind),
+                    found.format);
       part_.kind = static_cast<PartKind>(found.kind);
       part_.facts = found.facts;
       if (part_.kind == PartKind::kVideo) annex_.timeline = pack_timeline(found.timeline);

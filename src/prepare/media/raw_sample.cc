@@ -1,5 +1,6 @@
 #include "prepare/media/raw_sample.h"
 
+#include <algorithm>
 #include <set>
 
 #include "base/text.h"
@@ -24,6 +25,13 @@ void RawSample::add_file(std::string_view extensions, Location location, Content
 }
 
 void RawSample::check_files(Warnings& warnings) const {
+  constexpr size_t kMostUsualItems = 8;
+  // As are cat.0.jpg, cat.1.jpg and so on.
+  const bool are_numbered =
+      contents.size() > kMostUsualItems &&
+      std::ranges::all_of(entry.sample.parts, [](const media::Part& part) {
+        return is_media(kind_by_name(part.name)) && part.name.find_first_of("0123456789") == 0;
+      });
   std::set<std::string_view> names;
   for (size_t i = 0; i < contents.size(); ++i) {
     const std::string& name = entry.sample.parts[i].name;
@@ -35,7 +43,8 @@ void RawSample::check_files(Warnings& warnings) const {
     // Fields such as "left.jpg" and "page1.txt" are meant.
     const bool is_plain =
         name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_-.") == std::string::npos;
-    if (name.find('.') == std::string::npos || (is_plain && contents.size() > 1)) continue;
+    if (name.find('.') == std::string::npos || (is_plain && contents.size() > 1 && !are_numbered))
+      continue;
     warnings.add("name", "with a dot before the extension, where the key ends and the field starts",
                  fmt::format("{} has the key {} and the field {}", origin(i),
                              quote(entry.sample.key), quote(name)));

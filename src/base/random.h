@@ -1,4 +1,4 @@
-// The plan's randomness, specified in integers because the batch order is a stored format.
+// Randomness that repeats, specified in integers because the batch order is a stored format.
 #pragma once
 
 #include <span>

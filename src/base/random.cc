@@ -1,4 +1,4 @@
-#include "plan/random.h"
+#include "base/random.h"
 
 #include <algorithm>
 
