@@ -6,7 +6,7 @@ from pathlib import Path
 from bench import chat_packing, copy, prepare, quality, shaping, startup, throughput
 from bench.checkpoints import local, many_ranks, remote
 from bench.cluster import cached_reads, contention, evaluation, rollout, start_up
-from bench.media import clips, images
+from bench.media import clips, images, offload
 from bench.remote import amplification, bad_network, cold, eviction, resume, soak
 from bench.workspace import Workspace
 
@@ -35,6 +35,7 @@ _BENCHMARKS = {
     "flood": contention.flood,
     "images": images.run,
     "clips": clips.run,
+    "offload": offload.run,
     "soak": soak.run,
 }
 _ONLY_BY_NAME = {"soak"}

@@ -1,9 +1,9 @@
 """A JPEG's random resized crop to 224 pixels, on one core.
 
 A contender takes the corpus, and gives a function that goes through it once and returns the
-processor's seconds. They take turns, after a round to warm up. All take the same crops, and all
-but `webdataset` have the JPEGs in memory. PSNR is against Pillow's whole decode, crop and bilinear
-resize.
+processor's seconds. They take turns, after a round to warm up. All but the loader take the same
+crops, and all but it and `webdataset` have the JPEGs in memory. PSNR is against Pillow's whole
+decode, crop and bilinear resize.
 """
 
 import io
@@ -24,6 +24,7 @@ import torch
 import webdataset
 from PIL import Image
 
+import headrace
 from bench.media import photos
 from bench.media.photos import Box, Photo
 from bench.workspace import NATIVE, Workspace, one_core, output_of, print_table
@@ -82,6 +83,23 @@ def _headrace(photo: Photo, box: Box) -> np.ndarray:
     return np.reshape(result, (SIDE, SIDE, 3))
 
 
+def _loader(corpus: Corpus) -> Pass:
+    """From its construction to its end. It draws crops of its own, from the same distribution."""
+    recipe = {
+        "global_batch": 50,
+        "epochs": 4,
+        "sources": {"photos": {"path": str(photos.indexed(corpus.tar))}},
+        "media": {"image": {"size": SIDE, "crop": "random_resized", "flip": True}},
+    }
+
+    def results() -> Iterator[object]:
+        with headrace.Loader(recipe) as loader:
+            for batch in loader:
+                yield batch.media.images, [sample.fields["txt"] for sample in batch.media.samples]
+
+    return lambda: seconds_for(results()) / 4
+
+
 def _resized(image: Image.Image, box: Box) -> np.ndarray:
     return np.asarray(image.crop(box.corners).resize((SIDE, SIDE), Image.Resampling.BILINEAR))
 
@@ -124,6 +142,7 @@ def _torch(decoders: str, photo: Photo, box: Box) -> Any:
 
 _BARE = Contender("Bare C++ loop", _bare_loop)
 CONTENDERS = [
+    Contender("Headrace's loader, end to end", _loader),
     _in_memory("Headrace's decoder", _headrace),
     _BARE,
     _in_memory("torchvision", partial(_torch, "torchvision.io")),

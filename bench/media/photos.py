@@ -15,6 +15,8 @@ from typing import NamedTuple
 
 from PIL import Image
 
+from bench.workspace import HEADRACE, output_of
+
 _WALLPAPERS = Path("/usr/share/backgrounds/mate/nature")
 _SKIMAGE = "astronaut.png", "coffee.png", "motorcycle_left.png", "ihc.png", "rocket.jpg"
 _QUALITY = 90
@@ -100,6 +102,12 @@ def shard(folder: Path, count: int, *, is_large: bool) -> Path:
                 member.size = len(data)
                 tar.addfile(member, io.BytesIO(data))
     return partial.rename(path)
+
+
+def indexed(tar: Path) -> Path:
+    if not (index := tar.with_name("index")).exists():
+        output_of(HEADRACE, "index", tar, "--output", index)
+    return index
 
 
 def read(path: Path) -> list[Photo]:
