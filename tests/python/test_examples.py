@@ -42,6 +42,14 @@ def test_training_killed_on_two_ranks_and_resumed_on_one():
     assert re.search("Resumed at step [123]0", done.stdout)
 
 
+def test_the_image_text_model_learns():
+    script = ROOT / "examples/image_text.py"
+    done = subprocess.run([sys.executable, script], capture_output=True, text=True, timeout=600)
+    assert done.returncode == 0, done.stdout + done.stderr
+    losses = [float(line.split()[-1]) for line in done.stdout.splitlines()]
+    assert losses[-1] < losses[0] - 1.5
+
+
 def train_with_the_example(recipe, run, fsdp):
     train = runpy.run_path(str(ROOT / "examples/train.py"))["train"]
     state = train(recipe, run, vocab_size=257, save_every=2, fsdp=fsdp)
@@ -88,6 +96,7 @@ def test_the_snippets_in_the_docs(tmp_path, hub_file, minio, bucket, nodes, monk
         "docs/recipes.md",
         "docs/loader.md",
         "docs/long-context.md",
+        "docs/media.md",
         "docs/commands.md",
         "docs/monitoring.md",
         "docs/streaming.md",
