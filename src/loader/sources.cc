@@ -44,6 +44,14 @@ SourceFacts facts_of(const Dataset& dataset) {
           .chat_template = chat ? chat->template_hash : ""};
 }
 
+const Place& place_of(const Source::Opened& opened) {
+  return opened.media ? opened.media->dataset().place() : opened.dataset->place();
+}
+
+std::shared_ptr<const Lengths> lengths_of(const Source::Opened& opened) {
+  return opened.media ? std::shared_ptr<const Lengths>(opened.media) : opened.dataset;
+}
+
 const Place* remote_of(const Source::Opened& opened) {
   return opened.media ? opened.media->dataset().remote() : opened.dataset->remote_pair();
 }
@@ -225,8 +233,7 @@ OpenRecipe::OpenRecipe(Opener opener, Recipe recipe)
     if (const Place* remote = remote_of(opened[i]); remote != nullptr && !cache_) {
       cache_ = cache_of(opener_(remote->typed()));
     }
-    const Place& place =
-        opened[i].media ? opened[i].media->dataset().place() : opened[i].dataset->place();
+    const Place& place = place_of(opened[i]);
     if (!intents_) intents_ = place.store->intents(place.key);
     if (opened[i].media) media_.push_back(opened[i].media);
     facts[paths[i].first] = std::move(found[i]);
@@ -244,9 +251,7 @@ OpenRecipe::OpenRecipe(Opener opener, Recipe recipe)
   if (run_.shuffle.packing == Packing::kBucket && run_.bucket_lengths.empty()) {
     std::vector<std::shared_ptr<const Lengths>> lengths;
     lengths.reserve(opened.size());
-    for (const Source::Opened& source : opened)
-      lengths.push_back(source.media ? std::shared_ptr<const Lengths>(source.media)
-                                     : source.dataset);
+    std::ranges::transform(opened, std::back_inserter(lengths), lengths_of);
     run_.bucket_lengths = choose_bucket_lengths(run_, lengths, aids_.for_each);
   }
 }

@@ -29,10 +29,10 @@ class Layers {
 
   // Of keys that exclude each other, the one in the highest table that has any.
   std::pair<std::string_view, std::optional<Field>> find_one(Keys keys) const {
-    for (auto table = tables_.rbegin(); table != tables_.rend(); ++table) {
+    for (size_t level = tables_.size(); level-- > 0;) {
       std::pair<std::string_view, std::optional<Field>> found;
       for (const std::string_view key : keys) {
-        const std::optional<Field> field = table->find(key);
+        const std::optional<Field> field = tables_[level].find(key);
         if (field && found.second) throw field->complaint(fmt::format("excludes {}", found.first));
         if (field) found = {key, field};
       }
@@ -87,7 +87,7 @@ class Layers {
 // One multiplication and its rounding are the same on every machine.
 uint64_t read_scaled(const Field& field, double least, double most, uint64_t unit) {
   const double value = field.number();
-  if (!(value >= least && value <= most))
+  if (std::isnan(value) || value < least || value > most)
     throw field.complaint(fmt::format("must be from {} to {}", least, most));
   return static_cast<uint64_t>(std::llround(value * static_cast<double>(unit)));
 }

@@ -92,9 +92,11 @@ class Arranger {
                     .is_cue = true,
                     .time_us = {cue.start_us, std::max(cue.start_us, cue.end_us)}});
         element.length = framed_length(contract_.framing(element.modality), element.tokens);
+        element.key = cues_.size();  // Those that start together keep their order.
       }
     }
-    std::ranges::stable_sort(cues_, {}, start_of);
+    std::ranges::sort(cues_, {},
+                      [](const Element& cue) { return std::tuple(start_of(cue), cue.key); });
   }
 
   static uint64_t start_of(const Element& cue) { return cue.time_us.begin; }
@@ -145,8 +147,8 @@ class Arranger {
     const Part& part = sample_.parts[number];
     const VideoRule* const video =
         part.kind == PartKind::kVideo && contract_.video ? &*contract_.video : nullptr;
-    const AudioRule* const audio = contract_.audio ? &*contract_.audio : nullptr;
-    const WindowRule& rule = video != nullptr ? video->window : audio->window;
+    const AudioRule audio = contract_.audio.value_or(AudioRule());
+    const WindowRule& rule = video != nullptr ? video->window : audio.window;
     const uint64_t duration =
         part.facts.duration_us == 0 ? kSecond : std::min(part.facts.duration_us, kLongestClip);
     const uint64_t length = rule.length_us == 0 ? duration : rule.length_us;
@@ -162,8 +164,7 @@ class Arranger {
       const Interval window{start, std::min(start + length, duration)};
       if (video != nullptr) add_video(*video, number, window, mix(key, i));
       if (video == nullptr || (video->has_sound && part.facts.rate > 0))
-        add_audio(*audio, {.part = number, .is_glued = video != nullptr, .time_us = window},
-                  length);
+        add_audio(audio, {.part = number, .is_glued = video != nullptr, .time_us = window}, length);
       const uint32_t used = add_cues(window);
       const uint32_t most = has_all ? used : most_cue_tokens(length);
       if (used < most) elements_.push_back({.length = most - used, .is_glued = true});

@@ -2,9 +2,9 @@
 // memory held before.
 
 #include "base/checksum.h"
+#include "base/random.h"
 #include "fuzz.h"
 #include "media/image.h"
-#include "plan/random.h"
 
 namespace headrace {
 namespace {

@@ -293,7 +293,7 @@ void Decoder::work(const std::stop_token& stop) {
   }
 }
 
-Decoder::Outcome Decoder::decode(Entry& entry) {
+Decoder::Outcome Decoder::decode(Entry& entry) const {
   Outcome outcome{.was_late = entry.was_sent};
   try {
     const std::string own = entry.bytes ? "" : entry.work().read();

@@ -66,7 +66,7 @@ class Decoder {
   void finish(Entry& entry, const Outcome& outcome);
 
   void work(const std::stop_token& stop);
-  Outcome decode(Entry& entry);
+  Outcome decode(Entry& entry) const;
   void read(const std::shared_ptr<Entry>& entry);
   void send(const std::shared_ptr<Entry>& entry, const Offload::Offer& offer, Duration within);
 

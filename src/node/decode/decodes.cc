@@ -84,10 +84,7 @@ Decodes::Decodes(Site& site)
       options_(site.options.decode),
       planned_(site),
       queue_(std::max(options_.workers, 1U)),
-      preparers_(std::in_place, 64, 32),
       sweeper_([this] { return sweep(); }) {}
-
-Decodes::~Decodes() { preparers_.reset(); }
 
 Reply Decodes::declined(std::string_view why, Duration retry, bool is_busy) {
   ++site_.counters.declined_decodes;
@@ -107,13 +104,13 @@ void Decodes::decode(const Asker& asker, cluster::DecodeRequest request, Respond
     respond(declined("the tenant's quota of CPU is 0", seconds(10), true));
   } else if (!request.zone.empty() && request.zone != site_.self.zone) {
     respond(declined("the node is in another zone", seconds(30), true));
-  } else if (preparers_->count_of(tenant.name) >= kMostPreparing) {
+  } else if (preparers_.count_of(tenant.name) >= kMostPreparing) {
     respond(
         declined("the tenant has too many items waiting for their bytes", milliseconds(200), true));
   } else {
-    preparers_->post(tenant.name,
-                     [this, asker, request = std::move(request),
-                      waiter = Waiter{std::move(respond)}] { prepare(asker, request, waiter); });
+    preparers_.post(tenant.name,
+                    [this, asker, request = std::move(request),
+                     waiter = Waiter{std::move(respond)}] { prepare(asker, request, waiter); });
   }
 }
 
@@ -141,7 +138,7 @@ void Decodes::prepare(const Asker& asker, const cluster::DecodeRequest& request,
     Reply reply =
         declined(problem.what(),
                  known != nullptr && known->code() == Code::kCorrupt ? Duration() : seconds(5));
-    task ? finish(task, std::move(reply)) : waiter.answer(std::move(reply));
+    task ? finish(task, reply) : waiter.answer(std::move(reply));
     return;
   }
   const std::lock_guard lock(mutex_);
@@ -175,7 +172,7 @@ std::shared_ptr<Decodes::Lease> Decodes::lease(const Tenant& tenant, uint64_t by
 std::shared_ptr<Decodes::Task> Decodes::admit(const Tenant& tenant,
                                               const cluster::DecodeRequest& request, Decoding work,
                                               const Waiter& waiter) {
-  std::string name = fmt::format("{} {} {}", tenant.name, work.hash, request.decoder);
+  const std::string name = fmt::format("{} {} {}", tenant.name, work.hash, request.decoder);
   const Duration within = std::min(request.within, kLongestWait);
   const auto deadline = waiter.came_at + within;
   std::unique_lock lock(mutex_);
@@ -206,7 +203,7 @@ std::shared_ptr<Decodes::Task> Decodes::admit(const Tenant& tenant,
   return nullptr;
 }
 
-void Decodes::finish(const std::shared_ptr<Task>& task, Reply reply) {
+void Decodes::finish(const std::shared_ptr<Task>& task, const Reply& reply) {
   std::unique_lock lock(mutex_);
   const std::vector<Waiter> waiters = std::exchange(task->waiters, {});
   std::string().swap(task->bytes);

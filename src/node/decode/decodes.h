@@ -17,9 +17,6 @@ namespace headrace::node {
 class Decodes {
  public:
   explicit Decodes(Site& site);
-  ~Decodes();
-  Decodes(const Decodes&) = delete;
-  Decodes& operator=(const Decodes&) = delete;
 
   // It never waits.
   void decode(const Asker& asker, cluster::DecodeRequest request, Respond respond);
@@ -39,7 +36,7 @@ class Decodes {
   std::shared_ptr<Lease> lease(const Tenant& tenant, uint64_t bytes);
   void work(const std::stop_token& stop);
   Duration run(const std::string& tenant, const std::shared_ptr<Task>& task, Pool& pool);
-  void finish(const std::shared_ptr<Task>& task, Reply reply);
+  void finish(const std::shared_ptr<Task>& task, const Reply& reply);
   Reply declined(std::string_view why, Duration retry = {}, bool is_busy = false);
   Duration sweep();
 
@@ -59,7 +56,7 @@ class Decodes {
   double spent_cost_ = 1e6;
 
   std::vector<std::jthread> threads_;
-  std::optional<FairWorkers> preparers_;
+  FairWorkers preparers_{64, 32};
   Ticker sweeper_;
 };
 

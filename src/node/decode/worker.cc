@@ -137,7 +137,7 @@ Worker::Worker(uint64_t memory_bytes) {
   std::array<int, 2> ends{};
   if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
     throw system_error(errno, "start", "a decoding worker");
-  socket_.emplace(ends[0]);
+  socket_ = std::make_unique<Descriptor>(ends[0]);
   const Descriptor other(ends[1]);
   process_ = spawn(other.get(), memory_bytes);
   ::clock_getcpuclockid(process_, &clock_);

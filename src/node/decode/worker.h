@@ -3,7 +3,7 @@
 
 #include <sys/types.h>
 
-#include <optional>
+#include <memory>
 
 #include "loader/media/decoding.h"
 #include "store/local_file.h"
@@ -38,7 +38,7 @@ class Worker {
   void receive(std::span<char> out) const;
   void wait_for(short event) const;
 
-  std::optional<Descriptor> socket_;
+  std::unique_ptr<Descriptor> socket_;
   pid_t process_ = 0;
   clockid_t clock_ = 0;
 };
