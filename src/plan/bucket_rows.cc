@@ -37,14 +37,14 @@ std::vector<uint64_t> count_by_bucket(std::span<const Piece> pieces, const Treat
 PackedRows pack_by_bucket(std::vector<Piece> pieces, const Treatment& treatment,
                           const Lengths& lengths, uint64_t key) {
   const Shuffle& shuffle = treatment.shuffle;
-  const uint32_t row = treatment.longest_row();
+  const uint32_t seq_len = treatment.longest_row();
   PackedRows rows;
   for (auto& group : by_group(std::move(pieces), shuffle.buckets.groups, lengths)) {
     if (group.empty()) continue;
     const uint64_t own = rows.size() == 0 ? key : mix(key, rows.size());
     if (shuffle.packing == Packing::kWhole) {
-      const uint64_t count = count_whole_rows(group, row);
-      rows.append(pack(std::move(group), Packing::kWhole, row, count, own));
+      const uint64_t count = count_whole_rows(group, seq_len);
+      rows.append(pack(std::move(group), Packing::kWhole, seq_len, count, own));
     } else {
       rows.append(pack_buckets(std::move(group), shuffle.buckets, own));
     }
