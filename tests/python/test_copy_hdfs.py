@@ -1,8 +1,10 @@
-"""`ls`, `cp`, `rm` and `prepare` on a real HDFS."""
+"""`ls`, `cp`, `rm`, `prepare` and `index` on a real HDFS."""
 
 import random
 import subprocess
 
+from media_run_support import recipe_of, steps_of
+from media_support import index, pairs, write_tars
 from support import (
     HEADRACE,
     command,
@@ -57,3 +59,12 @@ def test_a_killed_prepare_goes_on_and_equals_a_local_run(hdfs, hdfs_path, tmp_pa
     assert files_of(tmp_path / "local") == {
         name: hdfs.call("GET", f"{hdfs_path}/{name}", "OPEN") for name in hdfs.names_in(hdfs_path)
     }
+
+
+def test_media_is_indexed_and_loaded_in_place(hdfs, hdfs_path, tmp_path):
+    place = hdfs.root + hdfs_path
+    hdfs.call("PUT", hdfs_path, "MKDIRS", permission=777)
+    command("cp", "-r", write_tars(tmp_path / "tars", pairs(12), each=6), f"{place}/tars")
+    remote, _ = index(f"{place}/tars/*.tar", f"{place}/index")
+    local, _ = index(tmp_path / "tars", tmp_path / "index")
+    assert steps_of(recipe_of(remote), 3) == steps_of(recipe_of(local), 3)
