@@ -113,6 +113,13 @@ def test_a_stopped_upload_is_cleared(minio, bucket, tmp_path, ending, then):
     arguments = "cp", "-r", write_tree(tmp_path / "src", tree), f"s3://{bucket}/x", "-j", "1"
     with subprocess.Popen([HEADRACE, *arguments, "--bandwidth", "10M"]) as process:
         wait_until(lambda: uploads(minio, bucket, "x/z"))
+        # Until it has sent a part, it may not know the upload's id itself.
+        upload = {
+            "Bucket": bucket,
+            "Key": "x/z",
+            "UploadId": uploads(minio, bucket, "x/z")[0]["UploadId"],
+        }
+        wait_until(lambda: minio.client().list_parts(**upload).get("Parts"))
         process.send_signal(ending)
     assert (process.returncode, objects_of(minio, bucket, "x/")) == (-ending, SMALL)
     assert len(uploads(minio, bucket, "x/z")) == (ending == signal.SIGKILL)

@@ -27,12 +27,13 @@ def test_copies_are_made_accounted_and_reclaimed(nodes, start, origin):
         intent["done_bytes"] == intent["total_bytes"] == intent["moved_bytes"] == 3 * size_of(TREE)
     )
     assert (nodes.total("origin_bytes"), intent["read_bytes"]) == (size_of(TREE), 0)
-    for rank in 0, 0, 1:
-        assert fetch(origin, env=os.environ | {"RANK": str(rank)}) == TREE
-    assert nodes.total("hit_bytes") == 3 * size_of(TREE)
-    # Two of the three copies were read, and one was waste.
+    assert fetch(origin, env=os.environ | {"RANK": "0"}) == TREE
+    assert nodes.total("hit_bytes") == size_of(TREE)
+    # One of the three copies was read, and two were waste until another rank came.
     cluster = headrace.Cluster()
-    wait_until(lambda: cluster.intent(intent["id"])["read_bytes"] == 2 * size_of(TREE))
+    wait_until(lambda: cluster.intent(intent["id"])["read_bytes"] == size_of(TREE))
+    assert fetch(origin, env=os.environ | {"RANK": "1"}) == TREE
+    wait_until(lambda: cluster.intent(intent["id"])["read_bytes"] > size_of(TREE))
     wait_until(lambda: cluster.intent(intent["id"])["byte_hours"] > 0)
     assert intent["id"] in command("intents").stdout
     assert command_json("intents", "cancel", intent["id"])["state"] == "cancelled"
