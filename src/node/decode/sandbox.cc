@@ -44,6 +44,11 @@ void filter_calls() {
         SCMP_SYS(sched_getaffinity), SCMP_SYS(rt_sigprocmask), SCMP_SYS(rt_sigreturn),
         SCMP_SYS(restart_syscall), SCMP_SYS(exit), SCMP_SYS(exit_group)})
     ensure(::seccomp_rule_add_array(filter.get(), SCMP_ACT_ALLOW, call, 0, nullptr));
+#ifdef __SANITIZE_ADDRESS__
+  // The sanitizers probe memory through a pipe, and look at the signal stack before a throw.
+  for (const int call : {SCMP_SYS(pipe2), SCMP_SYS(close), SCMP_SYS(sigaltstack)})
+    ensure(::seccomp_rule_add_array(filter.get(), SCMP_ACT_ALLOW, call, 0, nullptr));
+#endif
   const scmp_arg_cmp not_executable{2, SCMP_CMP_MASKED_EQ, PROT_EXEC, 0};
   for (const int call : {SCMP_SYS(mmap), SCMP_SYS(mprotect)})
     ensure(::seccomp_rule_add_array(filter.get(), SCMP_ACT_ALLOW, call, 1, &not_executable));
