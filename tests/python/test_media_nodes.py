@@ -97,7 +97,7 @@ def test_a_worker_that_crashes_or_sticks_is_replaced(start, recipe, fault):
     (worker,) = workers_of(node)
     os.kill(worker, fault)
     pair.until(lambda: node.figure("failed_decodes") > failed)
-    assert worker not in workers_of(node)
+    wait_until(lambda: worker not in workers_of(node))
     before = node.figure("decoded_items")
     pair.until(lambda: node.figure("decoded_items") > before and pair.figure("returned_items") > 0)
 
