@@ -56,13 +56,20 @@ Error ended(const std::string& what, const Field& it) {
           problem};
 }
 
+// A follower may still be reporting the failed download of another release.
+std::string problem_with(uint64_t number, const std::string& reported) {
+  const bool is_anothers =
+      reported.starts_with("release ") && !reported.starts_with(fmt::format("release {}:", number));
+  return is_anothers ? "" : reported;
+}
+
 // Whether some that are ready have yet to switch. Throws if all that have not, have failed to.
 bool are_switching(const Field& channel, uint64_t number, Polling& polling) {
   std::optional<Error> failure;
   bool some_lag = false;
   for (const Json& one : channel["followers"].json()) {
     if (one["serving"] == number) continue;
-    const std::string problem = one["problem"];
+    const std::string problem = problem_with(number, one["problem"]);
     const std::string text =
         fmt::format("the follower {}: {}", one["id"].get<std::string>(), problem);
     if (!problem.empty()) polling.note(text);

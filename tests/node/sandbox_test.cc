@@ -20,6 +20,8 @@ bool can_map(uint64_t bytes, int protection) {
 
 // Exits with the number of the first thing that is not as it should be.
 [[noreturn]] void try_everything() {
+  static_cast<void>(
+      std::signal(SIGXFSZ, SIG_IGN));  // A sanitizer may write to the captured stderr.
   enter_sandbox(64 * kMiB);
   const std::array<bool, 7> is_right = {can_map(kMiB, PROT_READ | PROT_WRITE),
                                         !can_map(128 * kMiB, PROT_READ | PROT_WRITE),
