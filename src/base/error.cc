@@ -9,7 +9,8 @@ Error system_error(int number, std::string_view action, std::string_view path) {
   Code code = Code::kIo;
   if (number == ENOENT) code = Code::kNotFound;
   if (number == EEXIST) code = Code::kExists;
-  return {code, "{}: cannot {}: {}", path, action, std::generic_category().message(number)};
+  return Error(code, "{}: cannot {}: {}", path, action, std::generic_category().message(number))
+      .with_errno(number);
 }
 
 }  // namespace headrace

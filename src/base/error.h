@@ -40,11 +40,20 @@ class Error : public std::runtime_error {
     return std::move(*this);
   }
 
+  // Adds the errno value that a file system would give for it.
+  Error with_errno(int number) && {
+    errno_ = number;
+    return std::move(*this);
+  }
+
   Code code() const { return code_; }
+  // 0 if none was given.
+  int errno_value() const { return errno_; }
   const std::string& hint() const { return hint_; }
 
  private:
   Code code_;
+  int errno_ = 0;
   std::string hint_;
 };
 

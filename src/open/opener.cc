@@ -35,7 +35,9 @@ class Stores {
 
 }  // namespace
 
-Opener make_opener() {
+Opener make_opener() { return make_opener_with(""); }
+
+Opener make_opener_with(std::string /*catalog*/) {
   return [stores = std::make_shared<Stores>()](const std::string& typed) {
     return stores->open(typed);
   };

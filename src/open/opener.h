@@ -9,4 +9,7 @@ namespace headrace {
 // a forked child must make an opener of its own.
 Opener make_opener();
 
+// The same, with the volumes of `catalog` in place of those of the default one, unless it is empty.
+Opener make_opener_with(std::string catalog);
+
 }  // namespace headrace

@@ -48,6 +48,14 @@ class DirectoryStore final : public Store {
     return create_file_in_parts(key, parts);
   }
 
+  void put(const std::string& key, std::string_view bytes) override {
+    const auto writer = create_file_in_parts(key, {bytes.size(), bytes.size()});
+    writer->write(0, bytes);
+    writer->commit();
+  }
+
+  void make_folder(const std::string& key) override { make_folders(key); }
+
   void remove(const std::string& key) override {
     if (std::remove(key.c_str()) != 0 && !is_absent(errno)) {
       throw system_error(errno, "remove", key);

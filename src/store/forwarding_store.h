@@ -42,6 +42,16 @@ class ForwardingStore : public Store {
   std::unique_ptr<PartWriter> create_in_parts(const std::string& key, Parts parts) override {
     return inner_->create_in_parts(key, parts);
   }
+  void make_folder(const std::string& key) override { inner_->make_folder(key); }
+  bool move(const std::string& from, const std::string& to) override {
+    return inner_->move(from, to);
+  }
+  bool clone(const ObjectInfo& from, const std::string& to) override {
+    return inner_->clone(from, to);
+  }
+  std::string without_links(const std::string& key) const override {
+    return inner_->without_links(key);
+  }
   void remove(const std::string& key) override { inner_->remove(key); }
   void remove_many(std::span<const std::string> keys) override { inner_->remove_many(keys); }
   void clear_abandoned(const std::string& key, Duration idle) override {

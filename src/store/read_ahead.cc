@@ -16,9 +16,6 @@ namespace {
 constexpr uint64_t kSmallestPieceBytes = 256 * kKiB;
 // What a piece costs at least, which bounds their number.
 constexpr uint64_t kLeastChargeBytes = 32 * kKiB;
-// Reads that are widened to whole checksums overlap a little.
-constexpr uint64_t kOverlapBytes = 16 * kKiB;
-constexpr size_t kMostRuns = 4;
 // After this long without a read, a file's pieces may go to one that has none.
 constexpr Duration kStaleAfter = std::chrono::seconds(30);
 
@@ -189,12 +186,13 @@ class AheadReader final : public Reader {
   // The run that a read at `offset` continues, or a new one in place of the oldest.
   const std::shared_ptr<Run>& run_at(uint64_t offset) const {
     const auto found = std::ranges::find_if(runs_, [&](const std::shared_ptr<Run>& run) {
-      return offset <= run->next && run->next - offset <= kOverlapBytes;
+      return offset <= run->next + pool_->options.beyond_bytes &&
+             offset + pool_->options.behind_bytes >= run->next;
     });
     if (found != runs_.end()) {
       runs_.splice(runs_.begin(), runs_, found);
     } else {
-      if (runs_.size() == kMostRuns) runs_.pop_back();
+      if (runs_.size() == pool_->options.most_runs) runs_.pop_back();
       runs_.emplace_front(std::make_shared<Run>())->next = offset;
     }
     return runs_.front();

@@ -15,6 +15,11 @@ struct ReadAheadOptions {
   uint64_t budget_bytes = 128 * kMiB;
   uint64_t largest_piece_bytes = 8 * kMiB;
   unsigned threads = 32;
+  size_t most_runs = 4;  // Of one file.
+  // How far from a run's end a read may begin, and still continue it. Reads that are widened to
+  // whole checksums overlap a little, and the kernel's overtake each other.
+  uint64_t behind_bytes = 16 * kKiB;
+  uint64_t beyond_bytes = 0;
 };
 
 // Thread-safe. Copies share one budget, and readers may outlive them.

@@ -62,6 +62,13 @@ std::unique_ptr<PartWriter> Store::create_in_parts(const std::string& key, Parts
   return std::make_unique<PartsInTurn>(std::move(writer));
 }
 
+void Store::put(const std::string& key, std::string_view bytes) {
+  const auto writer = create(key, IfExists::kReplace);
+  writer->expect_size(bytes.size());
+  writer->append(bytes);
+  writer->commit();
+}
+
 void Store::walk(const std::string& folder, const Visit& visit) const {
   walk_folder(*this, folder, visit, 0);
 }

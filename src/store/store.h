@@ -141,6 +141,12 @@ class Store {
   // The same as `open`, for a key that is written only once. A cache may then answer for it.
   virtual std::shared_ptr<Reader> open_sealed(const std::string& key) const { return open(key); }
 
+  // The same again, for a caller that knows the size and verifies what it reads. It may save a
+  // request, and then a read throws what `open` would.
+  virtual std::shared_ptr<Reader> open_known(const std::string& key, uint64_t /*size*/) const {
+    return open(key);
+  }
+
   // Those that can be had without reading the object.
   virtual StoredChecksums checksums(const ObjectInfo& /*object*/) const { return {}; }
 
@@ -149,6 +155,21 @@ class Store {
 
   // Replaces any object that has the key.
   virtual std::unique_ptr<PartWriter> create_in_parts(const std::string& key, Parts parts);
+
+  // Writes an object that is all in memory, with no copy where the store can. It replaces any.
+  virtual void put(const std::string& key, std::string_view bytes);
+
+  // Makes a folder and those above it, in a store whose folders exist in their own right.
+  virtual void make_folder(const std::string& /*key*/) {}
+
+  // Renames an object or a folder in one step, replacing an object. False if the store cannot.
+  virtual bool move(const std::string& /*from*/, const std::string& /*to*/) { return false; }
+
+  // Copies that version without moving its bytes, replacing an object. False if the store cannot.
+  virtual bool clone(const ObjectInfo& /*from*/, const std::string& /*to*/) { return false; }
+
+  // The key with its links followed as far as it exists, in a remote store that has links.
+  virtual std::string without_links(const std::string& key) const { return key; }
 
   // Removes an object or an empty folder. An absent key is no error.
   virtual void remove(const std::string& key) = 0;

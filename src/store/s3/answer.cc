@@ -145,8 +145,11 @@ Error refusal(const Answer& answer, std::string_view key, std::string_view actio
     return {Code::kNotFound, "{}: cannot {}: there is no such object", key, action};
   }
   Cause cause = cause_of(answer, region);
+  const bool is_full =
+      answer.status == 507 || answer.is({"QuotaExceeded", "XMinioAdminBucketQuotaExceeded"});
   return Error(Code::kIo, "{}: cannot {}: {}", key, action, cause.text)
-      .with_hint(std::move(cause.hint));
+      .with_hint(std::move(cause.hint))
+      .with_errno(is_full ? ENOSPC : 0);
 }
 
 std::string bare_etag(std::string_view etag) {

@@ -7,11 +7,14 @@
 #include "store/s3/listing.h"
 #include "store/s3/reader.h"
 #include "store/s3/removal.h"
+#include "store/s3/upload.h"
 #include "store/s3/writer.h"
 
 namespace headrace {
 namespace s3 {
 namespace {
+
+constexpr uint64_t kLargestPutBytes = 32 * kMiB;
 
 Call head_call(const std::string& key, std::string_view action) {
   return {.method = "HEAD", .key = key, .action = action, .is_hedged = true};
@@ -81,6 +84,10 @@ class S3Store final : public Store {
     return make_reader(bucket_, object, "");
   }
 
+  std::shared_ptr<Reader> open_known(const std::string& key, uint64_t size) const override {
+    return make_reader(bucket_, {.key = key, .size = size}, "");
+  }
+
   StoredChecksums checksums(const ObjectInfo& object) const override {
     Call call = head_call(object.key, "look up");
     call.headers["x-amz-checksum-mode"] = "ENABLED";
@@ -110,6 +117,14 @@ class S3Store final : public Store {
   std::unique_ptr<PartWriter> create_in_parts(const std::string& key, Parts parts) override {
     if (!may_be_object(key) || !can_send(parts)) return Store::create_in_parts(key, parts);
     return make_part_writer(bucket_, key, parts);
+  }
+
+  void put(const std::string& key, std::string_view bytes) override {
+    if (may_be_object(key) && bytes.size() <= kLargestPutBytes) {
+      Upload(bucket_, key, IfExists::kReplace).put(bytes);
+    } else {
+      Store::put(key, bytes);
+    }
   }
 
   void remove(const std::string& key) override { remove_object_or_marker(*bucket_, key); }

@@ -138,7 +138,9 @@ Error Fault::error(std::string_view key, std::string_view action) const {
   Code code = Code::kIo;
   if (kind == Kind::kNotFound) code = Code::kNotFound;
   if (kind == Kind::kExists) code = Code::kExists;
-  return Error(code, "{}: cannot {}: {}", key, action, cause).with_hint(hint);
+  return Error(code, "{}: cannot {}: {}", key, action, cause)
+      .with_hint(hint)
+      .with_errno(kind == Kind::kQuota ? ENOSPC : 0);
 }
 
 Fault fault_of(const Request& request, const Response& response) {
