@@ -28,7 +28,7 @@ std::shared_ptr<cluster::Client> named_cluster(const Context& context) {
 
 std::shared_ptr<cluster::Client> connect(const Context& context) {
   if (auto client = named_cluster(context)) return client;
-  const std::string catalog = node::catalog_or_default(context.catalog);
+  const std::string catalog = db::catalog_or_default(context.catalog);
   cluster::ClientOptions options;
   if (has_scheme(catalog) || context.opener(catalog).direct().stat())
     options = options_from(context, node::Catalog(catalog));
@@ -43,7 +43,7 @@ Field administer(const Context& context, std::string_view method, const std::str
                  const Json& body) {
   const std::string text = body.is_null() ? "" : dump_json(body);
   if (const auto client = named_cluster(context)) return client->ask(method, target, text);
-  const node::Catalog catalog(node::catalog_or_default(context.catalog));
+  const node::Catalog catalog(db::catalog_or_default(context.catalog));
   const api::Call call{std::string(method),
                        api::parts_of(target),
                        cluster::Parameters(target),

@@ -34,7 +34,7 @@ node::Options options_of(const Context& context, ClusterArguments arguments) {
   flags["origins"] = arguments.lists["origin"];
   apply_settings(Field::adopt(flags, "serve", Code::kUsage), std::filesystem::current_path(),
                  options);
-  options.catalog = node::catalog_or_default(options.catalog);
+  options.catalog = db::catalog_or_default(options.catalog);
   if (options.server.certificate_file.empty() != options.server.key_file.empty())
     throw Error(Code::kUsage, "--tls-cert and --tls-key go together");
   return options;

@@ -10,7 +10,7 @@ namespace headrace::db {
 // How long a lock, a free connection or a silent server is waited for.
 inline constexpr Duration kPatience = std::chrono::seconds(5);
 
-enum class Access : std::uint8_t { kRead, kWrite };
+enum class Access : std::uint8_t { kRead, kWrite, kWriteUnsynced };
 
 struct Outcome {
   Rows rows;
@@ -41,7 +41,8 @@ class Connection {
 struct Backend {
   std::string name;
   std::function<std::unique_ptr<Connection>()> connect;
-  bool has_one_writer = false;
+  // It has one writer at a time, and a statement costs no round trip.
+  bool is_sqlite = false;
 };
 
 // Connects once, so that a wrong place fails now.

@@ -1,6 +1,7 @@
 #include "db/database.h"
 
 #include "base/error.h"
+#include "base/settings.h"
 #include "db/postgres.h"
 #include "db/sqlite.h"
 
@@ -54,6 +55,15 @@ std::shared_ptr<Database> open_database(const std::string& typed) {
     throw Error(Code::kUsage, "a database is a postgresql:// URL or the path of a SQLite file");
   }
   return make_pool(sqlite_backend(typed));
+}
+
+std::string catalog_or_default(const std::string& given) {
+  if (!given.empty()) return given;
+  if (const auto named = environment("HEADRACE_CATALOG")) return *named;
+  if (const auto data = environment("XDG_DATA_HOME")) return *data + "/headrace/catalog.db";
+  if (const auto home = environment("HOME")) return *home + "/.local/share/headrace/catalog.db";
+  throw Error(Code::kUsage, "there is no home folder for a catalog")
+      .with_hint("give --catalog, or set HEADRACE_CATALOG");
 }
 
 }  // namespace headrace::db

@@ -1,6 +1,7 @@
 // Hard state, in SQLite on one machine or PostgreSQL on many. Statements are written once, in what
-// the two share: parameters $1, $2, ..., the types BIGINT, DOUBLE PRECISION and TEXT, ON CONFLICT
-// and RETURNING. Nothing is left in a session, so a pooler may stand in front of PostgreSQL.
+// the two share: parameters $1, $2, ..., the types BIGINT, DOUBLE PRECISION, TEXT and BYTEA, ON
+// CONFLICT and RETURNING. Nothing is left in a session, so a pooler may stand in front of
+// PostgreSQL.
 #pragma once
 
 #include <concepts>
@@ -17,6 +18,11 @@
 
 namespace headrace::db {
 
+// Any bytes, for a BYTEA. They sort bytewise.
+struct Bytes {
+  std::string_view view;
+};
+
 // A parameter. Text must be UTF-8 with no NUL, and a number not NaN, or the statement throws
 // kInvalid.
 class Value {
@@ -28,9 +34,10 @@ class Value {
   Value(std::string_view text) : held_(text) {}
   Value(const std::string& text) : held_(std::string_view(text)) {}
   Value(const char* text) : held_(std::string_view(text)) {}
+  Value(Bytes bytes) : held_(bytes) {}
   // NOLINTEND(misc-explicit-constructor)
 
-  using Held = std::variant<std::monostate, int64_t, double, std::string_view>;
+  using Held = std::variant<std::monostate, int64_t, double, std::string_view, Bytes>;
   const Held& held() const { return held_; }
 
  private:
@@ -47,7 +54,7 @@ class Row {
   bool is_null(size_t column) const;
   int64_t integer(size_t column) const;
   double number(size_t column) const;
-  const std::string& text(size_t column) const;
+  const std::string& text(size_t column) const;  // Or bytes.
 
  private:
   std::vector<Cell> cells_;
@@ -59,7 +66,18 @@ class Values : public std::span<const Value> {
  public:
   Values() = default;
   Values(std::initializer_list<Value> values) : span(values.begin(), values.size()) {}
-  explicit Values(const std::vector<Value>& values) : span(values) {}
+  explicit Values(std::span<const Value> values) : span(values) {}
+};
+
+// It guards whatever its users agree on, and is held to the end of the transaction.
+struct Lock {
+  int64_t key = 0;
+  bool is_shared = false;
+};
+
+enum class Durability : std::uint8_t {
+  kDurable,  // As are all the commits before it, provided that it changes a row.
+  kVisible,  // A crash of the database's machine or server may undo it, with those that followed.
 };
 
 // Belongs to the thread that it is handed to. A statement throws kExists for a key that is taken.
@@ -73,10 +91,21 @@ class Transaction {
   virtual uint64_t execute(std::string_view statement, Values values = {}) = 0;
   // The same, but it may travel with what follows, and fail there.
   virtual void post(std::string_view statement, Values values = {}) = 0;
+  // Posts `head`, rows of `width` values as in "($1, $2), ($3, $4)", and `tail`, in as few
+  // statements as is quickest.
+  virtual void post_rows(std::string_view head, size_t width, Values values,
+                         std::string_view tail = "") = 0;
+  // The rows of a query that ends with a column's name, where that has one of `keys`, which differ.
+  virtual Rows query_in(std::string_view head, Values values, Values keys) = 0;
+  // Waits for each in turn, before the next statement. With one writer at a time it does nothing.
+  virtual void lock(std::span<const Lock> locks) = 0;
+  virtual bool try_lock(Lock lock) = 0;
   // Since 1970, by the database's clock, which all hosts share. Good to a round trip.
   virtual int64_t now_ms() = 0;
 };
 
+// A kIo that will not pass by itself, such as a full disk or a wrong statement, has an errno value.
+//
 // Thread-safe. A database that is down or silent throws kIo within a few seconds, and the next call
 // connects again. So does a lock that stays taken, and work that idles for ten seconds may lose its
 // transaction. Waits call `check_interrupt`. The child of a fork must not use it.
@@ -89,10 +118,12 @@ class Database {
   // For messages. It has no password.
   virtual const std::string& name() const = 0;
 
-  // Commits durably, or rolls back if `work` throws. After a conflict `work` is called again. Each
+  virtual bool is_sqlite() const = 0;
+
+  // Commits, or rolls back if `work` throws. After a conflict `work` is called again. Each
   // statement sees what others have committed, and a row that it changes is locked to the end. If
   // the connection breaks during the commit, it throws kIo and the outcome is unknown.
-  virtual void transact(const Work& work) = 0;
+  virtual void transact(const Work& work, Durability durability = Durability::kDurable) = 0;
 
   // The same for work that only reads. It sees one moment.
   virtual void read(const Work& work) = 0;
@@ -102,6 +133,9 @@ class Database {
 // for its owner alone. Throws kUsage, kUnsupported if this build lacks PostgreSQL, kCorrupt for a
 // file that is something else, or kIo.
 std::shared_ptr<Database> open_database(const std::string& typed);
+
+// A flag's, or HEADRACE_CATALOG, or a file in the user's data folder.
+std::string catalog_or_default(const std::string& given);
 
 // Brings a `part` of the schema to version `steps.size()`; step i leads from version i. Any number
 // of processes may do so at once. Throws kUnsupported if a later release has been there.

@@ -11,6 +11,14 @@ namespace {
 // Every node of a cluster has as many, and PostgreSQL allows 100 in all by default.
 constexpr size_t kMostConnections = 4;
 constexpr unsigned kMostAttempts = 8;
+// Rows, keys or locks in one statement to PostgreSQL.
+constexpr size_t kMostAtOnce = 512;
+
+// "$3, $4, $5"
+void add_parameters(std::string& statement, size_t before, size_t count) {
+  for (size_t i = 1; i <= count; ++i)
+    fmt::format_to(std::back_inserter(statement), "{}${}", i == 1 ? "" : ", ", before + i);
+}
 
 // UTF-8 as PostgreSQL takes it: no NUL, overlong form or surrogate.
 bool is_storable(std::string_view text) {
@@ -48,8 +56,8 @@ void check_values(const std::string& database, Values values) {
 // One run of some work. PostgreSQL cannot go on after a failed statement, so neither back end does.
 class Attempt final : public Transaction {
  public:
-  Attempt(const std::string& database, Connection& connection)
-      : database_(database), connection_(connection) {}
+  Attempt(const Backend& backend, Connection& connection)
+      : database_(backend.name), is_sqlite_(backend.is_sqlite), connection_(connection) {}
 
   void run(Access access, const Database::Work& work) {
     connection_.begin(access);
@@ -72,6 +80,66 @@ class Attempt final : public Transaction {
       connection_.post(statement, values);
     });
   }
+
+  void post_rows(std::string_view head, size_t width, Values values,
+                 std::string_view tail) override {
+    const size_t most = width * (is_sqlite_ ? 1 : kMostAtOnce);
+    std::string statement;
+    for (size_t at = 0; at < values.size(); at += most) {
+      const size_t count = std::min(most, values.size() - at);
+      if (at == 0 || count < most) {
+        statement = head;
+        for (size_t before = 0; before < count; before += width) {
+          statement += before == 0 ? " (" : ", (";
+          add_parameters(statement, before, width);
+          statement += ')';
+        }
+        statement += tail;
+      }
+      post(statement, Values(values.subspan(at, count)));
+    }
+  }
+
+  Rows query_in(std::string_view head, Values values, Values keys) override {
+    const size_t most = is_sqlite_ ? 1 : kMostAtOnce;
+    Rows rows;
+    std::string statement;
+    std::vector<Value> all;
+    for (size_t at = 0; at < keys.size(); at += most) {
+      const auto some = keys.subspan(at, std::min(most, keys.size() - at));
+      if (at == 0 || some.size() < most) {
+        statement = fmt::format("{} IN (", head);
+        add_parameters(statement, values.size(), some.size());
+        statement += ')';
+      }
+      all.assign(values.begin(), values.end());
+      all.insert(all.end(), some.begin(), some.end());
+      std::ranges::move(query(statement, Values(all)), std::back_inserter(rows));
+    }
+    return rows;
+  }
+
+  void lock(std::span<const Lock> locks) override {
+    if (is_sqlite_) return;
+    for (size_t at = 0; at < locks.size(); at += kMostAtOnce) {
+      std::string statement;
+      for (const Lock& one : locks.subspan(at, std::min(kMostAtOnce, locks.size() - at))) {
+        statement +=
+            fmt::format("{} pg_advisory_xact_lock{}({})", statement.empty() ? "SELECT" : ",",
+                        one.is_shared ? "_shared" : "", one.key);
+      }
+      post(statement, {});
+    }
+  }
+
+  bool try_lock(Lock lock) override {
+    return is_sqlite_ || query(lock.is_shared ? "SELECT pg_try_advisory_xact_lock_shared($1)"
+                                              : "SELECT pg_try_advisory_xact_lock($1)",
+                               {lock.key})
+                                 .at(0)
+                                 .integer(0) != 0;
+  }
+
   int64_t now_ms() override {
     return guarded([&] { return connection_.now_ms(); });
   }
@@ -100,6 +168,7 @@ class Attempt final : public Transaction {
   }
 
   const std::string& database_;
+  bool is_sqlite_;
   Connection& connection_;
   std::exception_ptr failure_;
   bool has_met_conflict_ = false;
@@ -111,11 +180,13 @@ class Pool final : public Database {
 
   const std::string& name() const override { return backend_.name; }
 
-  void transact(const Work& work) override {
+  bool is_sqlite() const override { return backend_.is_sqlite; }
+
+  void transact(const Work& work, Durability durability) override {
     // Writers queue here, where they neither poll for the lock nor keep readers from connections.
     std::optional<Turn> turn;
-    if (backend_.has_one_writer) turn.emplace(writers_, name());
-    run(Access::kWrite, work);
+    if (is_sqlite()) turn.emplace(writers_, name());
+    run(durability == Durability::kDurable ? Access::kWrite : Access::kWriteUnsynced, work);
   }
 
   void read(const Work& work) override { run(Access::kRead, work); }
@@ -125,7 +196,7 @@ class Pool final : public Database {
     const Turn turn(users_, name());
     for (unsigned attempts = 1;; ++attempts) {
       std::unique_ptr<Connection> connection = take();
-      Attempt attempt(name(), *connection);
+      Attempt attempt(backend_, *connection);
       try {
         attempt.run(access, work);
       } catch (...) {

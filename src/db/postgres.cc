@@ -81,9 +81,10 @@ class PostgresConnection final : public Connection {
 
  private:
   void queue_begin() {
-    wire_.queue(access_ == Access::kWrite ? "BEGIN ISOLATION LEVEL READ COMMITTED"
-                                          : "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY");
+    wire_.queue(access_ == Access::kRead ? "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
+                                         : "BEGIN ISOLATION LEVEL READ COMMITTED");
     wire_.queue(kSetLimits);
+    if (access_ == Access::kWriteUnsynced) wire_.queue("SET LOCAL synchronous_commit = off");
   }
 
   Outcome run_first(std::string_view statement, Values values) {

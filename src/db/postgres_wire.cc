@@ -15,6 +15,7 @@ namespace {
 // The ids of built-in types never change.
 constexpr Oid kInferred = 0;
 constexpr Oid kBoolean = 16;
+constexpr Oid kBytea = 17;
 constexpr Oid kBigint = 20;
 constexpr Oid kSmallint = 21;
 constexpr Oid kInteger = 23;
@@ -32,7 +33,17 @@ Parameter parameter_of(const Value::Held& held) {
   if (const auto* whole = std::get_if<int64_t>(&held)) return {kBigint, std::to_string(*whole)};
   if (const auto* real = std::get_if<double>(&held)) return {kDouble, fmt::format("{}", *real)};
   if (const auto* text = std::get_if<std::string_view>(&held)) return {kText, std::string(*text)};
+  if (const auto* bytes = std::get_if<Bytes>(&held)) return {kBytea, std::string(bytes->view)};
   return {};
+}
+
+// Whichever form the server's `bytea_output` asks for.
+std::string unescaped(const char* text) {
+  size_t size = 0;
+  const std::unique_ptr<unsigned char, decltype(&PQfreemem)> bytes(
+      PQunescapeBytea(reinterpret_cast<const unsigned char*>(text), &size), PQfreemem);
+  if (!bytes) throw std::bad_alloc();
+  return {reinterpret_cast<const char*>(bytes.get()), size};
 }
 
 template <typename Number>
@@ -48,6 +59,8 @@ Row::Cell cell_of(const PGresult* result, int row, int column) {
   switch (PQftype(result, column)) {
     case kBoolean:
       return int64_t{text == "t" ? 1 : 0};
+    case kBytea:
+      return unescaped(text.data());
     case kSmallint:
     case kInteger:
     case kBigint:
@@ -130,14 +143,19 @@ void PostgresWire::queue(std::string_view statement, Values values) {
   parameters.reserve(values.size());  // `texts` points into it.
   std::vector<Oid> types;
   std::vector<const char*> texts;
+  std::vector<int> lengths;
+  std::vector<int> are_binary;
   for (const Value& value : values) {
     const Parameter& parameter = parameters.emplace_back(parameter_of(value.held()));
     types.push_back(parameter.type);
     texts.push_back(parameter.text ? parameter.text->c_str() : nullptr);
+    lengths.push_back(parameter.text ? static_cast<int>(parameter.text->size()) : 0);
+    are_binary.push_back(parameter.type == kBytea ? 1 : 0);
   }
   last_statement_ = statement;
   if (PQsendQueryParams(handle_.get(), last_statement_.c_str(), static_cast<int>(values.size()),
-                        types.data(), texts.data(), nullptr, nullptr, /*resultFormat=*/0) == 0) {
+                        types.data(), texts.data(), lengths.data(), are_binary.data(),
+                        /*resultFormat=*/0) == 0) {
     is_sound_ = false;
     throw breakage("the connection broke");
   }
@@ -208,9 +226,17 @@ void PostgresWire::throw_refusal(const pg_result* result) const {
   const bool is_taken = state == "23505" || state == "42P07" || state == "42710";
   const std::string_view cause =
       state.empty() ? PQresultErrorMessage(result) : field_of(result, PG_DIAG_MESSAGE_PRIMARY);
+  // Wrong data, a wrong statement or a missing right; a limit; damage.
+  int number = 0;
+  for (const std::string_view lasting : {"22", "42", "54", "XX"}) {
+    if (state.starts_with(lasting)) number = EIO;
+  }
+  if (state == "53100") number = ENOSPC;
+  if (state == "25006") number = EROFS;
   const auto error = [&] {
     return Error(is_taken ? Code::kExists : Code::kIo, "{}: cannot run {}: {}", name_,
-                 quote(last_statement_), first_line(cause));
+                 quote(last_statement_), first_line(cause))
+        .with_errno(number);
   };
   // A failure to serialize, or a deadlock.
   if (state == "40001" || state == "40P01") throw Conflict(error());

@@ -69,6 +69,10 @@ int bind_value(sqlite3_stmt* statement, int index, const Value::Held& held) {
     return sqlite3_bind_text64(statement, index, text->empty() ? "" : text->data(), text->size(),
                                SQLITE_STATIC, SQLITE_UTF8);
   }
+  if (const auto* bytes = std::get_if<Bytes>(&held)) {
+    return sqlite3_bind_blob64(statement, index, bytes->view.empty() ? "" : bytes->view.data(),
+                               bytes->view.size(), SQLITE_STATIC);
+  }
   return sqlite3_bind_null(statement, index);
 }
 
@@ -81,9 +85,10 @@ Row::Cell cell_of(sqlite3_stmt* statement, int column) {
     case SQLITE_FLOAT:
       return sqlite3_column_double(statement, column);
     default:
-      const auto* text = reinterpret_cast<const char*>(sqlite3_column_text(statement, column));
-      if (text == nullptr) throw std::bad_alloc();
-      return std::string(text, sqlite3_column_bytes(statement, column));
+      const auto* bytes = static_cast<const char*>(sqlite3_column_blob(statement, column));
+      const int size = sqlite3_column_bytes(statement, column);
+      if (bytes == nullptr && size != 0) throw std::bad_alloc();
+      return bytes == nullptr ? std::string() : std::string(bytes, size);
   }
 }
 
@@ -109,6 +114,9 @@ class SqliteConnection final : public Connection {
       throw Error(Code::kIo, "{}: its file system cannot keep a write-ahead log", path_);
     }
     run("PRAGMA synchronous = FULL", {});
+    run("PRAGMA cache_size = -16384", {});
+    // Each checkpoint syncs twice.
+    run("PRAGMA wal_autocheckpoint = 8192", {});
     // As PostgreSQL has them.
     run("PRAGMA foreign_keys = ON", {});
     run("PRAGMA case_sensitive_like = ON", {});
@@ -117,7 +125,15 @@ class SqliteConnection final : public Connection {
   void begin(Access access) override {
     // A writer that took the lock only at its first write could find its reads out of date.
     access_ = Access::kWrite;
-    run(access == Access::kWrite ? "BEGIN IMMEDIATE" : "BEGIN", {});
+    if (access != Access::kRead && syncs_ != (access == Access::kWrite)) {
+      // It acts when it is compiled, so it cannot be kept.
+      const char* pragma = syncs_ ? "PRAGMA synchronous = NORMAL" : "PRAGMA synchronous = FULL";
+      const int status = once_unlocked(
+          [&] { return sqlite3_exec(handle_.get(), pragma, nullptr, nullptr, nullptr); });
+      if (status != SQLITE_OK) throw failure(pragma);
+      syncs_ = !syncs_;
+    }
+    run(access == Access::kRead ? "BEGIN" : "BEGIN IMMEDIATE", {});
     access_ = access;
   }
 
@@ -218,8 +234,9 @@ class SqliteConnection final : public Connection {
       default:
         const bool is_taken =
             status == SQLITE_CONSTRAINT_PRIMARYKEY || status == SQLITE_CONSTRAINT_UNIQUE;
-        return {is_taken ? Code::kExists : Code::kIo, "{}: cannot {}: {}", path_,
-                statement.empty() ? "open it" : "run " + quote(statement), cause};
+        return Error(is_taken ? Code::kExists : Code::kIo, "{}: cannot {}: {}", path_,
+                     statement.empty() ? "open it" : "run " + quote(statement), cause)
+            .with_errno(status == SQLITE_FULL ? ENOSPC : EIO);
     }
   }
 
@@ -227,6 +244,7 @@ class SqliteConnection final : public Connection {
   std::unique_ptr<sqlite3, Release> handle_;
   std::map<std::string, std::unique_ptr<sqlite3_stmt, Release>, std::less<>> statements_;
   Access access_ = Access::kWrite;
+  bool syncs_ = true;
 };
 
 }  // namespace
@@ -242,7 +260,7 @@ Backend sqlite_backend(const std::string& path) {
   create_privately(file);
   return {.name = file,
           .connect = [file] { return std::make_unique<SqliteConnection>(file); },
-          .has_one_writer = true};
+          .is_sqlite = true};
 }
 
 }  // namespace headrace::db

@@ -91,13 +91,4 @@ void apply_settings(const Field& root, const std::string& folder, Options& optio
   read_decoding(root, options.decode);
 }
 
-std::string catalog_or_default(const std::string& given) {
-  if (!given.empty()) return given;
-  if (const auto named = environment("HEADRACE_CATALOG")) return *named;
-  if (const auto data = environment("XDG_DATA_HOME")) return *data + "/headrace/catalog.db";
-  if (const auto home = environment("HOME")) return *home + "/.local/share/headrace/catalog.db";
-  throw Error(Code::kUsage, "there is no home folder for a catalog")
-      .with_hint("give --catalog, or set HEADRACE_CATALOG");
-}
-
 }  // namespace headrace::node

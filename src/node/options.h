@@ -46,7 +46,4 @@ struct Options {
 // `folder`.
 void apply_settings(const Field& root, const std::string& folder, Options& options);
 
-// A flag's, or HEADRACE_CATALOG, or a file in the user's data folder.
-std::string catalog_or_default(const std::string& given);
-
 }  // namespace headrace::node
