@@ -32,12 +32,20 @@ find_path(FFMPEG_INCLUDE_DIR libavformat/version_major.h PATH_SUFFIXES ffmpeg)
 string(COMPARE NOTEQUAL ${FFMPEG_INCLUDE_DIR} FFMPEG_INCLUDE_DIR-NOTFOUND has_ffmpeg)
 option(HEADRACE_FFMPEG "Decode video and sound, with FFmpeg 5.1 or later" ${has_ffmpeg})
 
+find_path(FUSE_INCLUDE_DIR fuse_lowlevel.h PATH_SUFFIXES fuse3)
+find_library(FUSE_LIBRARY fuse3)
+string(COMPARE NOTEQUAL ${FUSE_INCLUDE_DIR} FUSE_INCLUDE_DIR-NOTFOUND has_fuse)
+option(HEADRACE_FUSE "Mount volumes, with libfuse 3.12 or later" ${has_fuse})
+
 set(missing "")
 if(HEADRACE_POSTGRES AND NOT PostgreSQL_FOUND)
   set(missing " libpq-dev")
 endif()
 if(HEADRACE_FFMPEG AND NOT has_ffmpeg)
   string(APPEND missing " libavformat-dev")
+endif()
+if(HEADRACE_FUSE AND NOT has_fuse)
+  string(APPEND missing " libfuse3-dev")
 endif()
 foreach(pair
     CLI11_FOUND=libcli11-dev fmt_FOUND=libfmt-dev nlohmann_json_FOUND=nlohmann-json3-dev

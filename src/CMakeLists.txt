@@ -28,9 +28,10 @@ headrace_layer(loader headrace_cluster headrace_plan)
 headrace_layer(audit headrace_loader)
 headrace_layer(report headrace_loader)
 headrace_layer(checkpoint headrace_intent)
-headrace_layer(node headrace_checkpoint headrace_cluster headrace_db headrace_loader
+headrace_layer(volume headrace_db headrace_store)
+headrace_layer(node headrace_checkpoint headrace_cluster headrace_loader headrace_volume
                PRIVATE OpenSSL::Crypto ${SECCOMP_LIBRARY})
-headrace_layer(open headrace_store)
+headrace_layer(open headrace_volume)
 headrace_layer(frontend headrace_node PRIVATE OpenSSL::Crypto)
 headrace_layer(cli headrace_audit headrace_copy headrace_frontend headrace_open headrace_prepare
                headrace_report PRIVATE CLI11::CLI11)
@@ -57,6 +58,16 @@ set_source_files_properties(cli/cli.cc loader/method.cc PROPERTIES
 
 add_executable(headrace cli/main.cc)
 target_link_libraries(headrace PRIVATE headrace_cli)
+file(GLOB fuse_sources CONFIGURE_DEPENDS frontend/fuse/*.cc)
+list(FILTER fuse_sources EXCLUDE REGEX "/(absent|mount_table)\\.cc$")
+if(HEADRACE_FUSE)
+  target_include_directories(headrace_frontend SYSTEM PRIVATE ${FUSE_INCLUDE_DIR})
+  # Only main.cc leads to those sources, so nothing else needs the library.
+  target_link_libraries(headrace PRIVATE headrace_frontend ${FUSE_LIBRARY})
+  set_source_files_properties(frontend/fuse/absent.cc PROPERTIES HEADER_FILE_ONLY ON)
+else()
+  set_source_files_properties(${fuse_sources} PROPERTIES HEADER_FILE_ONLY ON)
+endif()
 if(SKBUILD)
   install(TARGETS headrace DESTINATION ${SKBUILD_SCRIPTS_DIR})
 endif()

@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+import sysconfig
 
 from headrace import _core
 from headrace._plugins import threads_of_our_own
@@ -12,6 +13,9 @@ def main() -> None:
     # As in the native command, these end the process at once. Every command can be run again.
     for number in (signal.SIGINT, signal.SIGPIPE):
         signal.signal(number, signal.SIG_DFL)
+    if sys.argv[1:2] == ["mount"]:  # Only the native command has libfuse.
+        native = os.path.join(sysconfig.get_path("scripts"), "headrace")
+        os.execvp(native if os.path.exists(native) else "headrace", ["headrace", *sys.argv[1:]])
     with threads_of_our_own():
         sys.exit(_core.run_command([os.fsencode(argument) for argument in sys.argv[1:]]))
 

@@ -15,8 +15,8 @@ namespace {
 
 class CommandLine {
  public:
-  CommandLine(const Plugins& plugins, const OpenPickled& open_pickled)
-      : context_{.opener = make_opener(), .plugins = plugins, .open_pickled = open_pickled} {
+  CommandLine(const Plugins& plugins, const OpenPickled& open_pickled, fuse::Serve serve_mount)
+      : context_{.plugins = plugins, .open_pickled = open_pickled, .serve_mount = serve_mount} {
     app_.set_version_flag("--version", "headrace " HEADRACE_VERSION);
     app_.require_subcommand(0, 1);
     add_prepare();
@@ -35,6 +35,9 @@ class CommandLine {
     add_rollout();
     add_tenant();
     add_rule();
+    add_volume();
+    add_mount();
+    add_catalog_options();
   }
 
   int run(const std::vector<std::string>& arguments) {
@@ -52,6 +55,7 @@ class CommandLine {
       throw Error(Code::kUsage, "{}", problem.what())
           .with_hint(fmt::format("see `headrace {}--help`", path));
     }
+    context_.opener = make_opener_with(context_.catalog);
     if (action_) return action_();
     fmt::print(stderr, "{}", app_.help());
     return 2;
@@ -73,7 +77,7 @@ class CommandLine {
 
   CLI::App& command_of(CLI::App& parent, const char* name, const char* summary,
                        std::function<int()> action) {
-    CLI::App& added = *parent.add_subcommand(name, summary);
+    CLI::App& added = *commands_.emplace_back(parent.add_subcommand(name, summary));
     added.callback([this, action = std::move(action)] { action_ = action; });
     added.add_flag("--json", context_.json, "Print the result as JSON");
     added.add_flag("-q,--quiet", context_.quiet, "Show no progress and no notes");
@@ -583,8 +587,61 @@ class CommandLine {
     add("remove", "Remove a prefix's rule", "DELETE");
   }
 
+  void add_volume() {
+    CLI::App& group = this->group("volume", "Make volumes, and look after them");
+    CLI::App& create = command_of(group, "create", "Make an empty volume",
+                                  [&] { return run_volume_create(context_, cluster_); });
+    text_option(create, "name", "NAME", cluster_.first, "The volume's")->required();
+    create
+        .add_option("--pool", cluster_.lists["pool"],
+                    "Where its data goes, as hot=PLACE [a folder beside a SQLite catalog]")
+        ->type_name("NAME=PLACE")
+        ->allow_extra_args(false);
+    add_settings(
+        create, cluster_,
+        {{"--trash", "TIME", "How long removed files can be restored; 0 for no trash [1d]"},
+         {"--ranges", "N", "Ranges of inodes, each with tables of its own [1]"}});
+  }
+
+  void add_mount() {
+    CLI::App& mount = command("mount", "Mount a volume as a file system",
+                              [&] { return run_mount(context_, cluster_, cache_); });
+    text_option(mount, "volume", "NAME[/PATH]", cluster_.first, "A volume, or a directory in one")
+        ->required();
+    text_option(mount, "folder", "DIR", cluster_.second, "It is made if it is absent")->required();
+    add_settings(
+        mount, cluster_,
+        {{"--foreground", nullptr, "Stay until it is unmounted, and log to stderr"},
+         {"--read-only", nullptr, "Refuse all changes"},
+         {"--allow-other", nullptr, "Let other users in, as far as the files' modes do [for root]"},
+         {"--private", nullptr, "Keep them out"},
+         {"--metadata-ttl", "TIME", "How long names and attributes are cached [1s]"},
+         {"--lease", "TIME", "How long it may be silent before others take its locks [30s]"},
+         {"--log", "FILE",
+          "For its warnings [headrace/mount-NAME.log in the user's state folder]"}});
+    mount.get_option("--private")->excludes("--allow-other");
+    with_cluster_options(mount);
+    add_cache_options(mount);
+
+    CLI::App& umount = command("umount", "Unmount a volume, once its changes are durable",
+                               [&] { return run_umount(cluster_); });
+    text_option(umount, "folder", "DIR", cluster_.first, "Where it is mounted")->required();
+    add_settings(umount, cluster_,
+                 {{"--lazy", nullptr, "If it is in use, detach it now and let it end later"}});
+  }
+
+  // Any place may be in a volume.
+  void add_catalog_options() {
+    for (CLI::App* c : commands_) {
+      if (c->get_name() == "umount" || c->get_option_no_throw("--catalog") != nullptr) continue;
+      text_option(*c, "--catalog", "FILE|URL", context_.catalog,
+                  "Where volumes are kept [HEADRACE_CATALOG]");
+    }
+  }
+
   CLI::App app_{"A data plane for training large models.", "headrace"};
   std::vector<std::string_view> names_;
+  std::vector<CLI::App*> commands_;
   Context context_;
   std::function<int()> action_;
   PrepareOptions prepare_;
@@ -605,9 +662,9 @@ class CommandLine {
 }  // namespace
 
 int run_cli(const std::vector<std::string>& arguments, const Plugins& plugins,
-            const OpenPickled& open_pickled) {
+            const OpenPickled& open_pickled, fuse::Serve serve_mount) {
   try {
-    const int status = CommandLine(plugins, open_pickled).run(arguments);
+    const int status = CommandLine(plugins, open_pickled, serve_mount).run(arguments);
     if (std::fflush(stdout) != 0) throw system_error(errno, "write", "standard output");
     return status;
   } catch (const Error& error) {

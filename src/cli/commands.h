@@ -19,6 +19,7 @@ struct Context {
   Opener opener;
   Plugins plugins;
   OpenPickled open_pickled;
+  fuse::Serve serve_mount = nullptr;
   cluster::ClusterSettings cluster;
   std::string catalog;
   bool json = false;
@@ -150,6 +151,10 @@ int run_channels(const Context& context, const ClusterArguments& arguments);
 // `method` is that of the API's route.
 int run_tenant(const Context& context, std::string_view method, const ClusterArguments& arguments);
 int run_rule(const Context& context, std::string_view method, const ClusterArguments& arguments);
+int run_mount(const Context& context, const ClusterArguments& arguments,
+              const CacheSettings& cache);
+int run_umount(const ClusterArguments& arguments);
+int run_volume_create(const Context& context, const ClusterArguments& arguments);
 int inspect_dataset(const Context& context, const PlaceArguments& arguments);
 int inspect_checkpoint(const Context& context, const PlaceArguments& arguments);
 int verify_checkpoints(const Context& context, const PlaceArguments& arguments);

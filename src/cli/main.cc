@@ -14,7 +14,7 @@ int main(int argc, char** argv) {
     headrace::node::run_worker(std::strtoull(argv[2], nullptr, 10));
   static_cast<void>(std::signal(SIGXFSZ, SIG_IGN));  // A file size limit is then a failed write.
   try {
-    return headrace::run_cli({argv + 1, argv + argc}, {});
+    return headrace::run_cli({argv + 1, argv + argc}, {}, {}, headrace::fuse::serve);
   } catch (const headrace::Error& needs_python) {
     std::string name = "headrace-python";
     std::error_code ignored;

@@ -1,0 +1,200 @@
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "frontend/fuse/file_system.h"
+#include "volume/contents.h"
+#include "volume/names.h"
+
+namespace headrace::fuse {
+namespace {
+
+// The answer to `copy_file_range` has 32 bits.
+constexpr uint64_t kLargestCopyBytes = 2 * kGiB;
+
+void add_handle(FileSystem& system, std::shared_ptr<volume::File> file, fuse_file_info& info) {
+  const auto handle = std::make_shared<Handle>();
+  handle->failures = file->failures();
+  handle->file = std::move(file);
+  handle->may_write = (info.flags & O_ACCMODE) != O_RDONLY;
+  info.fh = system.handles.add(handle);
+  // An append may land elsewhere than the kernel thinks, so it must stay out of its pages.
+  info.direct_io = (info.flags & O_ACCMODE) == O_WRONLY && (info.flags & O_APPEND) != 0 ? 1 : 0;
+}
+
+// Close-to-open: every open looks at the catalog.
+void open_file(fuse_req_t request, fuse_ino_t node, fuse_file_info* info) {
+  answer(request, [&] {
+    FileSystem& system = FileSystem::of(request);
+    const std::shared_ptr<volume::File> file = system.volume.files().share(system.id_of(node));
+    const volume::Inode now = file->refresh();
+    if (system.told.may_refuse(fuse_req_ctx(request)->pid, system.told.needs_lookup(now))) {
+      fuse_reply_err(request, ESTALE);
+      return;
+    }
+    if (system.told.has_old_attributes(now)) system.drop_attributes(now.id);
+    // Left to the kernel, it would come after the answer, and so after another open's.
+    if (!system.told.has_pages(now) && now.size > volume::kLargestInlineBytes) {
+      system.drop_pages(now.id);
+      system.told.note_pages(now);
+    }
+    info->keep_cache = system.told.has_pages(now) ? 1 : 0;
+    add_handle(system, file, *info);
+    if (fuse_reply_open(request, info) != 0) system.handles.take(info);
+  });
+}
+
+void create_file(fuse_req_t request, fuse_ino_t parent, const char* name, mode_t mode,
+                 fuse_file_info* info) {
+  answer(request, [&] {
+    FileSystem& system = FileSystem::of(request);
+    const fuse_ctx& caller = *fuse_req_ctx(request);
+    const volume::Name place = system.name_of(parent, name);
+    volume::Inode made;
+    try {
+      made = volume::make(system.volume, place,
+                          {.mode = S_IFREG | mode, .uid = caller.uid, .gid = caller.gid});
+    } catch (const volume::Refusal& refusal) {
+      // Another host has been quicker. The kernel then looks again, and opens that one.
+      if (refusal.errno_value() != EEXIST || (info->flags & O_EXCL) != 0) throw;
+      system.told.may_refuse(caller.pid, false);
+      system.told.may_refuse(caller.pid, true);
+      throw volume::Refusal(ESTALE, name);
+    }
+    system.told.may_refuse(caller.pid, false);
+    const std::shared_ptr<volume::File> file = system.volume.files().share(made.id);
+    file->adopt(made);
+    add_handle(system, file, *info);
+    const fuse_entry_param entry = system.entry_of(made);
+    if (fuse_reply_create(request, &entry, info) != 0) system.handles.take(info);
+  });
+}
+
+void read_file(fuse_req_t request, fuse_ino_t /*node*/, size_t size, off_t offset,
+               fuse_file_info* info) {
+  answer(request, [&] {
+    FileSystem& system = FileSystem::of(request);
+    const Buffer bytes = system.volume.pool()->acquire(size);
+    const size_t count = system.handles.at(info)->file->read(offset, {bytes.get(), size});
+    fuse_reply_buf(request, bytes.get(), count);
+  });
+}
+
+// The kernel puts an append at the size that it has cached, which may be inside another host's.
+void write_file(fuse_req_t request, fuse_ino_t /*node*/, const char* bytes, size_t size,
+                off_t offset, fuse_file_info* info) {
+  answer(request, [&] {
+    FileSystem& system = FileSystem::of(request);
+    const std::shared_ptr<Handle> handle = system.handles.at(info);
+    const volume::Id id = handle->file->id();
+    const auto asked = static_cast<uint64_t>(offset);
+    const bool appends = (info->flags & O_APPEND) != 0 && info->writepage == 0;
+    system.told.forget_pages(id);
+    const uint64_t at = handle->file->write(appends ? std::nullopt : std::optional(asked),
+                                            {bytes, size}, handle->failures);
+    system.told.note_write(id, asked + size);
+    if (at != asked && system.chores)
+      system.chores->post(0, [&system, id] { system.drop_pages(id); });
+    fuse_reply_write(request, size);
+  });
+}
+
+// At every `close`.
+void flush_file(fuse_req_t request, fuse_ino_t /*node*/, fuse_file_info* info) {
+  answer(request, [&] {
+    FileSystem& system = FileSystem::of(request);
+    const std::shared_ptr<Handle> handle = system.handles.at(info);
+    release_locks(system, *handle, info->lock_owner, false);
+    if (handle->may_write) handle->file->commit(false, handle->failures);
+    fuse_reply_err(request, 0);
+  });
+}
+
+// After the last `close` and `munmap`. Nobody hears of a failure but the log.
+void release_file(fuse_req_t request, fuse_ino_t /*node*/, fuse_file_info* info) {
+  answer(request, [&] {
+    FileSystem& system = FileSystem::of(request);
+    const std::shared_ptr<Handle> handle = system.handles.take(info);
+    if (info->flock_release != 0) release_locks(system, *handle, info->lock_owner, true);
+    // Those that are left belong to the open file, not to a process.
+    for (const uint64_t owner : std::set(handle->lock_owners))
+      release_locks(system, *handle, owner, false);
+    if (handle->may_write) handle->file->commit_for_all();
+    fuse_reply_err(request, 0);
+  });
+}
+
+void sync_file(fuse_req_t request, fuse_ino_t /*node*/, int /*is_data_only*/,
+               fuse_file_info* info) {
+  answer(request, [&] {
+    FileSystem& system = FileSystem::of(request);
+    const std::shared_ptr<Handle> handle = system.handles.at(info);
+    if (!system.settings.is_read_only) handle->file->commit(true, handle->failures);
+    fuse_reply_err(request, 0);
+  });
+}
+
+// No room is set aside: the pool has no such notion.
+void allocate(fuse_req_t request, fuse_ino_t node, int mode, off_t offset, off_t length,
+              fuse_file_info* /*info*/) {
+  answer(request, [&] {
+    FileSystem& system = FileSystem::of(request);
+    const volume::Id id = system.id_of(node);
+    const int action = mode & ~FALLOC_FL_KEEP_SIZE;
+    const bool may_grow = action == mode;
+    const Interval range{static_cast<uint64_t>(offset), static_cast<uint64_t>(offset + length)};
+    if (action != 0 && action != FALLOC_FL_PUNCH_HOLE && action != FALLOC_FL_ZERO_RANGE)
+      throw volume::Refusal(EOPNOTSUPP, "fallocate");
+    volume::edit_file(system.volume, id, [&](volume::Edit& edit) {
+      if (action != 0) {
+        volume::punch(edit, id, range, may_grow);
+      } else if (may_grow && range.end > edit.take(id).size) {
+        volume::truncate(edit, id, range.end);
+      }
+    });
+    system.told.note_write(id, may_grow ? range.end : 0);
+    fuse_reply_err(request, 0);
+  });
+}
+
+void copy_range(fuse_req_t request, fuse_ino_t source, off_t from, fuse_file_info* /*source_info*/,
+                fuse_ino_t target, off_t to, fuse_file_info* /*target_info*/, size_t size,
+                int /*flags*/) {
+  answer(request, [&] {
+    FileSystem& system = FileSystem::of(request);
+    const auto begin = static_cast<uint64_t>(from);
+    uint64_t copied = 0;
+    const auto clone = [&](volume::Edit& edit) {
+      copied = volume::clone(edit, source, {begin, begin + std::min(size, kLargestCopyBytes)},
+                             target, to);
+    };
+    volume::edit_file(system.volume, target, clone, source);
+    system.told.note_write(target, copied > 0 ? to + copied : 0);
+    fuse_reply_write(request, copied);
+  });
+}
+
+void seek_file(fuse_req_t request, fuse_ino_t /*node*/, off_t offset, int whence,
+               fuse_file_info* info) {
+  answer(request, [&] {
+    const uint64_t found =
+        FileSystem::of(request).handles.at(info)->file->seek(offset, whence == SEEK_DATA);
+    fuse_reply_lseek(request, static_cast<off_t>(found));
+  });
+}
+
+}  // namespace
+
+void add_file_operations(fuse_lowlevel_ops& operations) {
+  operations.open = open_file;
+  operations.create = create_file;
+  operations.read = read_file;
+  operations.write = write_file;
+  operations.flush = flush_file;
+  operations.release = release_file;
+  operations.fsync = sync_file;
+  operations.fallocate = allocate;
+  operations.copy_file_range = copy_range;
+  operations.lseek = seek_file;
+}
+
+}  // namespace headrace::fuse

@@ -1,0 +1,84 @@
+#include "volume/attributes.h"
+
+#include <algorithm>
+
+#include "volume/contents.h"
+#include "volume/file.h"
+
+namespace headrace::volume {
+namespace {
+
+std::vector<std::string> names_of(Scope& scope, Id id) {
+  std::vector<std::string> names;
+  for (const db::Row& row :
+       scope.at(id).query("SELECT name FROM @xattrs WHERE inode = $1 ORDER BY name", {id})) {
+    names.push_back(row.text(0));
+  }
+  return names;
+}
+
+}  // namespace
+
+Inode change(Volume& volume, Id id, const Changes& changes) {
+  Inode changed;
+  const auto operation = [&](Edit& edit) {
+    if (changes.size) truncate(edit, id, *changes.size);
+    Inode& inode = edit.change(id);
+    inode.mode = (inode.mode & S_IFMT) | (changes.permissions.value_or(inode.mode) & ALLPERMS);
+    inode.uid = changes.uid.value_or(inode.uid);
+    inode.gid = changes.gid.value_or(inode.gid);
+    inode.accessed = changes.accessed.value_or(inode.accessed);
+    inode.modified = changes.modified.value_or(inode.modified);
+    inode.changed_ns = edit.now_ns();
+    changed = inode;
+  };
+  if (changes.size || changes.modified) return edit_file(volume, id, operation);
+  const uint64_t mark = volume.files().mark();
+  volume.session().run({.taken = {id}}, operation);
+  return volume.files().with_pending(changed, mark);
+}
+
+std::string get_attribute(Volume& volume, Id id, std::string_view name) {
+  const db::Rows rows = volume.tables().get([&](Scope& scope) {
+    return scope.at(id).query("SELECT value FROM @xattrs WHERE inode = $1 AND name = $2",
+                              {id, db::Bytes{name}});
+  });
+  if (rows.empty()) throw Refusal(ENODATA, name);
+  return rows[0].text(0);
+}
+
+std::vector<std::string> list_attributes(Volume& volume, Id id) {
+  return volume.tables().get([&](Scope& scope) { return names_of(scope, id); });
+}
+
+void set_attribute(Volume& volume, Id id, std::string_view name, std::string_view value,
+                   Setting how) {
+  if (name.empty() || name.size() > kLongestName) throw Refusal(ERANGE, name);
+  if (value.size() > kLargestAttributeBytes) throw Refusal(E2BIG, name);
+  volume.session().run({.taken = {id}}, [&](Edit& edit) {
+    const std::vector<std::string> names = names_of(edit.reading(), id);
+    const bool exists = std::ranges::binary_search(names, name);
+    if (exists && how == Setting::kCreate) throw Refusal(EEXIST, name);
+    if (!exists && how == Setting::kReplace) throw Refusal(ENODATA, name);
+    size_t bytes = name.size() + 1;
+    for (const std::string& other : names) bytes += other.size() + 1;
+    if (!exists && bytes > kMostAttributeNameBytes) throw Refusal(ENOSPC, name);
+    edit.change(id).changed_ns = edit.now_ns();
+    edit.writing().at(id).post(
+        "INSERT INTO @xattrs VALUES ($1, $2, $3) "
+        "ON CONFLICT (inode, name) DO UPDATE SET value = excluded.value",
+        {id, db::Bytes{name}, db::Bytes{value}});
+  });
+}
+
+void remove_attribute(Volume& volume, Id id, std::string_view name) {
+  volume.session().run({.taken = {id}}, [&](Edit& edit) {
+    if (!std::ranges::binary_search(names_of(edit.reading(), id), name))
+      throw Refusal(ENODATA, name);
+    edit.change(id).changed_ns = edit.now_ns();
+    edit.writing().at(id).post("DELETE FROM @xattrs WHERE inode = $1 AND name = $2",
+                               {id, db::Bytes{name}});
+  });
+}
+
+}  // namespace headrace::volume

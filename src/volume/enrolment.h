@@ -1,0 +1,48 @@
+// A session's record, and the ids that it has drawn. Both are durable before they are used: an
+// object's name must never be given out twice, and garbage collection must know its uploader.
+#pragma once
+
+#include <atomic>
+#include <mutex>
+
+#include "base/interrupt.h"
+#include "volume/tables.h"
+
+namespace headrace::volume {
+
+// Thread-safe.
+class Enrolment {
+ public:
+  Enrolment(const Tables& tables, Duration lease);
+
+  // The session's id. The first call records it.
+  Id session();
+  bool is_recorded() const { return session_ != 0; }
+  // Its record has been found gone. The next call of `session` starts another.
+  void expire(Id session);
+  // Removes the record, with its pins and locks.
+  void leave();
+
+  // In the range of `other`, while that has room.
+  Id id_near(Id other);
+  // In each range by turns.
+  Id id_anywhere();
+
+ private:
+  struct Block {
+    Interval ids;
+    uint64_t size = 256;
+    bool is_last = false;
+  };
+
+  Id draw(size_t range);
+
+  const Tables& tables_;
+  Duration lease_;
+  std::mutex mutex_;
+  std::atomic<Id> session_{0};
+  std::vector<Block> blocks_;
+  std::atomic<size_t> turn_;
+};
+
+}  // namespace headrace::volume

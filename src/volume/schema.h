@@ -1,0 +1,14 @@
+// The tables, as migrations. A change to them is a new step, and old steps stay as they are.
+#pragma once
+
+#include "volume/tables.h"
+
+namespace headrace::volume {
+
+// Those that list the volumes.
+void migrate_catalog(db::Database& database);
+
+void migrate_ranges(const Tables& tables);
+void drop_ranges(Scope& scope);
+
+}  // namespace headrace::volume

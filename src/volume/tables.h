@@ -1,0 +1,110 @@
+// A volume's rows are keyed by id, and each range of ids has tables of its own, so that ranges can
+// live on different servers. No statement names two ranges.
+#pragma once
+
+#include <chrono>
+#include <set>
+
+#include "db/database.h"
+#include "volume/records.h"
+
+namespace headrace::volume {
+
+// How long a database that is down or busy is tried again.
+inline constexpr std::chrono::seconds kPatience{60};
+
+struct Range {
+  size_t number = 0;
+  Id first = 0;
+  Id end = 0;
+  std::string prefix;  // Of its tables' names.
+};
+
+// One range in one transaction. In a statement, '@' stands for the prefix.
+class RangeRows {
+ public:
+  RangeRows(db::Transaction& transaction, const Range& range)
+      : transaction_(transaction), range_(range) {}
+
+  const Range& range() const { return range_; }
+
+  db::Rows query(std::string_view statement, db::Values values = {}) const;
+  uint64_t execute(std::string_view statement, db::Values values = {}) const;
+  void post(std::string_view statement, db::Values values = {}) const;
+  void post_rows(std::string_view head, size_t width, const std::vector<db::Value>& values,
+                 std::string_view tail = "") const;
+  db::Rows query_in(std::string_view head, db::Values values,
+                    const std::vector<db::Value>& keys) const;
+
+ private:
+  std::string named(std::string_view statement) const;
+
+  db::Transaction& transaction_;
+  const Range& range_;
+};
+
+class Tables;
+
+// One transaction. A range that it did not declare joins it at the first use.
+class Scope {
+ public:
+  Scope(const Tables& tables, db::Transaction& transaction, std::set<size_t> declared = {})
+      : tables_(tables), transaction_(transaction), joined_(std::move(declared)) {}
+
+  const Tables& tables() const { return tables_; }
+  const std::set<size_t>& joined() const { return joined_; }
+
+  RangeRows at(Id id);
+  RangeRows range(size_t number);
+  // For locks, the time and the catalog's own tables.
+  db::Transaction& transaction() const { return transaction_; }
+
+ private:
+  const Tables& tables_;
+  db::Transaction& transaction_;
+  std::set<size_t> joined_;
+};
+
+// Thread-safe.
+class Tables {
+ public:
+  using Work = std::function<void(Scope&)>;
+
+  // `firsts` has the first id of each range.
+  Tables(std::shared_ptr<db::Database> database, int64_t volume, std::string name,
+         const std::vector<Id>& firsts);
+
+  db::Database& database() const { return *database_; }
+  int64_t volume() const { return volume_; }
+  const std::string& name() const { return name_; }
+  const std::vector<Range>& ranges() const { return ranges_; }
+  const Range& range_of(Id id) const;
+
+  // Atomic over all the ranges that it uses. It is not tried again after an outage.
+  void transact(const std::set<size_t>& ranges, const Work& work,
+                db::Durability durability = db::Durability::kDurable) const;
+
+  // It sees one moment, and is tried again for kPatience, so `work` must be fit to repeat.
+  void read(const Work& work) const;
+
+  template <typename Query>
+  auto get(const Query& query) const {
+    std::invoke_result_t<Query, Scope&> result{};
+    read([&](Scope& scope) { result = query(scope); });
+    return result;
+  }
+
+ private:
+  std::shared_ptr<db::Database> database_;
+  int64_t volume_;
+  std::string name_;
+  std::vector<Range> ranges_;
+};
+
+// Whether trying again may help.
+bool may_pass(const Error& error);
+
+// Calls `attempt` until it succeeds, fails for good, or has failed for kPatience.
+void persist(const std::function<void()>& attempt);
+
+}  // namespace headrace::volume
