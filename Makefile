@@ -55,7 +55,8 @@ fuzz:
 	tools/fuzz
 
 bench: setup .venv/bench.stamp .venv-peers/stamp
-	tools/install-system-packages media
+	tools/install-system-packages media mounts
+	tools/install-seaweed
 	$(BIN)/python -m bench $(BENCH)
 
 clean:

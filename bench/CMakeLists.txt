@@ -18,3 +18,12 @@ target_link_libraries(bench_starting_rank PRIVATE headrace_checkpoint headrace_c
 
 add_executable(bench_bare_images bare_images.cc)
 target_link_libraries(bench_bare_images PRIVATE headrace_media JPEG::JPEG)
+
+add_executable(bench_volume_creates volume_creates.cc)
+target_link_libraries(bench_volume_creates PRIVATE headrace_open headrace_volume)
+
+if(HEADRACE_FUSE)
+  add_executable(bench_bare_mount bare_mount.cc)
+  target_include_directories(bench_bare_mount SYSTEM PRIVATE ${FUSE_INCLUDE_DIR})
+  target_link_libraries(bench_bare_mount PRIVATE headrace_options ${FUSE_LIBRARY} Threads::Threads)
+endif()

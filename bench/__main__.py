@@ -1,6 +1,8 @@
 """Run the benchmarks, and print their tables as Markdown. docs/benchmarks.md has the methods."""
 
 import argparse
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from bench import chat_packing, copy, prepare, quality, shaping, startup, throughput
@@ -8,9 +10,18 @@ from bench.checkpoints import local, many_ranks, remote
 from bench.cluster import cached_reads, contention, evaluation, rollout, start_up
 from bench.media import clips, images, offload
 from bench.remote import amplification, bad_network, cold, eviction, resume, soak
+from bench.volumes import creates, directory, overwrites, sequential, small_files
 from bench.workspace import Workspace
 
-_BENCHMARKS = {
+_VOLUMES: dict[str, Callable[[Workspace], None]] = {
+    "volume-read": sequential.reads,
+    "volume-write": sequential.writes,
+    "volume-files": small_files.run,
+    "volume-creates": creates.run,
+    "volume-directory": directory.run,
+    "volume-overwrites": overwrites.run,
+}
+_BENCHMARKS: dict[str, Callable[[Workspace], None]] = {
     "throughput": throughput.run,
     "startup": startup.run,
     "quality": quality.run,
@@ -36,9 +47,12 @@ _BENCHMARKS = {
     "images": images.run,
     "clips": clips.run,
     "offload": offload.run,
+    **_VOLUMES,
+    "volume-directory-postgres": partial(directory.run, database="PostgreSQL"),
     "soak": soak.run,
 }
-_ONLY_BY_NAME = {"soak"}
+_GROUPS = {"volumes": list(_VOLUMES)}
+_ONLY_BY_NAME = {"volume-directory-postgres", "soak"}
 
 
 def _option(text: str) -> tuple[str, int | str]:
@@ -48,10 +62,11 @@ def _option(text: str) -> tuple[str, int | str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(_BENCHMARKS)}")
+    known = ", ".join([*_BENCHMARKS, *_GROUPS])
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {known}")
     parser.add_argument("--work", type=Path, default=Path("build/bench"), help="needs 20 GB")
     parser.add_argument("--repeats", type=int, help="by default 5, and fewer of the long runs")
-    remote = parser.add_argument_group("for those that stream from S3")
+    remote = parser.add_argument_group("for those that stream from S3, and for volumes")
     remote.add_argument("--scale", type=float, default=1, help="of the data and the run's length")
     remote.add_argument("--no-peers", action="store_true")
     remote.add_argument("--minutes", type=float, default=20, help="of the soak")
@@ -64,7 +79,8 @@ def main() -> None:
         help="an argument for headrace.Loader",
     )
     arguments = parser.parse_args()
-    if unknown := set(arguments.names) - set(_BENCHMARKS):
+    names = [name for asked in arguments.names for name in _GROUPS.get(asked, [asked])]
+    if unknown := set(names) - set(_BENCHMARKS):
         parser.error(f"no benchmark is called {', '.join(unknown)}")
     workspace = Workspace(
         arguments.work.resolve(),
@@ -74,7 +90,7 @@ def main() -> None:
         soak_minutes=arguments.minutes,
         loader_options=dict(arguments.loader),
     )
-    for name in arguments.names or [name for name in _BENCHMARKS if name not in _ONLY_BY_NAME]:
+    for name in names or [name for name in _BENCHMARKS if name not in _ONLY_BY_NAME]:
         print(f"\n## {name}", flush=True)
         _BENCHMARKS[name](workspace)
 
