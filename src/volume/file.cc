@@ -112,7 +112,13 @@ void File::read_layers(std::unique_lock<std::mutex>& lock, uint64_t offset, std:
   ExtentMap committed(extents_ ? extents_->within(range) : Extents());
   if (const std::shared_ptr<Reader> reader = front()) {
     lock.unlock();
-    reader->read(offset, out);
+    try {
+      reader->read(offset, out);
+    } catch (const Error& error) {
+      // The damage may lie in what was read ahead with it.
+      if (error.code() != Code::kCorrupt) throw;
+      volume_.pool()->read(committed.all(), offset, out);
+    }
     return;
   }
   const Extents pending = draft_ ? draft_->extents().within(range) : Extents();
@@ -213,11 +219,13 @@ void File::commit_draft(bool is_durable) {
   try {
     if (draft_) written = draft_->finish();
     const Time modified = pending_ ? pending_->modified : Time::now();
+    const bool drops_privileges = drops_privileges_.exchange(false);
     const auto operation = [&](Edit& edit) {
       version_before = take_file(edit, id_).version;
       volume_.locks().check_held(edit, id_);
       Inode& file = splice(edit, id_, written);
       file.modified = modified;
+      if (drops_privileges) file.mode &= ~(S_ISUID | ((file.mode & S_IXGRP) != 0 ? S_ISGID : 0));
       after = file;
     };
     volume_.session().run_on_file(id_, operation, is_durable);

@@ -38,6 +38,8 @@ class File {
   uint64_t write(std::optional<uint64_t> at, std::string_view bytes, uint64_t failures);
   void commit(bool is_durable, uint64_t failures);
   void commit_for_all();
+  // The next commit also clears the set-id bits.
+  void drop_privileges() { drops_privileges_ = true; }
 
   // Adds what is pending to an inode that has just been read, and notes whether that is newer.
   void overlay(Inode& inode);
@@ -71,6 +73,7 @@ class File {
   std::atomic<uint64_t> failures_{0};
   std::atomic<uint64_t> version_{0};  // Of `inode_`.
   std::atomic<bool> is_stale_{true};
+  std::atomic<bool> drops_privileges_{false};
 
   std::mutex mutex_;
   Inode inode_;

@@ -53,6 +53,47 @@ TEST_F(DatabaseConformance, ValuesComeBackExactly) {
   }
 }
 
+TEST_F(DatabaseConformance, BytesGoInBatchesAndSortBytewise) {
+  execute(*database, "CREATE TABLE made (n BIGINT, b BYTEA PRIMARY KEY)");
+  std::set<std::string> texts{"", std::string(1, '\0'), "\\x41", "\xff"};
+  while (texts.size() < 1300)
+    texts.insert(random_bytes(texts.size() % 9, texts.size() + texts.rbegin()->size()) +
+                 std::to_string(texts.size()));
+  std::vector<Value> rows;
+  std::vector<Value> keys;
+  for (const std::string& text : texts) {
+    rows.insert(rows.end(), {keys.size(), Bytes{text}});
+    keys.emplace_back(Bytes{text});
+  }
+  const auto fill = [&](Transaction& transaction) {
+    transaction.post_rows("INSERT INTO made VALUES", 2, Values(rows));
+    EXPECT_EQ(
+        transaction.query_in("SELECT n FROM made WHERE n >= $1 AND b", {100}, Values(keys)).size(),
+        1200);
+  };
+  database->transact(fill, Durability::kVisible);
+  std::vector<std::string> read;
+  for (const Row& row : query(*database, "SELECT b FROM made ORDER BY b"))
+    read.push_back(row.text(0));
+  EXPECT_TRUE(std::ranges::equal(read, texts));
+}
+
+TEST_F(DatabaseConformance, ALockKeepsOthersOutToTheEnd) {
+  parallel_for(4, 4, [&](size_t) {
+    for (int i = 0; i < 25; ++i) {
+      database->transact(
+          [](Transaction& transaction) {
+            transaction.lock(std::array{Lock{7}});
+            const int64_t n =
+                transaction.query("SELECT n FROM things WHERE id = 1").at(0).integer(0);
+            transaction.post("UPDATE things SET n = $1 WHERE id = 1", {n + 1});
+          },
+          Durability::kVisible);
+    }
+  });
+  EXPECT_EQ(total(), 100);
+}
+
 TEST_F(DatabaseConformance, NullIsNotEmptyTextButReadsAsIt) {
   execute(*database, "INSERT INTO things VALUES (3, $1, $2, $3)", {nullptr, nullptr, nullptr});
   const Row row =

@@ -49,3 +49,12 @@ def mounted(name, folder, *flags, **options):
             process.kill()
             process.wait()
             subprocess.run([HEADRACE, "umount", "--lazy", folder], capture_output=True)
+
+
+def refused(action):
+    """The errno value that it fails with, or 0."""
+    try:
+        action()
+    except OSError as error:
+        return error.errno
+    return 0

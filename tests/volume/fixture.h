@@ -3,6 +3,8 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
+
 #include "base/process.h"
 #include "base/settings.h"
 #include "open/opener.h"

@@ -11,14 +11,21 @@ namespace {
 // The answer to `copy_file_range` has 32 bits.
 constexpr uint64_t kLargestCopyBytes = 2 * kGiB;
 
-void add_handle(FileSystem& system, std::shared_ptr<volume::File> file, fuse_file_info& info) {
+// An append may land elsewhere than the kernel thinks, so it had better stay out of its pages.
+bool bypasses_pages(const volume::Inode& inode, int flags) {
+  return (flags & O_ACCMODE) == O_WRONLY && (flags & O_APPEND) != 0 &&
+         (inode.mode & (S_ISUID | S_ISGID)) == 0;
+}
+
+void add_handle(FileSystem& system, std::shared_ptr<volume::File> file, const volume::Inode& inode,
+                fuse_file_info& info) {
   const auto handle = std::make_shared<Handle>();
   handle->failures = file->failures();
   handle->file = std::move(file);
   handle->may_write = (info.flags & O_ACCMODE) != O_RDONLY;
+  handle->is_direct = bypasses_pages(inode, info.flags);
   info.fh = system.handles.add(handle);
-  // An append may land elsewhere than the kernel thinks, so it must stay out of its pages.
-  info.direct_io = (info.flags & O_ACCMODE) == O_WRONLY && (info.flags & O_APPEND) != 0 ? 1 : 0;
+  info.direct_io = handle->is_direct ? 1 : 0;
 }
 
 // Close-to-open: every open looks at the catalog.
@@ -38,7 +45,7 @@ void open_file(fuse_req_t request, fuse_ino_t node, fuse_file_info* info) {
       system.told.note_pages(now);
     }
     info->keep_cache = system.told.has_pages(now) ? 1 : 0;
-    add_handle(system, file, *info);
+    add_handle(system, file, now, *info);
     if (fuse_reply_open(request, info) != 0) system.handles.take(info);
   });
 }
@@ -63,7 +70,7 @@ void create_file(fuse_req_t request, fuse_ino_t parent, const char* name, mode_t
     system.told.may_refuse(caller.pid, false);
     const std::shared_ptr<volume::File> file = system.volume.files().share(made.id);
     file->adopt(made);
-    add_handle(system, file, *info);
+    add_handle(system, file, made, *info);
     const fuse_entry_param entry = system.entry_of(made);
     if (fuse_reply_create(request, &entry, info) != 0) system.handles.take(info);
   });
@@ -89,6 +96,8 @@ void write_file(fuse_req_t request, fuse_ino_t /*node*/, const char* bytes, size
     const auto asked = static_cast<uint64_t>(offset);
     const bool appends = (info->flags & O_APPEND) != 0 && info->writepage == 0;
     system.told.forget_pages(id);
+    // The kernel does it for other writes. These bits can only have been set since the opening.
+    if (handle->is_direct && fuse_req_ctx(request)->uid != 0) handle->file->drop_privileges();
     const uint64_t at = handle->file->write(appends ? std::nullopt : std::optional(asked),
                                             {bytes, size}, handle->failures);
     system.told.note_write(id, asked + size);

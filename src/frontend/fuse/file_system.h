@@ -15,6 +15,7 @@ struct Handle {
   std::shared_ptr<volume::File> file;
   uint64_t failures = 0;
   bool may_write = false;
+  bool is_direct = false;  // Its writes do not pass through the kernel's pages.
 
   std::mutex mutex;
   std::set<uint64_t> lock_owners;  // Of `fcntl` locks that were taken through it.
