@@ -97,6 +97,9 @@ int run_mount(const Context& context, const ClusterArguments& arguments,
   const fuse::Settings settings = settings_of(context, arguments, cache);
   // Or else each of many threads keeps what it once needed.
   ::mallopt(M_ARENA_MAX, 4);
+  // Or else the heap shrinks and grows again with every request.
+  ::mallopt(M_TRIM_THRESHOLD, 16 * kMiB);
+  ::mallopt(M_MMAP_THRESHOLD, 512 * kKiB);
   const auto announce = [&] {
     if (context.json) {
       print_json({{"volume", settings.volume}, {"folder", settings.folder}, {"pid", ::getpid()}});

@@ -5,7 +5,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <charconv>
 #include <filesystem>
 #include <map>
 
@@ -55,6 +54,17 @@ void create_privately(const std::filesystem::path& file) {
   } else if (errno != EEXIST) {
     throw cannot_create(file);
   }
+}
+
+// To SQLite "$2" is a name, and names are numbered as they first appear. "?2" is the second.
+std::string with_numbered_parameters(std::string_view statement) {
+  std::string text(statement);
+  bool is_quoted = false;
+  for (char& letter : text) {
+    if (letter == '\'') is_quoted = !is_quoted;
+    if (letter == '$' && !is_quoted) letter = '?';
+  }
+  return text;
 }
 
 int bind_value(sqlite3_stmt* statement, int index, const Value::Held& held) {
@@ -189,33 +199,27 @@ class SqliteConnection final : public Connection {
     }
     sqlite3_stmt* made = nullptr;
     const char* end = nullptr;
+    const std::string own = with_numbered_parameters(text);
     const int status = once_unlocked([&] {
-      return sqlite3_prepare_v3(handle_.get(), text.data(), static_cast<int>(text.size()),
+      return sqlite3_prepare_v3(handle_.get(), own.data(), static_cast<int>(own.size()),
                                 SQLITE_PREPARE_PERSISTENT, &made, &end);
     });
     std::unique_ptr<sqlite3_stmt, Release> statement(made);
     if (status != SQLITE_OK) throw failure(text);
-    if (!statement || text.find_first_not_of(" \n;", end - text.data()) != std::string::npos) {
+    if (!statement || text.find_first_not_of(" \n;", end - own.data()) != std::string::npos) {
       throw Error(Code::kIo, "{}: cannot run {}: it is not one statement", path_, quote(text));
     }
     if (statements_.size() == kMostStatements) statements_.clear();
     return statements_.emplace(text, std::move(statement)).first->second.get();
   }
 
-  // To SQLite "$2" is a name, and names are numbered as they first appear.
   void bind_values(sqlite3_stmt* statement, std::string_view text, Values values) const {
-    for (int index = 1; index <= sqlite3_bind_parameter_count(statement); ++index) {
-      const char* name = sqlite3_bind_parameter_name(statement, index);
-      size_t number = 0;
-      if (name != nullptr && *name == '$') {
-        std::from_chars(name + 1, name + std::strlen(name), number);
-      }
-      if (number == 0 || number > values.size()) {
-        throw Error(Code::kIo, "{}: cannot run {}: a parameter has no value", path_, quote(text));
-      }
-      if (bind_value(statement, index, values.begin()[number - 1].held()) != SQLITE_OK) {
-        throw failure(text);
-      }
+    const int count = sqlite3_bind_parameter_count(statement);
+    if (std::cmp_greater(count, values.size())) {
+      throw Error(Code::kIo, "{}: cannot run {}: a parameter has no value", path_, quote(text));
+    }
+    for (int index = 0; index < count; ++index) {
+      if (bind_value(statement, index + 1, values[index].held()) != SQLITE_OK) throw failure(text);
     }
   }
 

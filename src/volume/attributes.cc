@@ -32,7 +32,8 @@ Inode change(Volume& volume, Id id, const Changes& changes) {
     inode.changed_ns = edit.now_ns();
     changed = inode;
   };
-  if (changes.size || changes.modified) return edit_file(volume, id, operation);
+  const bool sets_id = (changes.permissions.value_or(0) & (S_ISUID | S_ISGID)) != 0;
+  if (changes.size || changes.modified || sets_id) return edit_file(volume, id, operation);
   const uint64_t mark = volume.files().mark();
   volume.session().run({.taken = {id}}, operation);
   return volume.files().with_pending(changed, mark);

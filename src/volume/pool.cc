@@ -69,7 +69,7 @@ Pool::Pool(Tables tables, Description volume, Opener opener)
     : tables_(std::move(tables)),
       volume_(std::move(volume)),
       opener_(std::move(opener)),
-      buffers_(4 * kObjectBytes),
+      buffers_(kObjectBytes, kMostUploadingBytes + kObjectBytes),
       uploaders_(kUploaders) {}
 
 const Place& Pool::folder() const {

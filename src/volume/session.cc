@@ -154,12 +154,13 @@ void Session::attempt(Batch& batch) {
     edit.lock(needs, batch.more_locks);
     Commit commit{.batch = &batch, .is_durable = is_durable};
     for (const size_t range : ranges)
-      commit.numbers[range] = count_commit(scope.range(range), batch);
+      commit.numbers[range] = count_commit(scope.range(range), batch, is_durable);
     edit.fetch(needs);
     perform(batch, edit);
     edit.finish();
     for (const size_t range : scope.joined()) {
-      if (!ranges.contains(range)) commit.numbers[range] = count_commit(scope.range(range), batch);
+      if (!ranges.contains(range))
+        commit.numbers[range] = count_commit(scope.range(range), batch, is_durable);
     }
     commit.changed = edit.changed();
     commit.charges = edit.charges();
@@ -185,7 +186,18 @@ void Session::perform(Batch& batch, Edit& edit) {
 }
 
 // The update waits for a transaction in doubt to end, since that has changed the same row.
-int64_t Session::count_commit(const RangeRows& rows, const Batch& batch) {
+int64_t Session::count_commit(const RangeRows& rows, const Batch& batch, bool is_durable) {
+  // SQLite answers every commit, and loses none while this process lives. It syncs only a change.
+  if (tables_.database().is_sqlite()) {
+    const bool is_alive =
+        is_durable
+            ? rows.execute("UPDATE @sessions SET commits = commits + 1 WHERE id = $1",
+                           {counted_session_}) == 1
+            : !rows.query("SELECT 1 FROM @sessions WHERE id = $1", {counted_session_}).empty();
+    if (!is_alive) throw HasExpired();
+    in_doubt_.reset();
+    return 0;
+  }
   const db::Rows counted =
       rows.query("UPDATE @sessions SET commits = commits + 1 WHERE id = $1 RETURNING commits",
                  {counted_session_});

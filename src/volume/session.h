@@ -85,7 +85,7 @@ class Session {
   bool recover(Batch& batch, const Error& error);
   void attempt(Batch& batch);
   static void perform(Batch& batch, Edit& edit);
-  int64_t count_commit(const RangeRows& rows, const Batch& batch);
+  int64_t count_commit(const RangeRows& rows, const Batch& batch, bool is_durable);
   void accept();
   void note_loss();
 

@@ -4,13 +4,13 @@
 namespace headrace::volume {
 namespace {
 
-// Loses the connection around a commit.
+// A server, whatever it really is, that loses the connection around a commit.
 class FlakyDatabase final : public db::Database {
  public:
   explicit FlakyDatabase(std::shared_ptr<db::Database> real) : real_(std::move(real)) {}
 
   const std::string& name() const override { return real_->name(); }
-  bool is_sqlite() const override { return real_->is_sqlite(); }
+  bool is_sqlite() const override { return false; }
   void read(const Work& work) override { real_->read(work); }
 
   void transact(const Work& work, db::Durability durability) override {
@@ -81,18 +81,20 @@ TEST_F(VolumeSession, ALateRefusalUndoesOnlyItsOwnJob) {
 
 // The count going back is what the session sees of a crash. The mount's tests crash PostgreSQL.
 TEST_F(VolumeSession, AWriterHearsOfItsLostCommits) {
-  const Id synced = make_file(volume, {kRoot, "synced"}, "x");
-  volume.files().share(synced)->commit(true, 0);
-  const Id unsynced = make_file(volume, {kRoot, "unsynced"}, "x");
+  Volume own(Catalog(std::make_shared<FlakyDatabase>(db::open_database(url))), description.name,
+             opener);
+  const Id synced = make_file(own, {kRoot, "synced"}, "x");
+  own.files().share(synced)->commit(true, 0);
+  const Id unsynced = make_file(own, {kRoot, "unsynced"}, "x");
   in_all_ranges("UPDATE @sessions SET commits = commits - 1 WHERE commits > 0");
-  const std::shared_ptr<File> file = volume.files().share(unsynced);
+  const std::shared_ptr<File> file = own.files().share(unsynced);
   file->write(1, "y", 0);
   EXPECT_EQ(refusal_of([&] { file->commit(false, 0); }), EIO);
   EXPECT_EQ(refusal_of([&] { file->write(2, "z", 0); }), EIO);
   EXPECT_EQ(refusal_of([&] { file->commit(true, 0); }), EIO);
-  EXPECT_EQ(refusal_of([&] { volume.files().share(synced)->commit(true, 0); }), 0);
-  write_at(volume, unsynced, 1, "again");
-  EXPECT_EQ(read_all(volume, unsynced), "xagain");
+  EXPECT_EQ(refusal_of([&] { own.files().share(synced)->commit(true, 0); }), 0);
+  write_at(own, unsynced, 1, "again");
+  EXPECT_EQ(read_all(own, unsynced), "xagain");
 }
 
 TEST_F(VolumeSession, OneTakenForDeadCannotCommitItsUploadsAndThenGoesOn) {

@@ -11,9 +11,11 @@ namespace {
 // The answer to `copy_file_range` has 32 bits.
 constexpr uint64_t kLargestCopyBytes = 2 * kGiB;
 
-// An append may land elsewhere than the kernel thinks, so it had better stay out of its pages.
-bool bypasses_pages(const volume::Inode& inode, int flags) {
-  return (flags & O_ACCMODE) == O_WRONLY && (flags & O_APPEND) != 0 &&
+// Filling the kernel's pages costs a writer more than all else, and an append may land elsewhere
+// than the kernel thinks.
+bool bypasses_pages(const FileSystem& system, const volume::Inode& inode, int flags) {
+  return (flags & O_ACCMODE) == O_WRONLY &&
+         (system.drops_bypassed_pages || (flags & O_APPEND) != 0) &&
          (inode.mode & (S_ISUID | S_ISGID)) == 0;
 }
 
@@ -23,7 +25,7 @@ void add_handle(FileSystem& system, std::shared_ptr<volume::File> file, const vo
   handle->failures = file->failures();
   handle->file = std::move(file);
   handle->may_write = (info.flags & O_ACCMODE) != O_RDONLY;
-  handle->is_direct = bypasses_pages(inode, info.flags);
+  handle->is_direct = bypasses_pages(system, inode, info.flags);
   info.fh = system.handles.add(handle);
   info.direct_io = handle->is_direct ? 1 : 0;
 }

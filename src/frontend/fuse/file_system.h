@@ -83,6 +83,8 @@ struct FileSystem {
   HandleTable<Handle> handles;
   HandleTable<Cursor> cursors;
   fuse_session* session = nullptr;
+  // From Linux 6.6 on, a write that bypasses the kernel's pages removes them from others' maps too.
+  std::atomic<bool> drops_bypassed_pages{false};
   // For what must not hold a request's thread. They end before the session does.
   std::optional<LockWaits> lock_waits;
   std::optional<Workers> chores;

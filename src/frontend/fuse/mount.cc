@@ -20,7 +20,8 @@ constexpr unsigned kMostThreads = 256;
 constexpr unsigned kMostIdleThreads = 16;
 constexpr unsigned kLargestRequestBytes = kMiB;
 
-void agree(void* /*system*/, fuse_conn_info* connection) {
+void agree(void* system, fuse_conn_info* connection) {
+  static_cast<FileSystem*>(system)->drops_bypassed_pages = connection->proto_minor >= 39;
   // The kernel then truncates, and clears the set-id bits, with the checks that go with those.
   connection->want &= ~(FUSE_CAP_ATOMIC_O_TRUNC | FUSE_CAP_HANDLE_KILLPRIV);
   connection->want |= connection->capable & FUSE_CAP_CACHE_SYMLINKS;
