@@ -69,6 +69,7 @@ class PostgresConnection final : public Connection {
       wire_.queue("COMMIT");
       wire_.exchange();
     } catch (const Error& error) {
+      has_begun_ = true;  // After a posted statement has failed, the server skips the COMMIT.
       if (wire_.is_sound() || error.code() != Code::kIo) throw;
       throw Error(Code::kIo, "{} (in a commit, which may have taken effect)", error.what());
     }
