@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "db/connection.h"
+#include "db/fork_gate.h"
 #include "db/turns.h"
 
 namespace headrace::db {
@@ -176,7 +177,14 @@ class Attempt final : public Transaction {
 
 class Pool final : public Database {
  public:
-  explicit Pool(Backend backend) : backend_(std::move(backend)) { keep(backend_.connect()); }
+  explicit Pool(Backend backend) : backend_(std::move(backend)) {
+    std::optional<ForkGate> gate;
+    if (is_sqlite()) {
+      gate.emplace();
+      closer_ = close_before_forks([this] { drop_idle(); });
+    }
+    keep(backend_.connect());
+  }
 
   const std::string& name() const override { return backend_.name; }
 
@@ -194,6 +202,8 @@ class Pool final : public Database {
  private:
   void run(Access access, const Work& work) {
     const Turn turn(users_, name());
+    std::optional<ForkGate> gate;
+    if (is_sqlite()) gate.emplace();
     for (unsigned attempts = 1;; ++attempts) {
       std::unique_ptr<Connection> connection = take();
       Attempt attempt(backend_, *connection);
@@ -242,6 +252,7 @@ class Pool final : public Database {
   Turns writers_{1};
   std::mutex mutex_;
   std::vector<std::unique_ptr<Connection>> idle_;
+  std::shared_ptr<void> closer_;  // Last, since it uses the rest.
 };
 
 }  // namespace
