@@ -61,7 +61,7 @@ Object object_of(const db::Row& row) {
 }
 
 std::map<Id, Inode> read_bare_inodes(Scope& scope, const std::set<Id>& ids) {
-  static const std::string head = std::string(kSelectInodes) + " WHERE id";
+  const std::string head = std::string(kSelectInodes) + " WHERE id";
   std::map<Id, Inode> inodes;
   select_by_id(scope, head, ids,
                [&](const db::Row& row) { inodes.emplace(row.integer(0), inode_of(row)); });
@@ -148,7 +148,7 @@ Extents read_extents(Scope& scope, Id inode, Interval range) {
 }
 
 std::map<Id, Object> read_objects(Scope& scope, const std::set<Id>& ids) {
-  static const std::string head = std::string(kSelectObjects) + " WHERE id";
+  const std::string head = std::string(kSelectObjects) + " WHERE id";
   std::map<Id, Object> objects;
   select_by_id(scope, head, ids,
                [&](const db::Row& row) { objects.emplace(row.integer(0), object_of(row)); });
