@@ -8,12 +8,11 @@
 
 #include <nlohmann/json.hpp>
 
+#include "access.h"
 #include "base/settings.h"
 #include "checkpoint/catalog.h"
 #include "checkpoint/evaluation.h"
 #include "checkpoints.h"
-#include "cluster/cluster_store.h"
-#include "open/opener.h"
 
 namespace headrace {
 namespace {
@@ -32,13 +31,12 @@ void bind_place(const nb::module_& module) {
   nb::class_<PythonPlace>(module, "Place")
       .def(
           "__init__",
-          [](PythonPlace* self, const nb::bytes& typed, const cluster::ClusterSettings* nodes) {
+          [](PythonPlace* self, const nb::bytes& typed, const Access* access) {
             const std::string text = to_string(typed);
             const Patiently released;
-            new (self) PythonPlace(with_cluster(
-                make_opener(), nodes != nullptr ? *nodes : cluster::ClusterSettings())(text));
+            new (self) PythonPlace((access != nullptr ? *access : Access()).opener()(text));
           },
-          nb::arg("place"), nb::arg("cluster").none() = nb::none())
+          nb::arg("place"), nb::arg("access").none() = nb::none())
       .def(
           "expect",
           [](const PythonPlace& self, const std::string& folder,

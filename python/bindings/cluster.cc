@@ -4,21 +4,20 @@
 
 #include <nlohmann/json.hpp>
 
+#include "access.h"
 #include "checkpoints.h"
 #include "cluster/follower.h"
 #include "cluster/prefix.h"
 #include "cluster/waiting.h"
-#include "open/opener.h"
 
 namespace headrace {
 namespace {
 
-using cluster::ClusterSettings;
-
 // Every call takes and gives the API's JSON.
 class PythonCluster {
  public:
-  explicit PythonCluster(const ClusterSettings& settings) : options_(resolve(settings)) {
+  explicit PythonCluster(const Access& access)
+      : options_(resolve(access.nodes)), catalog_(access.catalog) {
     if (options_.nodes.empty())
       throw Error(Code::kUsage, "no cluster is named")
           .with_hint("pass a node's URL, or set HEADRACE_CLUSTER");
@@ -26,6 +25,8 @@ class PythonCluster {
   ~PythonCluster() { abandon_if_forked(); }
   PythonCluster(const PythonCluster&) = delete;
   PythonCluster& operator=(const PythonCluster&) = delete;
+
+  const std::string& catalog() const { return catalog_; }
 
   // Calls `use` with the client, without the GIL.
   template <typename Use>
@@ -48,6 +49,7 @@ class PythonCluster {
   }
 
   cluster::ClientOptions options_;
+  std::string catalog_;
   uint64_t generation_ = fork_generation();
   std::unique_ptr<Shared> client_;
 };
@@ -66,24 +68,25 @@ void follow(PythonCluster& self, const std::string& channel, const nb::bytes& in
         const nb::gil_scoped_acquire gil;
         note(to_str(text));
       }};
-  self.with({},
-            [&](const auto& client) { cluster::follow(client, make_opener(), options, events); });
+  self.with({}, [&](const auto& client) {
+    cluster::follow(client, make_opener_with(self.catalog()), options, events);
+  });
 }
 
 }  // namespace
 
 void bind_cluster(nb::module_& module) {
-  nb::class_<ClusterSettings>(module, "ClusterSettings")
-      .def("__init__",
-           [](ClusterSettings* self, std::string nodes, std::string zone, std::string access_key) {
-             std::construct_at(
-                 self, ClusterSettings{std::move(nodes), std::move(zone), std::move(access_key)});
-           });
+  nb::class_<Access>(module, "Access")
+      .def("__init__", [](Access* self, std::string nodes, std::string zone, std::string access_key,
+                          const nb::bytes& catalog) {
+        std::construct_at(self, Access{{std::move(nodes), std::move(zone), std::move(access_key)},
+                                       to_string(catalog)});
+      });
   module.def("place_for_nodes", [](const nb::bytes& typed) {
     return to_str(cluster::without_links(make_opener()(to_string(typed)).typed()));
   });
   nb::class_<PythonCluster>(module, "Cluster")
-      .def(nb::init<const ClusterSettings&>())
+      .def(nb::init<const Access&>())
       .def("own_zones",
            [](PythonCluster& self) {
              return self.with({}, [](const auto& client) { return client->own_zones(); });

@@ -71,8 +71,8 @@ void bind_dataset(const nb::module_& module) {
           },
           nb::arg("dir"), nb::arg("size"), nb::arg("eviction"), nb::arg("ttl"));
   nb::class_<PythonDataset>(module, "Dataset")
-      .def(nb::init<const nb::bytes&, CacheSettings, cluster::ClusterSettings>(), nb::arg("place"),
-           nb::arg("cache"), nb::arg("cluster"))
+      .def(nb::init<const nb::bytes&, CacheSettings, Access>(), nb::arg("place"), nb::arg("cache"),
+           nb::arg("access"))
       .def_prop_ro("documents", [](PythonDataset& self) { return self.dataset().documents(); })
       .def_prop_ro("tokens", [](PythonDataset& self) { return self.dataset().tokens(); })
       .def_prop_ro("place",

@@ -2,11 +2,10 @@
 // locks.
 #pragma once
 
+#include "access.h"
 #include "base/process.h"
 #include "bindings.h"
 #include "cache/cached_store.h"
-#include "cluster/cluster_store.h"
-#include "open/opener.h"
 
 namespace headrace {
 
@@ -14,8 +13,8 @@ namespace headrace {
 template <typename Open>
 class ForkSafe {
  public:
-  ForkSafe(const nb::bytes& place, CacheSettings cache, cluster::ClusterSettings nodes)
-      : cache_(std::move(cache)), nodes_(std::move(nodes)) {
+  ForkSafe(const nb::bytes& place, CacheSettings cache, Access access)
+      : cache_(std::move(cache)), access_(std::move(access)) {
     const std::string typed = to_string(place);
     const Patiently released;
     open_ = open(typed);
@@ -44,11 +43,11 @@ class ForkSafe {
 
  private:
   std::unique_ptr<Open> open(const std::string& typed) const {
-    return std::make_unique<Open>(with_cache(with_cluster(make_opener(), nodes_), cache_), typed);
+    return std::make_unique<Open>(with_cache(access_.opener(), cache_), typed);
   }
 
   CacheSettings cache_;
-  cluster::ClusterSettings nodes_;
+  Access access_;
   std::unique_ptr<Open> open_;
   uint64_t generation_ = fork_generation();
 };

@@ -6,13 +6,12 @@
 
 #include <nlohmann/json.hpp>
 
+#include "access.h"
 #include "base/process.h"
 #include "base/settings.h"
 #include "base/text.h"
 #include "bindings.h"
 #include "cache/cached_store.h"
-#include "cluster/cluster_store.h"
-#include "open/opener.h"
 
 namespace headrace {
 namespace {
@@ -56,12 +55,12 @@ void log_damage(const Batch& batch) {
 class PythonLoader {
  public:
   PythonLoader(const nb::bytes& recipe, bool is_json, const LoaderOptions& options,
-               const CacheSettings& cache, const cluster::ClusterSettings& nodes) {
+               const CacheSettings& cache, const Access& access) {
     const std::string text = to_string(recipe);
     const Patiently released;
-    const Opener opener = with_cluster(make_opener(), nodes);
+    const Opener opener = access.opener();
     loader_ = std::make_unique<Loader>(
-        [cache, nodes] { return with_cache(with_cluster(make_opener(), nodes), cache); },
+        [cache, access] { return with_cache(access.opener(), cache); },
         is_json ? recipe_from_json(opener, text) : load_recipe(opener, text), options);
   }
 
@@ -201,9 +200,9 @@ void bind_loader(const nb::module_& module) {
           nb::arg("decode_timeout"), nb::arg("offloads"));
   nb::class_<PythonLoader>(module, "Loader")
       .def(nb::init<const nb::bytes&, bool, const LoaderOptions&, const CacheSettings&,
-                    const cluster::ClusterSettings&>(),
+                    const Access&>(),
            nb::arg("recipe"), nb::arg("is_json"), nb::arg("options"), nb::arg("cache"),
-           nb::arg("cluster"))
+           nb::arg("access"))
       .def("next", &PythonLoader::next)
       .def("lend", &PythonLoader::lend, nb::arg("address"), nb::arg("bytes"), nb::arg("owner"),
            "Have a later batch built at `address`; its `lender` will be `owner`.")

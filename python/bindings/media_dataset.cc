@@ -64,8 +64,8 @@ std::vector<uint32_t> tokens(PythonMedia& self, uint64_t number, const std::stri
 
 void bind_media_dataset(const nb::module_& module) {
   nb::class_<PythonMedia>(module, "MediaDataset")
-      .def(nb::init<const nb::bytes&, CacheSettings, cluster::ClusterSettings>(), nb::arg("place"),
-           nb::arg("cache"), nb::arg("cluster"))
+      .def(nb::init<const nb::bytes&, CacheSettings, Access>(), nb::arg("place"), nb::arg("cache"),
+           nb::arg("access"))
       .def_prop_ro("samples", [](PythonMedia& self) { return self.dataset().samples(); })
       .def_prop_ro("place",
                    [](PythonMedia& self) { return to_bytes(self.dataset().place().typed()); })

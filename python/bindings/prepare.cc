@@ -6,9 +6,9 @@
 
 #include <chrono>
 
+#include "access.h"
 #include "base/text.h"
 #include "bindings.h"
-#include "open/opener.h"
 #include "prepare/media/index_media.h"
 
 namespace headrace {
@@ -17,7 +17,8 @@ namespace {
 using Report = nb::typed<nb::callable, nb::object(uint64_t, uint64_t)>;
 
 // Gives the warnings.
-std::vector<std::string> run(const PrepareOptions& options, const Report& progress) {
+std::vector<std::string> run(const PrepareOptions& options, const Access& access,
+                             const Report& progress) {
   Clock::time_point reported;
   uint64_t last_done = 0;
   uint64_t last_total = 0;
@@ -38,8 +39,9 @@ std::vector<std::string> run(const PrepareOptions& options, const Report& progre
     report(is_first || done >= total);
   };
   const Notify ignore = [](const std::string& /*note*/) {};
-  if (options.media) return repack_media(options, make_opener(), python_plugins(), advance, ignore);
-  prepare(options, make_opener(), python_plugins(), advance, ignore);
+  const Opener opener = make_opener_with(access.catalog);
+  if (options.media) return repack_media(options, opener, python_plugins(), advance, ignore);
+  prepare(options, opener, python_plugins(), advance, ignore);
   return {};
 }
 
@@ -67,7 +69,7 @@ void bind_prepare(nb::module_& module) {
          const std::string& text_field, bool keep_crlf, const std::string& format,
          const std::string& dtype, const std::string& on_error, bool eos, bool special_tokens,
          uint64_t shard_bytes, unsigned threads, const ChatOptions& chat, const nb::bytes& like,
-         bool media, const Report& progress) {
+         bool media, const Access& access, const Report& progress) {
         PrepareOptions options{{},
                                to_string(output),
                                {to_string(tokenizer), eos_token, engine},
@@ -84,14 +86,15 @@ void bind_prepare(nb::module_& module) {
                                media};
         for (const nb::bytes& input : inputs) options.inputs.push_back(to_string(input));
         nb::typed<nb::list, nb::str> warnings;
-        for (const std::string& warning : run(options, progress)) warnings.append(to_str(warning));
+        for (const std::string& warning : run(options, access, progress))
+          warnings.append(to_str(warning));
         return warnings;
       },
       nb::kw_only(), nb::arg("inputs"), nb::arg("output"), nb::arg("tokenizer"),
       nb::arg("eos_token").none(), nb::arg("engine"), nb::arg("text_field"), nb::arg("keep_crlf"),
       nb::arg("format"), nb::arg("dtype"), nb::arg("on_error"), nb::arg("eos"),
       nb::arg("special_tokens"), nb::arg("shard_bytes"), nb::arg("threads"), nb::arg("chat"),
-      nb::arg("like"), nb::arg("media"), nb::arg("progress"));
+      nb::arg("like"), nb::arg("media"), nb::arg("access"), nb::arg("progress"));
 }
 
 }  // namespace headrace

@@ -5,6 +5,7 @@ import operator
 import os
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
+from pathlib import Path
 from typing import Any, Literal
 
 from headrace import _core
@@ -75,9 +76,15 @@ def names(name: str, value: Names | None) -> list[str] | None:
     return list(value)
 
 
-def cluster(nodes: Names | None, zone: str | None, access_key: str | None) -> tuple[str, str, str]:
-    """The arguments of `_core.ClusterSettings`."""
-    return ",".join(names("cluster", nodes) or []), str(zone or ""), str(access_key or "")
+def access(
+    nodes: Names | None, zone: str | None, access_key: str | None, catalog: Place | None
+) -> tuple[str, str, str, bytes]:
+    """The arguments of `_core.Access`. They mean the same in another working folder."""
+    database = place("catalog", catalog or "")
+    if database and b":" not in database and b"=" not in database:
+        database = os.fsencode(Path(os.fsdecode(database)).expanduser().absolute())
+    cluster = ",".join(names("cluster", nodes) or [])
+    return cluster, str(zone or ""), str(access_key or ""), database
 
 
 def _plain(value: Any) -> Any:

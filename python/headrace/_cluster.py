@@ -42,9 +42,10 @@ class Cluster:
         *,
         zone: str | None = None,
         access_key: str | None = None,
+        catalog: _arguments.Place | None = None,
     ) -> None:
-        """By default from HEADRACE_CLUSTER, HEADRACE_ZONE and HEADRACE_ACCESS_KEY."""
-        settings = _core.ClusterSettings(*_arguments.cluster(cluster, zone, access_key))
+        """By default from HEADRACE_CLUSTER, HEADRACE_ZONE and the like."""
+        settings = _core.Access(*_arguments.access(cluster, zone, access_key, catalog))
         self._native = _core.Cluster(settings)
 
     def _ask(self, method: str, target: str, body: str = "", place: str = "") -> Any:

@@ -44,6 +44,7 @@ class BaseLoader(Generic[AnyBatch]):
         cluster: _arguments.Names | None = None,
         zone: str | None = None,
         access_key: str | None = None,
+        catalog: _arguments.Place | None = None,
     ) -> None:
         """Open a recipe, a TOML file or a mapping, as one data-parallel rank.
 
@@ -69,6 +70,7 @@ class BaseLoader(Generic[AnyBatch]):
                 are read through. By default HEADRACE_CACHE_DIR and the like.
             cluster, zone, access_key: The nodes that it reads through, or "none". By default
                 HEADRACE_CLUSTER and the like.
+            catalog: The database of `headrace://` places. By default HEADRACE_CATALOG.
         """
         if labels not in ("unshifted", "shifted"):
             raise UsageError(f"labels must be 'unshifted' or 'shifted', not {labels!r}")
@@ -106,7 +108,7 @@ class BaseLoader(Generic[AnyBatch]):
             "metrics_address": "" if metrics is None else _ranks.own_address(metrics),
         }
         self._cache = _arguments.cache(cache_dir, cache_size, cache_eviction, cache_ttl)
-        self._cluster = _arguments.cluster(cluster, zone, access_key)
+        self._access = _arguments.access(cluster, zone, access_key, catalog)
         if isinstance(recipe, Mapping):
             self._recipe = _arguments.as_json("the recipe", recipe, InputError).encode(), True
         else:
@@ -115,9 +117,7 @@ class BaseLoader(Generic[AnyBatch]):
 
     def _open(self) -> None:
         options, cache = _core.LoaderOptions(**self._options), _core.CacheSettings(*self._cache)
-        self._native = _core.Loader(
-            *self._recipe, options, cache, _core.ClusterSettings(*self._cluster)
-        )
+        self._native = _core.Loader(*self._recipe, options, cache, _core.Access(*self._access))
         if self._options["run_log"]:  # Its last line, even if the loader is never collected.
             weakref.finalize(self, self._native.pause)
 

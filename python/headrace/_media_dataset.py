@@ -27,11 +27,12 @@ class MediaDataset:
         cluster: _arguments.Names | None = None,
         zone: str | None = None,
         access_key: str | None = None,
+        catalog: _arguments.Place | None = None,
     ) -> None:
         """A remote one is read through the nodes and the host cache, as the loader's are."""
         cache = _arguments.cache(cache_dir, cache_size, cache_eviction, cache_ttl)
-        nodes = _arguments.cluster(cluster, zone, access_key)
-        self.__setstate__((_arguments.place("place", place), cache, nodes))
+        access = _arguments.access(cluster, zone, access_key, catalog)
+        self.__setstate__((_arguments.place("place", place), cache, access))
 
     def __len__(self) -> int:
         return self._native.samples
@@ -75,12 +76,12 @@ class MediaDataset:
         return number % len(self)
 
     def __getstate__(self) -> tuple[Any, ...]:
-        return self._native.place, self._cache, self._cluster
+        return self._native.place, self._cache, self._access
 
     def __setstate__(self, pickled: tuple[Any, ...]) -> None:
-        place, self._cache, self._cluster = pickled
-        cache, nodes = _core.CacheSettings(*self._cache), _core.ClusterSettings(*self._cluster)
-        self._native = _core.MediaDataset(place, cache, nodes)
+        place, self._cache, self._access = pickled
+        cache, access = _core.CacheSettings(*self._cache), _core.Access(*self._access)
+        self._native = _core.MediaDataset(place, cache, access)
 
     def __repr__(self) -> str:
         return f"<MediaDataset {self.place!r}: {len(self):,} samples>"

@@ -58,6 +58,7 @@ def prepare(
     shard_size: int | str | None = None,
     threads: int | None = None,
     engine: Literal["auto", "tokenizers", "fast"] = "auto",
+    catalog: _arguments.Place | None = None,
     progress: Callable[[int, int], object] | None = None,
 ) -> MediaDataset: ...
 
@@ -88,6 +89,7 @@ def prepare(
     max_length: int | None = None,
     too_long: Literal["drop", "truncate"] | None = None,
     refuse_special: bool = False,
+    catalog: _arguments.Place | None = None,
     progress: Callable[[int, int], object] | None = None,
 ) -> Dataset: ...
 
@@ -117,6 +119,7 @@ def prepare(
     max_length: int | None = None,
     too_long: Literal["drop", "truncate"] | None = None,
     refuse_special: bool = False,
+    catalog: _arguments.Place | None = None,
     progress: Callable[[int, int], object] | None = None,
 ) -> Dataset | MediaDataset:
     """Tokenize files, folders and patterns into a new dataset. The options are the command's.
@@ -157,8 +160,9 @@ def prepare(
             chat=chat_options,
             like=_arguments.place("like", like or ""),
             media=media,
+            access=_core.Access(*_arguments.access(None, None, None, catalog)),
             progress=report,
         )
     for warning in found:
         warnings.warn(warning, stacklevel=2)
-    return MediaDataset(output) if media else Dataset(output)
+    return (MediaDataset if media else Dataset)(output, catalog=catalog)

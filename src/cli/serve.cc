@@ -67,7 +67,7 @@ int run_serve(const Context& context, const ClusterArguments& arguments) {
     throw Error(Code::kUsage, "HEADRACE_ACCESS_KEY and HEADRACE_SECRET_KEY go together");
   const sigset_t stops = prepare_process();
   HttpServer server(options.server);
-  node::Node node(options, server, key, make_opener());
+  node::Node node(options, server, key, make_opener_with(options.catalog));
   api::Api api(node);
   if (options.origins.empty()) warn("the node has no --origin, so it reads nothing");
   if (!server.address().is_loopback && options.server.certificate_file.empty())

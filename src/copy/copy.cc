@@ -7,6 +7,7 @@
 #include "copy/leftovers.h"
 #include "copy/manifests.h"
 #include "copy/outage.h"
+#include "store/links.h"
 
 namespace headrace {
 namespace {
@@ -78,7 +79,8 @@ class Copy {
 
   // Whether a link has led the walk to what it writes, which it would never get to the end of.
   static bool leads_into(const Route& route, const std::string& from, const std::string& to) {
-    if (!route.entry.info.is_folder || route.source.is_remote()) return false;
+    if (!route.entry.info.is_folder) return false;
+    if (route.source.is_remote() && !is_link(route.entry.info)) return false;
     const std::string real = identity_of(route.source);
     return is_at_or_below(real, to) && !is_at_or_below(real, from);
   }
@@ -117,11 +119,11 @@ class Copy {
     if (events_.note) events_.note(problem.what());
   }
 
-  // Only a local folder can be made by itself.
+  // Only a local folder, or a volume's, is made by itself.
   void make_folder(const Place& folder) const {
-    if (folder.is_remote()) return;
+    if (folder.is_remote() && !is_in_volume(folder.key)) return;
     check_inside(routes_.root, joined(folder, "file"));
-    if (!options_.dry_run) make_folders(folder.key);
+    if (!options_.dry_run) folder.store->make_folder(folder.key);
   }
 
   void copy_manifest(const Route& manifest) {

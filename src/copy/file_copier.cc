@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "copy/leftovers.h"
+#include "store/links.h"
 #include "store/local_tree.h"
 
 namespace headrace {
@@ -37,6 +38,19 @@ bool is_known(const Sums& sums) {
 // To skip a file, an MD5 is worth its time.
 ExtraSums extras_to_compare(const Sums& other) {
   return other.stored.md5.empty() ? extras_to_match(other.stored) : ExtraSums{.md5 = true};
+}
+
+// Within a volume, the two files come to share their bytes.
+bool try_cloning(const FileVersion& source, const Place& destination,
+                 const FileCopier::Hooks& hooks) {
+  if (!is_in_volume(destination.key) ||
+      volume_root_of(source.place.key) != volume_root_of(destination.key)) {
+    return false;
+  }
+  if (hooks.before_commit) hooks.before_commit();
+  if (!destination.store->clone(source.info, destination.key)) return false;
+  if (hooks.moved) hooks.moved(source.info.size);
+  return true;
 }
 
 // For a destination that holds the wrong bytes. Only the version that was `made` here is removed.
@@ -130,7 +144,8 @@ FileCopier::Sent FileCopier::write(const FileVersion& source, const Place& desti
                                    const Hooks& hooks) {
   const Sums expected = stored_sums(source);
   ExtraSums extras = extras_to_match(expected.stored);
-  if (destination.is_remote() && !destination_has_crc_ && source.info.size <= kLargestWithMd5) {
+  if (destination.is_remote() && !is_in_volume(destination.key) && !destination_has_crc_ &&
+      source.info.size <= kLargestWithMd5) {
     extras.md5 = true;
   }
   const auto writer = destination.create();
@@ -168,6 +183,7 @@ void FileCopier::check_landed(const FileVersion& source, const Place& destinatio
 }
 
 void FileCopier::copy(const FileVersion& source, const Place& destination, const Hooks& hooks) {
+  if (try_cloning(source, destination, hooks)) return;
   Sent sent;
   if (destination.is_remote()) {
     // A remote store cannot tell a dead writer from a slow one, but this host can.

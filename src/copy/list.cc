@@ -24,7 +24,7 @@ void list_place(const std::string& typed, const Opener& opener, bool recursive,
                 {show, [&](const std::string&, const Error& problem) { visitor.fail(problem); }});
     } else {
       for (const ObjectInfo& info : place.store->list(place.key)) {
-        show({info, info.is_folder ? FileKind::kFolder : FileKind::kFile});
+        show(entry_of(info, Links::kKeep));
       }
     }
   }

@@ -9,14 +9,17 @@
 #include "copy/crew.h"
 #include "copy/leftovers.h"
 #include "copy/outage.h"
+#include "store/links.h"
 
 namespace headrace {
 namespace {
 
 constexpr unsigned kThreads = 16;
 
-// S3 takes a thousand keys in a request. Elsewhere a batch is a loop.
-size_t batch_size(const Place& place) { return place.key.starts_with("s3://") ? 1000 : 1; }
+// S3 takes a thousand keys in a request, and a volume in a commit. Elsewhere a batch is a loop.
+size_t batch_size(const Place& place) {
+  return place.key.starts_with("s3://") || is_in_volume(place.key) ? 1000 : 1;
+}
 
 bool is_mounted_in(const Place& top, const std::string& folder) {
   return !top.is_remote() &&

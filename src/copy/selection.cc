@@ -5,13 +5,33 @@
 #include <set>
 
 #include "store/glob.h"
+#include "store/links.h"
 
 namespace headrace {
 namespace {
 
-Entry entry_of(ObjectInfo info) {
-  const FileKind kind = info.is_folder ? FileKind::kFolder : FileKind::kFile;
-  return {std::move(info), kind};
+// `above` has where the links that led here lie, with none left in their keys.
+// NOLINTNEXTLINE(misc-no-recursion): a path has only so many links.
+void walk_remote(const Place& folder, Links links, const TreeVisitor& visitor,
+                 const std::vector<std::string>& above) {
+  const Store& store = *folder.store;
+  store.walk(folder.key, [&](const ObjectInfo& info) {
+    const Entry entry = entry_of(info, links);
+    if (!visitor.visit(entry) || !entry.info.is_folder || !is_link(info)) return;
+    const Place link{folder.store, info.key};
+    std::vector<std::string> trail = above;
+    try {
+      trail.push_back(store.without_links(link.parent().key));
+      const std::string target = store.without_links(link.key);
+      if (std::ranges::any_of(trail, [&](const auto& key) { return is_at_or_below(key, target); }))
+        throw Error(Code::kInvalid, "{}: leads back to a folder that holds it", link.key);
+    } catch (const Error& problem) {
+      if (problem.code() == Code::kCancelled) throw;
+      visitor.fail(link.key, problem);
+      return;
+    }
+    walk_remote(link, links, visitor, trail);
+  });
 }
 
 Entry local_entry(const std::string& path, Links links) {
@@ -22,7 +42,7 @@ Entry local_entry(const std::string& path, Links links) {
 Entry entry_at(const Place& place, Links links) {
   if (!place.is_remote()) return local_entry(place.key, links);
   const auto info = place.stat();
-  return info ? entry_of(*info) : Entry();
+  return info ? entry_of(*info, links) : Entry();
 }
 
 class LocalWalk {
@@ -69,13 +89,21 @@ class LocalWalk {
 
 }  // namespace
 
+Entry entry_of(ObjectInfo info, Links links) {
+  if (is_link(info) && links == Links::kKeep) info.is_folder = false;
+  FileKind kind = is_link(info) ? FileKind::kLink : FileKind::kFile;
+  if (is_special(info)) kind = FileKind::kSpecial;
+  if (info.is_folder) kind = FileKind::kFolder;
+  return {std::move(info), kind};
+}
+
 FileSelection select(const std::string& typed, const Opener& opener, Links links) {
   const Place place = opener(typed);
   const bool wants_folder = is_typed_as_folder(typed, place);
   FileSelection selection{.place = place, .base = place.parent()};
   Entry literal = entry_at(place, links);
   if (wants_folder && literal.kind == FileKind::kFile && !place.store->list(place.key).empty()) {
-    literal = entry_of({.key = place.key, .is_folder = true});
+    literal = entry_of({.key = place.key, .is_folder = true}, links);
   }
   const std::optional<Place> base = fixed_folder(place);
   if (literal.kind != FileKind::kAbsent) {
@@ -89,7 +117,8 @@ FileSelection select(const std::string& typed, const Opener& opener, Links links
     selection.base = *base;
     selection.is_pattern = true;
     for (ObjectInfo& match : find_matches(place, links)) {
-      Entry entry = place.is_remote() ? entry_of(std::move(match)) : local_entry(match.key, links);
+      Entry entry =
+          place.is_remote() ? entry_of(std::move(match), links) : local_entry(match.key, links);
       if (entry.kind == FileKind::kAbsent || (wants_folder && !entry.info.is_folder)) continue;
       selection.entries.push_back(std::move(entry));
     }
@@ -132,7 +161,7 @@ std::string name_below(const Place& folder, const std::string& key) {
 }
 
 std::string identity_of(const Place& place) {
-  if (place.is_remote()) return place.store->server() + " " + place.key;
+  if (place.is_remote()) return place.store->server() + " " + place.store->without_links(place.key);
   std::error_code failure;
   const std::string real = std::filesystem::weakly_canonical(place.key, failure);
   return failure ? place.key : real;
@@ -147,7 +176,7 @@ bool is_manifest(std::string_view key) { return key.ends_with("/manifest.json");
 
 void walk_tree(const Place& folder, Links links, const TreeVisitor& visitor) {
   if (folder.is_remote()) {
-    folder.store->walk(folder.key, [&](const ObjectInfo& info) { visitor.visit(entry_of(info)); });
+    walk_remote(folder, links, visitor, {});
   } else {
     LocalWalk(links, visitor).enter(look_at(folder.key, Links::kFollow));
   }

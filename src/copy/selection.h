@@ -16,6 +16,9 @@ struct Entry {
   FileKind kind = FileKind::kAbsent;
 };
 
+// Of what a remote store has listed.
+Entry entry_of(ObjectInfo info, Links links);
+
 struct FileSelection {
   Place place;
   Place base;  // The folder that the entries are named from.
@@ -47,9 +50,9 @@ bool is_at_or_below(std::string_view key, std::string_view folder);
 bool is_manifest(std::string_view key);
 
 struct TreeVisitor {
-  // A folder comes before what it holds. False keeps the walk out of a local one.
+  // A folder comes before what it holds. False keeps the walk out of a local one, or a link.
   std::function<bool(const Entry&)> visit;
-  // For a local file or folder that cannot be read. The walk goes on.
+  // For a link, or a local file or folder, that cannot be read. The walk goes on.
   std::function<void(const std::string& key, const Error&)> fail;
 };
 

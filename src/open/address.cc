@@ -51,6 +51,12 @@ std::string take_option(std::string& url, std::string_view known) {
   return value;
 }
 
+void check_stays_inside(const Address& address) {
+  const std::filesystem::path path = "./" + address.key.substr(address.root.size());
+  if (*path.lexically_normal().begin() == "..")
+    throw Error(Code::kUsage, "{}: leads out of the volume", printable(address.key));
+}
+
 Address parse_url_address(std::string url) {
   const size_t start = url.find("://") + 3;
   const std::string scheme = lower_case(url.substr(0, start - 3));
@@ -69,8 +75,10 @@ Address parse_url_address(std::string url) {
     address = {.kind = Address::Kind::kS3, .option = take_option(url, "profile")};
   } else if (scheme == "webhdfs" || scheme == "swebhdfs") {
     address = {.kind = Address::Kind::kWebHdfs, .option = take_option(url, "user")};
+  } else if (scheme == "headrace") {
+    address = {.kind = Address::Kind::kVolume};
   } else {
-    throw Error(Code::kUnsupported, "{}: places are paths, s3:// and webhdfs://",
+    throw Error(Code::kUnsupported, "{}: places are paths, s3://, webhdfs:// and headrace://",
                 url.substr(0, url.find('?')))
         .with_hint(
             scheme == "hdfs"
@@ -79,10 +87,12 @@ Address parse_url_address(std::string url) {
   }
   address.root = url.substr(0, url.find('/', start));
   if (address.root.size() == start) {
-    throw Error(Code::kUsage, "{}: names no {}", url, scheme == "s3" ? "bucket" : "name node");
+    const char* const server = scheme == "s3" ? "bucket" : "name node";
+    throw Error(Code::kUsage, "{}: names no {}", url, scheme == "headrace" ? "volume" : server);
   }
   address.key = url.substr(0, url.find_last_not_of('/') + 1);
-  if (address.kind == Address::Kind::kWebHdfs) {  // A file system, in which "a//b" is "a/b".
+  if (address.kind == Address::Kind::kVolume) check_stays_inside(address);
+  if (address.kind != Address::Kind::kS3) {  // A file system, in which "a//b" is "a/b".
     const std::filesystem::path path = address.key.substr(address.root.size());
     address.key = address.root + path.lexically_normal().string();
     address.key.resize(address.key.find_last_not_of('/') + 1);

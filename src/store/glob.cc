@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/workers.h"
+#include "store/links.h"
 
 namespace headrace {
 namespace {
@@ -36,7 +37,8 @@ bool may_give(std::string_view pattern, bool opens_folders, std::string_view pat
 // a thousand keys at a time.
 class Tree {
  public:
-  Tree(const Store& store, const std::string& root, std::string_view pattern, bool opens_folders) {
+  Tree(const Store& store, const std::string& root, std::string_view pattern, bool opens_folders)
+      : root_(root) {
     store.walk(root, [&](ObjectInfo entry) {
       if (!entry.is_folder && !may_give(pattern, opens_folders, entry.key)) {
         entry = {.key = entry.key.substr(0, entry.key.rfind('/')), .is_folder = true};
@@ -49,6 +51,9 @@ class Tree {
     });
   }
 
+  // The walk has not gone through links.
+  bool lacks(const ObjectInfo& folder) const { return is_link(folder) && folder.key != root_; }
+
   Entries list(const std::string& folder) const {
     Entries entries;
     if (const auto found = folders_.find(folder); found != folders_.end()) {
@@ -58,6 +63,7 @@ class Tree {
   }
 
  private:
+  std::string root_;
   std::map<std::string, std::map<std::pair<std::string, bool>, ObjectInfo>> folders_;
 };
 
@@ -74,7 +80,11 @@ struct Finder {
     check_interrupt();
     const std::string part(pattern.substr(0, pattern.find('/')));
     const std::string_view rest = pattern.substr(std::min(pattern.size(), part.size() + 1));
-    if (!pattern.empty() && part != "**") {
+    if (tree != nullptr && tree->lacks(at)) {
+      Finder finder = *this;
+      finder.tree = nullptr;
+      finder.search(at, pattern, depth, found);
+    } else if (!pattern.empty() && part != "**") {
       search_each(named(at, part, !rest.empty()), rest, depth, found);
     } else if (root.is_remote() && tree == nullptr) {
       const Tree walked(*root.store, at.key, pattern, opens_folders);
@@ -106,7 +116,8 @@ struct Finder {
     const Place literal = Place{root.store, folder.key} / part;
     const bool is_plain = part.find_first_of("*?[\\") == std::string::npos;
     if (tree == nullptr && (is_plain || !root.is_remote())) {
-      if (root.is_remote() && has_more) return {{.key = literal.key, .is_folder = true}};
+      if (root.is_remote() && has_more && !is_in_volume(root.key))
+        return {{.key = literal.key, .is_folder = true}};
       if (auto info = literal.stat()) return {std::move(*info)};
       if (is_plain) return {};
     }
@@ -131,8 +142,8 @@ struct Finder {
   }
 
   bool is_kept_link(const ObjectInfo& entry) const {
-    return links == Links::kKeep && !root.is_remote() &&
-           look_at(entry.key, links).kind == FileKind::kLink;
+    if (links != Links::kKeep) return false;
+    return root.is_remote() ? is_link(entry) : look_at(entry.key, links).kind == FileKind::kLink;
   }
 
   const Place& root;

@@ -6,6 +6,7 @@
 
 #include "base/process.h"
 #include "base/text.h"
+#include "store/links.h"
 #include "volume/rows.h"
 #include "volume/schema.h"
 
@@ -88,6 +89,8 @@ Description Catalog::create(Description wanted, const Opener& opener) const {
         .with_hint("give --pool hot=PLACE");
   }
   const Place pool = opener(wanted.pool.empty() ? name() + ".pool" : wanted.pool);
+  if (is_in_volume(pool.key))
+    throw Error(Code::kUsage, "{}: a pool cannot be in a volume", printable(pool.key));
   wanted.pool = pool.typed();
   wanted.identity = wanted.name + "-" + random_id().substr(0, 16);
   wanted.created_ms = now_ms();

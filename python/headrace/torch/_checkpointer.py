@@ -44,6 +44,7 @@ class Checkpointer:
         cluster: _arguments.Names | None = None,
         zone: str | None = None,
         access_key: str | None = None,
+        catalog: _arguments.Place | None = None,
     ) -> None:
         """Open a place, which need not exist yet.
 
@@ -63,6 +64,7 @@ class Checkpointer:
             evaluation: Where and how often the checkpoints are evaluated.
             cluster, zone, access_key: The nodes that it reads through, or "none". By default
                 HEADRACE_CLUSTER and the like.
+            catalog: The database of `headrace://` places. By default HEADRACE_CATALOG.
         """
         self._lease = _arguments.seconds("lease", lease)
         if self._lease < _SHORTEST_LEASE_SECONDS:
@@ -78,8 +80,8 @@ class Checkpointer:
         budget = (
             _core.default_staging_bytes() if memory is None else _arguments.size("memory", memory)
         )
-        nodes = _core.ClusterSettings(*_arguments.cluster(cluster, zone, access_key))
-        self._place = _core.Place(_arguments.place("place", place), nodes)
+        access = _core.Access(*_arguments.access(cluster, zone, access_key, catalog))
+        self._place = _core.Place(_arguments.place("place", place), access)
         spool = None if local is None else _core.Place(_arguments.place("local", local))
         self._peers = Peers(process_group, distributed, seconds)
         self.place = os.fsdecode(self._place.typed)

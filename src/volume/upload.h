@@ -1,0 +1,36 @@
+// A file that is filled before it has a name, by any number of commits from any processes. Until
+// then it is a removed inode, which no quota counts and garbage collection clears with the trash.
+#pragma once
+
+#include "volume/draft.h"
+#include "volume/store_edits.h"
+
+namespace headrace::volume {
+
+// Whoever has both may fill it and name it. One that is gone is refused with ESTALE.
+struct Upload {
+  Id inode = 0;
+  std::string secret;
+
+  // Throws kUsage.
+  static Upload parse(std::string_view text);
+  std::string text() const;
+};
+
+// In the range of the directory `near`.
+Upload begin_upload(Volume& volume, Id near);
+
+// Its time in the trash starts again.
+void add_to_upload(Edit& edit, const Upload& upload, const Written& written);
+// The same, but for one that is gone it queues the objects for deletion, and returns false.
+bool try_adding_to_upload(Edit& edit, const Upload& upload, const Written& written);
+
+// Refuses with ENODATA unless it has exactly the bytes from 0 to `size`. Returns its version. If it
+// has been finished before, nothing changes.
+std::string finish_upload(Edit& edit, const Upload& upload, uint64_t size, const Name& name,
+                          IfExists if_exists);
+
+// One that is finished or gone is left alone.
+void abort_upload(Volume& volume, const Upload& upload);
+
+}  // namespace headrace::volume
