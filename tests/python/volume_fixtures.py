@@ -1,11 +1,12 @@
 """Volumes for the tests: on either database, and mounted."""
 
+import os
 import subprocess
 import uuid
 from contextlib import contextmanager
 
 import pytest
-from support import HEADRACE, command, server
+from support import HEADRACE, command, missing, server
 
 from tests.servers.postgres import run_postgres
 
@@ -37,6 +38,8 @@ def new_volume(pool, *flags):
 @contextmanager
 def mounted(name, folder, *flags, **options):
     """Yields the mount's process, which may be killed. Its warnings go to the test's stderr."""
+    if os.geteuid() != 0 or not os.access("/dev/fuse", os.W_OK):
+        missing("the tests of the mount need root and /dev/fuse")
     arguments = [HEADRACE, "mount", name, folder, "--foreground", "--json", *map(str, flags)]
     with subprocess.Popen(arguments, stdout=subprocess.PIPE, **options) as process:
         try:
