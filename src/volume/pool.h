@@ -62,7 +62,7 @@ class Pool {
   mutable Objects older_;
   std::condition_variable uploaded_;
   uint64_t uploading_bytes_ = 0;
-  std::atomic<Clock::time_point> has_tenure_until_{};
+  std::atomic<Clock::time_point> has_tenure_until_;
   Workers uploaders_;  // Last, since its tasks use the rest.
 };
 

@@ -101,6 +101,7 @@ def test_the_snippets_in_the_docs(tmp_path, hub_file, minio, bucket, nodes, monk
         "docs/monitoring.md",
         "docs/streaming.md",
         "docs/checkpoints.md",
+        "docs/volumes.md",
         "docs/intents.md",
         "docs/rollout.md",
         "docs/tenants.md",

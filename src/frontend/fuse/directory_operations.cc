@@ -46,7 +46,7 @@ fuse_entry_param bare_entry(volume::Id id, uint32_t type) {
   return entry;
 }
 
-std::vector<volume::Entry> entries_after(FileSystem& system, volume::Id directory,
+std::vector<volume::Entry> entries_after(const FileSystem& system, volume::Id directory,
                                          const std::string& name, size_t most) {
   return system.volume.tables().get(
       [&](volume::Scope& scope) { return volume::read_entries(scope, directory, name, most); });
