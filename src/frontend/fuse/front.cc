@@ -1,8 +1,6 @@
 #include "frontend/fuse/front.h"
 
-#include "cache/cached_store.h"
 #include "cluster/cluster_store.h"
-#include "store/forwarding_store.h"
 #include "volume/names.h"
 
 namespace headrace::fuse {
@@ -39,18 +37,70 @@ class NodesOrDirect final : public Reader {
   mutable std::atomic<bool> has_failed_{false};
 };
 
-// Hands one reader to the cache, under the name of the volume's store.
-class OneFile final : public ForwardingStore {
- public:
-  OneFile(std::shared_ptr<Store> store, std::shared_ptr<Reader> reader)
-      : ForwardingStore(std::move(store)), reader_(std::move(reader)) {}
+// Null if they do not serve it, or not to this key.
+std::shared_ptr<Reader> open_at_nodes(const Place& place, const ObjectInfo& info) {
+  try {
+    return place.store->intents(place.key) ? place.store->open_version(info) : nullptr;
+  } catch (const Error&) {
+    return nullptr;
+  }
+}
 
-  std::shared_ptr<Reader> open_version(const ObjectInfo& /*object*/) const override {
-    return reader_;
+class Cached final : public Reader {
+ public:
+  Cached(std::shared_ptr<HostCache> cache, ObjectId id, std::shared_ptr<Reader> origin)
+      : cache_(std::move(cache)), id_(id), origin_(std::move(origin)) {}
+
+  const ObjectInfo& info() const override { return origin_->info(); }
+  bool is_remote() const override { return true; }
+
+  void read(uint64_t offset, std::span<char> out) const override {
+    cache_->read(id_, *origin_, {offset, offset + out.size()}, out.data());
+  }
+
+  // False if any of it would have to be fetched.
+  bool try_read(uint64_t offset, std::span<char> out) const {
+    try {
+      cache_->read(id_, NoOrigin(info()), {offset, offset + out.size()}, out.data());
+      return true;
+    } catch (const Miss&) {
+      return false;
+    }
   }
 
  private:
-  std::shared_ptr<Reader> reader_;
+  struct Miss : std::exception {};
+  struct NoOrigin final : Reader {
+    explicit NoOrigin(const ObjectInfo& object) : of(object) {}
+    const ObjectInfo& info() const override { return of; }
+    void read(uint64_t /*offset*/, std::span<char> /*out*/) const override { throw Miss(); }
+
+    const ObjectInfo& of;
+  };
+
+  std::shared_ptr<HostCache> cache_;
+  ObjectId id_;
+  std::shared_ptr<Reader> origin_;
+};
+
+// The kernel's read-ahead is enough for what is on this host, and ours would cost it a copy.
+class AheadAfterMiss final : public Reader {
+ public:
+  AheadAfterMiss(std::shared_ptr<Cached> cached, const ReadAhead& read_ahead)
+      : cached_(std::move(cached)), ahead_(read_ahead.wrap(cached_)) {}
+
+  const ObjectInfo& info() const override { return cached_->info(); }
+
+  void read(uint64_t offset, std::span<char> out) const override {
+    if (!has_missed_ && cached_->try_read(offset, out)) return;
+    has_missed_ = true;
+    ahead_->read(offset, out);
+  }
+
+ private:
+  std::shared_ptr<Cached> cached_;
+  std::shared_ptr<Reader> ahead_;
+  mutable std::atomic<bool> has_missed_{false};
 };
 
 }  // namespace
@@ -85,22 +135,16 @@ std::shared_ptr<Reader> Front::open(const volume::Tables& tables, const volume::
                                     std::shared_ptr<Reader> direct) {
   const bool is_remote = direct->is_remote();
   if (!is_remote && !has_cluster_) return direct;
-  try {
-    const std::optional<std::string> directory = directory_of(tables, file);
-    Place place = opener_(root_) / (directory.value_or("") + file.name);
-    ObjectInfo info = direct->info();
-    info.key = place.key;
-    std::shared_ptr<Reader> nodes;
-    if (directory && file.links > 0 && place.store->intents(place.key))
-      nodes = place.store->open_version(info);
-    if (!is_remote && !nodes) return direct;
-    place.store = std::make_shared<OneFile>(place.store,
-                                            std::make_shared<NodesOrDirect>(info, nodes, direct));
-    const Opener cached = with_cache([&](const std::string&) { return place; }, cache_);
-    return read_ahead_.wrap(cached(place.key).store->open_version(info));
-  } catch (const Error&) {
-    return read_ahead_.wrap(std::move(direct));
-  }
+  const std::optional<std::string> directory = directory_of(tables, file);
+  const Place place = opener_(root_) / (directory.value_or("") + file.name);
+  ObjectInfo info = direct->info();
+  info.key = place.key;
+  const auto nodes = directory && file.links > 0 ? open_at_nodes(place, info) : nullptr;
+  if (!is_remote && !nodes) return direct;
+  const auto cached =
+      std::make_shared<Cached>(cache_, object_id(place.store->server(), info),
+                               std::make_shared<NodesOrDirect>(info, nodes, std::move(direct)));
+  return std::make_shared<AheadAfterMiss>(cached, read_ahead_);
 }
 
 }  // namespace headrace::fuse
