@@ -627,7 +627,9 @@ class CommandLine {
                                [&] { return run_umount(cluster_); });
     text_option(umount, "folder", "DIR", cluster_.first, "Where it is mounted")->required();
     add_settings(umount, cluster_,
-                 {{"--lazy", nullptr, "If it is in use, detach it now and let it end later"}});
+                 {{"--lazy", nullptr, "If it is in use, detach it now and let it end later"},
+                  {"--force", nullptr,
+                   "For root: also fail the calls that wait on it, and all later ones"}});
   }
 
   // Any place may be in a volume.

@@ -126,6 +126,10 @@ int run_mount(const Context& context, const ClusterArguments& arguments,
   ::close(pipe[child == 0 ? 0 : 1]);
   if (child > 0) return await_ready(child, pipe[0]);
   ::setsid();
+  // What the caller has open, such as a lock, must not live as long as the mount.
+  const auto ready = static_cast<unsigned>(pipe[1]);
+  if (ready > STDERR_FILENO + 1) ::close_range(STDERR_FILENO + 1, ready - 1, 0);
+  ::close_range(ready + 1, ~0U, 0);
   const int log = open_log(arguments, settings.volume);
   context.serve_mount(settings, [&] {
     announce();

@@ -39,8 +39,10 @@ int make_durable(const std::string& folder) {
   return number == ENOTCONN ? 0 : number;
 }
 
-void unmount(std::string folder, bool is_lazy) {
-  if (::umount2(folder.c_str(), UMOUNT_NOFOLLOW | (is_lazy ? MNT_DETACH : 0)) == 0) return;
+void unmount(std::string folder, bool is_lazy, bool is_forced) {
+  if (::umount2(folder.c_str(),
+                UMOUNT_NOFOLLOW | (is_lazy ? MNT_DETACH : 0) | (is_forced ? MNT_FORCE : 0)) == 0)
+    return;
   if (errno == EBUSY) {
     throw Error(Code::kIo, "{}: cannot unmount: it is in use", folder)
         .with_hint("close its files and leave its folders, or give --lazy");
@@ -64,10 +66,11 @@ int run_umount(const ClusterArguments& arguments) {
   const auto mounted = fuse::find_mount(arguments.first);
   if (!mounted)
     throw Error(Code::kNotFound, "{}: no volume is mounted there", printable(arguments.first));
-  const bool is_lazy = arguments.flags.contains("lazy");
+  const bool is_forced = arguments.flags.contains("force");
+  const bool is_lazy = arguments.flags.contains("lazy") || is_forced;
   pollfd process{.fd = is_lazy ? -1 : watch_process(mounted->folder), .events = POLLIN};
   const int unsynced = is_lazy ? 0 : make_durable(mounted->folder);
-  unmount(mounted->folder, is_lazy);
+  unmount(mounted->folder, is_lazy, is_forced);
   if (process.fd >= 0) {
     if (::poll(&process, 1, kExitMs) == 0)
       warn("its process goes on: it may be mounted elsewhere too");

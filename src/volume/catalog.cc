@@ -96,10 +96,10 @@ Description Catalog::create(Description wanted, const Opener& opener) const {
   wanted.created_ms = now_ms();
   Description volume = reserve(std::move(wanted));
   try {
-    // The pool's files have no permissions of their own.
-    if (!pool.is_remote() && !pool.stat()) {
-      pool.store->make_folder(pool.key);
-      ::chmod(pool.key.c_str(), 0700);
+    // The files' own permissions do not guard their objects.
+    if (const Place folder = pool / volume.identity; !folder.is_remote()) {
+      folder.store->make_folder(folder.key);
+      ::chmod(folder.key.c_str(), 0700);
     }
     tables_of(volume).transact({0}, add_root);
     publish(volume, opener);

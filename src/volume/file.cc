@@ -236,7 +236,11 @@ void File::commit_draft(bool is_durable) {
   std::optional<ExtentMap> known =
       version_before == inode_.version ? std::exchange(extents_, std::nullopt) : std::nullopt;
   know(after);
-  if (known) {
+  for (const Extent& extent : written.extents)
+    added_inline_bytes_ += extent.object == 0 ? extent.length : 0;
+  if (added_inline_bytes_ > kObjectBytes) {
+    added_inline_bytes_ = 0;
+  } else if (known) {
     for (const Extent& extent : written.extents) known->put(extent);
     extents_ = std::move(known);
   }

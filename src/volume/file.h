@@ -78,6 +78,7 @@ class File {
   std::mutex mutex_;
   Inode inode_;
   std::optional<ExtentMap> extents_;
+  uint64_t added_inline_bytes_ = 0;  // To `extents_`, which would keep them after their packing.
   std::shared_ptr<Reader> front_;
   std::optional<Draft> draft_;
   Id reserved_in_ = 0;

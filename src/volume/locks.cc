@@ -48,6 +48,11 @@ bool blocks(const Held& held, Id session, const FileLock& wanted) {
   return collides(held, session, wanted) && (held.session == session || !held.has_lapsed);
 }
 
+Refusal lapsed(const Tables& tables, Id inode) {
+  return {EIO, fmt::format("{}: a lock on inode {} lapsed, and another has taken it", tables.name(),
+                           inode)};
+}
+
 // An owner's locks once `wanted` has replaced its part of them, with neighbours of a type joined.
 std::vector<FileLock> merged(const std::vector<FileLock>& own, FileLock wanted) {
   std::vector<FileLock> result;
@@ -89,6 +94,10 @@ bool Locks::apply(Edit& edit, Id inode, const FileLock& wanted, bool& has_any) c
   const bool is_granted =
       std::ranges::none_of(all, [&](const Held& held) { return blocks(held, session, wanted); });
   has_any = !own.empty();
+  const bool gives_up_all =
+      wanted.type == Type::kNone && wanted.first == 0 && wanted.last == FileLock().last;
+  if (!has_any && !gives_up_all && holds(inode, wanted.owner, wanted.is_flock))
+    throw lapsed(tables_, inode);
   // As in Linux, a `flock` that cannot be converted is given up, so that two cannot wait for ever.
   if (!is_granted && !(wanted.is_flock && has_any)) return false;
   own = is_granted ? merged(own, wanted) : std::vector<FileLock>();
@@ -112,6 +121,27 @@ bool Locks::apply(Edit& edit, Id inode, const FileLock& wanted, bool& has_any) c
 
 bool Locks::set(Id inode, const FileLock& wanted) {
   const std::lock_guard one_at_a_time(changing_.at(inode % changing_.size()));
+  return change(inode, wanted);
+}
+
+std::vector<FileLock> Locks::taken_through(Id inode, uint64_t handle) const {
+  const std::lock_guard lock(mutex_);
+  std::vector<FileLock> unlockings;
+  for (auto next = holders_.lower_bound({inode, 0, false});
+       next != holders_.end() && std::get<0>(next->first) == inode; ++next) {
+    if (next->second == handle)
+      unlockings.push_back(
+          {.is_flock = std::get<2>(next->first), .owner = std::get<1>(next->first)});
+  }
+  return unlockings;
+}
+
+void Locks::release(Id inode, uint64_t handle) {
+  const std::lock_guard one_at_a_time(changing_.at(inode % changing_.size()));
+  for (const FileLock& unlocking : taken_through(inode, handle)) change(inode, unlocking);
+}
+
+bool Locks::change(Id inode, const FileLock& wanted) {
   if (wanted.type == Type::kNone && !holds(inode, wanted.owner, wanted.is_flock)) return true;
   bool is_granted = false;
   bool has_any = false;
@@ -126,7 +156,7 @@ bool Locks::set(Id inode, const FileLock& wanted) {
   };
   session_.run({.taken = {inode}}, operation, is_durable);
   const std::lock_guard lock(mutex_);
-  if (has_any) holders_.insert(holder);
+  if (has_any) holders_[holder] = wanted.handle;
   return is_granted;
 }
 
@@ -139,8 +169,9 @@ void Locks::check_held(Edit& edit, Id inode) const {
   std::vector<Holder> holders;
   {
     const std::lock_guard lock(mutex_);
-    holders.assign(holders_.lower_bound({inode, 0, false}),
-                   holders_.lower_bound({inode + 1, 0, false}));
+    for (auto next = holders_.lower_bound({inode, 0, false});
+         next != holders_.end() && std::get<0>(next->first) == inode; ++next)
+      holders.push_back(next->first);
   }
   if (holders.empty()) return;
   const std::vector<Held> all = read_locks(edit.reading(), inode);
@@ -148,8 +179,7 @@ void Locks::check_held(Edit& edit, Id inode) const {
     const FileLock own{.is_flock = is_flock, .owner = owner};
     if (std::ranges::none_of(all,
                              [&](const Held& held) { return is_own(held, edit.session(), own); })) {
-      throw Refusal(EIO, fmt::format("{}: a lock on inode {} lapsed, and another has taken it",
-                                     tables_.name(), inode));
+      throw lapsed(tables_, inode);
     }
   }
 }

@@ -14,7 +14,8 @@ struct FileLock {
   uint64_t owner = 0;  // Within the session.
   int64_t first = 0;
   int64_t last = std::numeric_limits<int64_t>::max();
-  int64_t pid = 0;  // 0 for one of another session.
+  int64_t pid = 0;      // 0 for one of another session.
+  uint64_t handle = 0;  // That it is taken through, for `release`.
 };
 
 // Thread-safe. Nothing waits for a lock here.
@@ -25,8 +26,13 @@ class Locks {
   // One that stands in the way of `wanted`.
   std::optional<FileLock> conflict(Id inode, const FileLock& wanted);
 
-  // Takes, converts or with kNone gives up. False if another stands in the way.
+  // Takes, converts or with kNone gives up. False if another stands in the way. Once an
+  // owner's locks have been taken from it, all but giving up the whole file is refused with EIO.
   bool set(Id inode, const FileLock& wanted);
+
+  // Unlockings for the owners whose latest lock came through a handle; and carrying those out.
+  std::vector<FileLock> taken_through(Id inode, uint64_t handle) const;
+  void release(Id inode, uint64_t handle);
 
   // Without asking the database.
   bool holds(Id inode, uint64_t owner, bool is_flock) const;
@@ -37,6 +43,7 @@ class Locks {
  private:
   using Holder = std::tuple<Id, uint64_t, bool>;
 
+  bool change(Id inode, const FileLock& wanted);
   bool apply(Edit& edit, Id inode, const FileLock& wanted, bool& has_any) const;
 
   const Tables& tables_;
@@ -44,7 +51,7 @@ class Locks {
   // One change to an inode's locks at a time, so that `holders_` follows the commits' order.
   std::array<std::mutex, 64> changing_;
   mutable std::mutex mutex_;
-  std::set<Holder> holders_;
+  std::map<Holder, uint64_t> holders_;  // With the latest handle.
 };
 
 }  // namespace headrace::volume

@@ -87,15 +87,21 @@ Inode stat(Volume& volume, Id id) {
   return volume.files().with_pending(std::move(*inode), mark);
 }
 
-std::optional<Inode> lookup(Volume& volume, const Name& name) {
+std::optional<Inode> lookup(Volume& volume, const Name& name, bool doubts_directory) {
   check_name(name.text);
   const uint64_t mark = volume.files().mark();
   auto inode = volume.tables().get([&](Scope& scope) -> std::optional<Inode> {
-    const std::optional<Entry> entry = read_entry(scope, name);
-    if (!entry) return std::nullopt;
-    if (auto found = read_inode(scope, entry->inode)) return found;
-    throw Error(Code::kCorrupt, "{}: an entry names inode {}, which has no row", volume.name(),
-                entry->inode);
+    const db::Rows rows =
+        scope.at(name.directory)
+            .query(
+                "SELECT coalesce((SELECT inode FROM @entries WHERE parent = $1 AND name = $2), "
+                "(SELECT 0 FROM @inodes WHERE id = $1 AND removed_ms = 0))",
+                {name.directory, db::Bytes{name.text}});
+    if (rows.at(0).is_null(0) && doubts_directory) throw Refusal(ESTALE, name.text);
+    const Id id = rows.at(0).integer(0);
+    if (id == 0) return std::nullopt;
+    if (auto found = read_inode(scope, id)) return found;
+    throw Error(Code::kCorrupt, "{}: an entry names inode {}, which has no row", volume.name(), id);
   });
   if (!inode) return std::nullopt;
   return volume.files().with_pending(std::move(*inode), mark);

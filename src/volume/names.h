@@ -8,7 +8,8 @@ namespace headrace::volume {
 
 // These three show the process's own pending writes. An inode that has gone gives ESTALE.
 Inode stat(Volume& volume, Id id);
-std::optional<Inode> lookup(Volume& volume, const Name& name);
+// If it `doubts_directory`, so does one that is removed: the caller's path may lead to another now.
+std::optional<Inode> lookup(Volume& volume, const Name& name, bool doubts_directory = false);
 
 struct Listed {
   std::string name;

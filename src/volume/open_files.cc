@@ -79,24 +79,27 @@ void OpenFiles::note_commit(Id id, const Extents& extents) {
   unpacked_bytes_ += bytes;
 }
 
-void OpenFiles::commit_older(Duration age) {
+bool OpenFiles::commit_older(Duration age) {
   std::vector<std::shared_ptr<File>> files;
   {
     const std::lock_guard lock(mutex_);
     for (const auto& [id, known] : files_) files.push_back(known.lock());
   }
   std::erase_if(files, [age](const auto& file) { return !file || !file->has_waited(age); });
-  if (files.empty()) return;
+  if (files.empty()) return true;
+  std::atomic<size_t> committed = 0;
   try {
     parallel_for(files.size(), kCommitsAtOnce, [&](size_t index) {
       try {
         files[index]->commit_for_all();
+        ++committed;
       } catch (const Error& error) {
         if (error.code() != Code::kCancelled) warn(error.what());
       }
     });
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): it is being stopped.
   }
+  return committed == files.size();
 }
 
 void OpenFiles::pack_some() {

@@ -29,8 +29,9 @@ class OpenFiles {
   uint64_t mark() const { return clock_; }
   Inode with_pending(Inode inode, uint64_t mark) const;
 
-  // Commits what has been pending for `age`. Failures are left for the files' handles.
-  void commit_older(Duration age);
+  // Commits what has been pending for `age`. Failures are left for the files' handles, and make it
+  // return false.
+  bool commit_older(Duration age);
 
   // Files call this after a commit, before they forget what was pending.
   void note_commit(Id id, const Extents& extents);

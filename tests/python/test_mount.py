@@ -57,6 +57,12 @@ def run(*arguments, **options):
     return done.stdout
 
 
+def as_other(script, folder):
+    """It inherits the working folder, since those above are root's alone."""
+    user = ["setpriv", "--reuid=1234", "--regid=1234", "--clear-groups"]
+    return subprocess.run([*user, "sh", "-c", script], cwd=folder, capture_output=True).returncode
+
+
 @pytest.mark.parametrize("through", ["itself", "pgbouncer"])
 def test_the_library_on_postgres(volume_postgres, tmp_path, through):
     def passes(url):
@@ -93,9 +99,11 @@ def test_it_returns_when_ready_and_unmounts_cleanly(tmp_path):
     status = Path(f"/proc/{pid}/status")
     assert not status.exists() or "zombie" in status.read_text()
     assert not os.path.ismount(folder)
-    run(sys.executable, "-m", "headrace", "mount", "headrace://plain", folder)
+    mount = sys.executable, "-m", "headrace", "mount", "headrace://plain", "."
+    run("flock", tmp_path / "lock", *mount, cwd=folder, timeout=60)
     try:
         assert (folder / "f").read_text() == "kept"
+        run("flock", "--nonblock", tmp_path / "lock", "true")
     finally:
         command("umount", folder)
 
@@ -152,16 +160,9 @@ def test_permissions_ownership_and_times(folder):
     secret.write_text("x")
     secret.chmod(0o4602)
 
-    def as_other(script):
-        # It inherits the working folder, since those above are root's alone.
-        user = ["setpriv", "--reuid=1234", "--regid=1234", "--clear-groups"]
-        return subprocess.run(
-            [*user, "sh", "-c", script], cwd=shared, capture_output=True
-        ).returncode
-
-    assert as_other("cat secret") != 0
-    assert as_other("rm -f secret") != 0
-    assert as_other("echo y >> secret && mkdir own") == 0
+    assert as_other("cat secret", shared) != 0
+    assert as_other("rm -f secret", shared) != 0
+    assert as_other("echo y >> secret && mkdir own", shared) == 0
     assert stat.S_IMODE(secret.stat().st_mode) == 0o602
     own = (shared / "own").stat()
     assert (own.st_uid, own.st_gid, own.st_mode & stat.S_ISGID) == (1234, 77, stat.S_ISGID)
@@ -305,6 +306,61 @@ def test_an_open_sees_what_another_host_has_closed(hosts):
         assert Path(f"/proc/self/fd/{old.fileno()}").read_bytes()[5:] == expected[5:]
     (a / "f").rename(a / "rotated")
     assert refused((b / "f").read_text) == errno.ENOENT
+
+
+def test_an_old_name_does_not_lead_to_the_old_file(hosts):
+    a, b = hosts
+    (a / "out").mkdir()
+    (a / "latest").symlink_to("one")
+    for name in "one", "two", "log", "secret":
+        (a / name).write_text(name)
+        assert (b / name).read_text() == name
+    assert (b / "latest").read_text() == "one"
+    assert list((b / "out").iterdir()) == []
+
+    (a / "log").rename(a / "log.1")
+    (a / "log").touch()
+    assert (b / "log.1").read_text() == "log"
+    (b / "log").write_text("new")
+    assert (a / "log.1").read_text() == "log"
+
+    (a / "next").symlink_to("two")
+    (a / "next").rename(a / "latest")
+    assert (b / "latest").read_text() == "two"
+    for name in "one", "two":
+        (a / name).unlink()
+    assert refused((b / "one").read_text) == errno.ENOENT
+    (b / "two").write_text("again")
+    assert (a / "two").read_text() == "again"
+
+    (a / "out").rmdir()
+    (a / "out").mkdir()
+    (a / "out/f").write_text("f")
+    assert (b / "out/f").read_text() == "f"
+
+    (a / "secret").chmod(0o600)
+    assert as_other("cat log", b) == 0
+    assert as_other("cat secret", b) != 0
+
+
+def test_many_threads_open_write_and_lock_one_file(folder):
+    (folder / "f").write_bytes(bytes(8 * MIB))
+
+    def use(seed):
+        dice = random.Random(seed)
+        for _ in range(5):
+            with (folder / "f").open("r+b", buffering=0) as file:
+                os.pread(file.fileno(), 4096, dice.randrange(8 * MIB))
+                os.pwrite(file.fileno(), b"x", seed)
+
+    with ThreadPoolExecutor(400) as threads:
+        list(threads.map(use, range(400), timeout=120))
+    assert (folder / "f").read_bytes()[:401] == b"x" * 400 + b"\0"
+    with (folder / "f").open() as other:
+        for _ in range(3000):
+            with (folder / "f").open() as file:
+                fcntl.flock(file, fcntl.LOCK_EX)
+                assert refused(lambda: fcntl.flock(other, fcntl.LOCK_EX | fcntl.LOCK_NB))
 
 
 def test_a_tail_sees_written_bytes_or_the_end(volume_catalog, name, tmp_path):

@@ -111,6 +111,21 @@ def test_the_mount_is_killed(volume_catalog, tmp_path):
     check(name, folder, *rounds)
 
 
+def test_synchronous_writes_outlive_the_mount(tmp_path):
+    name, folder = new_volume(tmp_path / "pool"), tmp_path / "mount"
+    ways = os.O_WRONLY | os.O_SYNC, os.O_WRONLY | os.O_APPEND | os.O_DSYNC, os.O_RDWR | os.O_SYNC
+    with mounted(name, folder) as process:
+        files = [os.open(folder / str(way), way | os.O_CREAT) for way in ways]
+        for file in files:
+            os.write(file, b"synced")
+        process.kill()
+        process.wait()
+        for file in files:
+            refused(lambda file=file: os.close(file))
+    with mounted(name, folder):
+        assert [file.read_bytes() for file in folder.iterdir()] == [b"synced"] * 3
+
+
 @pytest.fixture
 def own_postgres(tmp_path_factory, monkeypatch):
     with server(run_postgres(tmp_path_factory.mktemp("postgres"))) as started:
@@ -196,6 +211,17 @@ def test_a_full_pool_gives_enospc_and_recovers(tmp_path):
             assert refused(lambda: (folder / "new").write_bytes(STREAM[: 20 * MIB])) == errno.ENOSPC
             assert STREAM.startswith((folder / "new").read_bytes())
             assert (folder / "old").read_bytes() == STREAM[: 30 * MIB]
+            with (folder / "new").open("wb", buffering=0) as file, (folder / "old").open() as old:
+                file.write(STREAM[: 12 * MIB])
+                for call in (
+                    lambda: os.fsync(file),
+                    lambda: os.fsync(file),
+                    lambda: file.write(b"past a gap"),
+                    lambda: os.copy_file_range(old.fileno(), file.fileno(), 100),
+                    lambda: file.truncate(20 * MIB),
+                    file.close,
+                ):
+                    assert refused(call) == errno.ENOSPC
             (folder / "old").unlink()
         command("volume", "gc", name, "--grace=0")
         with mounted(name, folder):

@@ -118,6 +118,9 @@ TEST_F(VolumeSession, ALapsedLockPassesOnAndItsHolderCannotCommit) {
   in_all_ranges("UPDATE @sessions SET lease_ms = -1 WHERE lease_ms = 3600000");
   EXPECT_TRUE(volume.locks().set(id, whole));
   EXPECT_TRUE(fails([&] { write_at(*other, id, 0, "late"); }, Code::kIo, "lapsed"));
+  ASSERT_TRUE(volume.locks().set(id, {.owner = 1}));
+  EXPECT_EQ(refusal_of([&] { other->locks().set(id, whole); }), EIO);
+  EXPECT_TRUE(other->locks().set(id, {.owner = 1}) && other->locks().set(id, whole));
   EXPECT_EQ(read_all(volume, id), "");
 }
 

@@ -22,11 +22,12 @@ void get_status(fuse_req_t request, fuse_ino_t node, fuse_file_info* /*info*/) {
 }
 
 void set_status(fuse_req_t request, fuse_ino_t node, struct stat* status, int fields,
-                fuse_file_info* /*info*/) {
+                fuse_file_info* info) {
   answer(request, [&] {
     FileSystem& system = FileSystem::of(request);
     const auto has = [fields](int field) { return (fields & field) != 0; };
     const volume::Time now = volume::Time::now();
+    if (info != nullptr && has(FUSE_SET_ATTR_SIZE)) system.handles.at(info)->commit();
     volume::Changes changes;
     if (has(FUSE_SET_ATTR_MODE)) changes.permissions = status->st_mode;
     if (has(FUSE_SET_ATTR_UID)) changes.uid = status->st_uid;

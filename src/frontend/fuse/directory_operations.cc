@@ -103,21 +103,21 @@ void read_directory(fuse_req_t request, fuse_ino_t node, size_t room, off_t from
     const std::lock_guard lock(cursor->mutex);
     Reply reply(request, room, kHasAttributes);
     if (offset < 1) reply.add(".", bare_entry(directory, S_IFDIR), 1);
-    if (offset < 2) {
-      const volume::Id parent =
-          directory == system.root ? directory : volume::stat(system.volume, directory).parent;
-      reply.add("..", bare_entry(parent, S_IFDIR), 2);
-    }
+    if (offset < 2) reply.add("..", bare_entry(cursor->parent, S_IFDIR), 2);
     if (seek(system, directory, *cursor, std::max(offset, kDots) - kDots))
       add_entries(system, directory, *cursor, reply, kHasAttributes);
     reply.send();
   });
 }
 
-void open_directory(fuse_req_t request, fuse_ino_t /*node*/, fuse_file_info* info) {
+void open_directory(fuse_req_t request, fuse_ino_t node, fuse_file_info* info) {
   answer(request, [&] {
     FileSystem& system = FileSystem::of(request);
-    info->fh = system.cursors.add(std::make_shared<Cursor>());
+    const volume::Inode directory = volume::stat(system.volume, system.id_of(node));
+    system.refuse_once(request, directory, directory.links == 0);
+    const auto cursor = std::make_shared<Cursor>();
+    cursor->parent = directory.id == system.root ? directory.id : directory.parent;
+    info->fh = system.cursors.add(cursor);
     if (fuse_reply_open(request, info) != 0) system.cursors.take(info);
   });
 }

@@ -26,7 +26,9 @@ void add_handle(FileSystem& system, std::shared_ptr<volume::File> file, const vo
   handle->file = std::move(file);
   handle->may_write = (info.flags & O_ACCMODE) != O_RDONLY;
   handle->is_direct = bypasses_pages(system, inode, info.flags);
+  handle->renewal = system.told.renew_pages(inode);
   info.fh = system.handles.add(handle);
+  info.keep_cache = handle->renewal == 0 ? 1 : 0;
   info.direct_io = handle->is_direct ? 1 : 0;
 }
 
@@ -36,17 +38,8 @@ void open_file(fuse_req_t request, fuse_ino_t node, fuse_file_info* info) {
     FileSystem& system = FileSystem::of(request);
     const std::shared_ptr<volume::File> file = system.volume.files().share(system.id_of(node));
     const volume::Inode now = file->refresh();
-    if (system.told.may_refuse(fuse_req_ctx(request)->pid, system.told.needs_lookup(now))) {
-      fuse_reply_err(request, ESTALE);
-      return;
-    }
+    system.refuse_once(request, now, system.told.needs_lookup(now));
     if (system.told.has_old_attributes(now)) system.drop_attributes(now.id);
-    // Left to the kernel, it would come after the answer, and so after another open's.
-    if (!system.told.has_pages(now) && now.size > volume::kLargestInlineBytes) {
-      system.drop_pages(now.id);
-      system.told.note_pages(now);
-    }
-    info->keep_cache = system.told.has_pages(now) ? 1 : 0;
     add_handle(system, file, now, *info);
     if (fuse_reply_open(request, info) != 0) system.handles.take(info);
   });
@@ -65,11 +58,10 @@ void create_file(fuse_req_t request, fuse_ino_t parent, const char* name, mode_t
     } catch (const volume::Refusal& refusal) {
       // Another host has been quicker. The kernel then looks again, and opens that one.
       if (refusal.errno_value() != EEXIST || (info->flags & O_EXCL) != 0) throw;
-      system.told.may_refuse(caller.pid, false);
-      system.told.may_refuse(caller.pid, true);
+      system.retries.must_refuse(caller.pid, 0, true);
       throw volume::Refusal(ESTALE, name);
     }
-    system.told.may_refuse(caller.pid, false);
+    system.retries.note_lookup(caller.pid, 0);
     const std::shared_ptr<volume::File> file = system.volume.files().share(made.id);
     file->adopt(made);
     add_handle(system, file, made, *info);
@@ -97,14 +89,14 @@ void write_file(fuse_req_t request, fuse_ino_t /*node*/, const char* bytes, size
     const volume::Id id = handle->file->id();
     const auto asked = static_cast<uint64_t>(offset);
     const bool appends = (info->flags & O_APPEND) != 0 && info->writepage == 0;
-    system.told.forget_pages(id);
+    system.told.note_write(id, 0);
     // The kernel does it for other writes. These bits can only have been set since the opening.
     if (handle->is_direct && fuse_req_ctx(request)->uid != 0) handle->file->drop_privileges();
-    const uint64_t at = handle->file->write(appends ? std::nullopt : std::optional(asked),
-                                            {bytes, size}, handle->failures);
+    handle->file->write(appends ? std::nullopt : std::optional(asked), {bytes, size},
+                        handle->failures);
     system.told.note_write(id, asked + size);
-    if (at != asked && system.chores)
-      system.chores->post(0, [&system, id] { system.drop_pages(id); });
+    // The kernel follows only other writes with an `fsync`.
+    if (handle->is_direct && (info->flags & O_DSYNC) != 0) handle->commit(true);
     fuse_reply_write(request, size);
   });
 }
@@ -114,8 +106,9 @@ void flush_file(fuse_req_t request, fuse_ino_t /*node*/, fuse_file_info* info) {
   answer(request, [&] {
     FileSystem& system = FileSystem::of(request);
     const std::shared_ptr<Handle> handle = system.handles.at(info);
-    release_locks(system, *handle, info->lock_owner, false);
-    if (handle->may_write) handle->file->commit(false, handle->failures);
+    system.told.confirm_pages(handle->file->id(), handle->renewal);
+    release_process_locks(system, *handle, info->lock_owner);
+    if (handle->may_write) handle->commit();
     fuse_reply_err(request, 0);
   });
 }
@@ -125,10 +118,7 @@ void release_file(fuse_req_t request, fuse_ino_t /*node*/, fuse_file_info* info)
   answer(request, [&] {
     FileSystem& system = FileSystem::of(request);
     const std::shared_ptr<Handle> handle = system.handles.take(info);
-    if (info->flock_release != 0) release_locks(system, *handle, info->lock_owner, true);
-    // Those that are left belong to the open file, not to a process.
-    for (const uint64_t owner : std::set(handle->lock_owners))
-      release_locks(system, *handle, owner, false);
+    release_file_locks(system, *handle, info->fh);
     if (handle->may_write) handle->file->commit_for_all();
     fuse_reply_err(request, 0);
   });
@@ -139,16 +129,17 @@ void sync_file(fuse_req_t request, fuse_ino_t /*node*/, int /*is_data_only*/,
   answer(request, [&] {
     FileSystem& system = FileSystem::of(request);
     const std::shared_ptr<Handle> handle = system.handles.at(info);
-    if (!system.settings.is_read_only) handle->file->commit(true, handle->failures);
+    if (!system.settings.is_read_only) handle->commit(true);
     fuse_reply_err(request, 0);
   });
 }
 
 // No room is set aside: the pool has no such notion.
 void allocate(fuse_req_t request, fuse_ino_t node, int mode, off_t offset, off_t length,
-              fuse_file_info* /*info*/) {
+              fuse_file_info* info) {
   answer(request, [&] {
     FileSystem& system = FileSystem::of(request);
+    system.handles.at(info)->commit();
     const volume::Id id = system.id_of(node);
     const int action = mode & ~FALLOC_FL_KEEP_SIZE;
     const bool may_grow = action == mode;
@@ -168,10 +159,11 @@ void allocate(fuse_req_t request, fuse_ino_t node, int mode, off_t offset, off_t
 }
 
 void copy_range(fuse_req_t request, fuse_ino_t source, off_t from, fuse_file_info* /*source_info*/,
-                fuse_ino_t target, off_t to, fuse_file_info* /*target_info*/, size_t size,
+                fuse_ino_t target, off_t to, fuse_file_info* target_info, size_t size,
                 int /*flags*/) {
   answer(request, [&] {
     FileSystem& system = FileSystem::of(request);
+    system.handles.at(target_info)->commit();
     const auto begin = static_cast<uint64_t>(from);
     uint64_t copied = 0;
     const auto clone = [&](volume::Edit& edit) {

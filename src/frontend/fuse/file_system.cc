@@ -55,7 +55,8 @@ FileSystem::FileSystem(const Settings& given)
                   [this](const volume::Inode& file, std::shared_ptr<Reader> direct) {
                     return front.open(volume.tables(), file, std::move(direct));
                   }}),
-      root(find_root(volume, given.path)) {}
+      root(find_root(volume, given.path)),
+      told(given.metadata_ttl) {}
 
 fuse_entry_param FileSystem::entry_of(const volume::Inode& inode) {
   told.note(inode, true);
@@ -81,8 +82,9 @@ void FileSystem::drop_attributes(volume::Id id) const {
   fuse_lowlevel_notify_inval_inode(session, node_of(id), -1, 0);
 }
 
-void FileSystem::drop_pages(volume::Id id) const {
-  fuse_lowlevel_notify_inval_inode(session, node_of(id), 0, 0);
+void FileSystem::refuse_once(fuse_req_t request, const volume::Inode& inode, bool is_doubtful) {
+  if (retries.must_refuse(fuse_req_ctx(request)->pid, inode.id, is_doubtful))
+    throw volume::Refusal(ESTALE, inode.name);
 }
 
 }  // namespace headrace::fuse

@@ -6,23 +6,26 @@
 #include "frontend/fuse/front.h"
 #include "frontend/fuse/libfuse.h"
 #include "frontend/fuse/lock_waits.h"
+#include "frontend/fuse/retries.h"
 #include "frontend/fuse/told.h"
 #include "volume/file.h"
 
 namespace headrace::fuse {
 
 struct Handle {
+  // It also throws if any commit has failed since the opening.
+  void commit(bool is_durable = false) const { file->commit(is_durable, failures); }
+
   std::shared_ptr<volume::File> file;
   uint64_t failures = 0;
   bool may_write = false;
   bool is_direct = false;  // Its writes do not pass through the kernel's pages.
-
-  std::mutex mutex;
-  std::set<uint64_t> lock_owners;  // Of `fcntl` locks that were taken through it.
+  uint64_t renewal = 0;    // See Told.
 };
 
 // Where a listing has got to.
 struct Cursor {
+  volume::Id parent = 0;
   std::mutex mutex;
   // The names last sent, after that of the entry before them, which is number `first`.
   std::vector<std::string> names = {""};
@@ -71,28 +74,32 @@ struct FileSystem {
   void reply_entry(fuse_req_t request, const volume::Inode& inode);
   void reply_attributes(fuse_req_t request, const volume::Inode& inode);
 
-  // Makes the kernel ask again. Dropping pages waits for them, so a read or a write must not.
+  // Makes the kernel ask again before the next read, and drop its pages if the file has changed.
+  // Dropping them from here would wait for requests, and could hang this process for good.
   void drop_attributes(volume::Id id) const;
-  void drop_pages(volume::Id id) const;
+
+  // Throws ESTALE where the kernel should look the path up again.
+  void refuse_once(fuse_req_t request, const volume::Inode& inode, bool is_doubtful);
 
   Settings settings;
   Front front;
   volume::Volume volume;
   volume::Id root;
   Told told;
+  Retries retries;
   HandleTable<Handle> handles;
   HandleTable<Cursor> cursors;
   fuse_session* session = nullptr;
   // From Linux 6.6 on, a write that bypasses the kernel's pages removes them from others' maps too.
   std::atomic<bool> drops_bypassed_pages{false};
-  // For what must not hold a request's thread. They end before the session does.
-  std::optional<LockWaits> lock_waits;
-  std::optional<Workers> chores;
+  std::optional<LockWaits> lock_waits;  // It ends before the session does.
 };
 
 struct stat status_of(const volume::Inode& inode);
 
-// Commits what is pending, and gives up all of an owner's locks of one kind.
-void release_locks(FileSystem& system, Handle& handle, uint64_t owner, bool is_flock);
+// These commit what is pending. The first gives up the `fcntl` locks of a process that closes the
+// file, and the second those that belong to the open file itself.
+void release_process_locks(FileSystem& system, Handle& handle, uint64_t owner);
+void release_file_locks(FileSystem& system, Handle& handle, uint64_t number);
 
 }  // namespace headrace::fuse

@@ -13,11 +13,12 @@ using volume::FileLock;
 
 constexpr int64_t kEnd = std::numeric_limits<int64_t>::max();
 
-FileLock lock_of(const struct flock& range, uint64_t owner) {
-  FileLock lock{.owner = owner,
+FileLock lock_of(const struct flock& range, const fuse_file_info& info) {
+  FileLock lock{.owner = info.lock_owner,
                 .first = range.l_start,
                 .last = range.l_len == 0 ? kEnd : range.l_start + (range.l_len - 1),
-                .pid = range.l_pid};
+                .pid = range.l_pid,
+                .handle = info.fh};
   if (range.l_type == F_RDLCK) lock.type = FileLock::Type::kShared;
   if (range.l_type == F_WRLCK) lock.type = FileLock::Type::kExclusive;
   return lock;
@@ -39,14 +40,7 @@ bool try_lock(FileSystem& system, Handle& handle, const FileLock& wanted) {
   const bool is_granted = system.volume.locks().set(id, wanted);
   if (may_release && system.lock_waits) system.lock_waits->wake();
   if (!is_granted || wanted.type == FileLock::Type::kNone) return is_granted;
-  if (!wanted.is_flock) {
-    const std::lock_guard lock(handle.mutex);
-    handle.lock_owners.insert(wanted.owner);
-  }
-  if (const volume::Inode now = handle.file->refresh(); !system.told.has_pages(now)) {
-    system.drop_pages(id);
-    system.told.note_pages(now);
-  }
+  if (system.told.has_old_attributes(handle.file->refresh())) system.drop_attributes(id);
   return true;
 }
 
@@ -69,11 +63,12 @@ void set_lock(fuse_req_t request, const fuse_file_info* info, const FileLock& wa
 
 void lock_range(fuse_req_t request, fuse_ino_t /*node*/, fuse_file_info* info, struct flock* range,
                 int waits) {
-  set_lock(request, info, lock_of(*range, info->lock_owner), waits != 0);
+  set_lock(request, info, lock_of(*range, *info), waits != 0);
 }
 
 void lock_file(fuse_req_t request, fuse_ino_t /*node*/, fuse_file_info* info, int operation) {
-  FileLock wanted{.is_flock = true, .owner = info->lock_owner};
+  // The kernel's name for the owner may be reused before this one's release has arrived.
+  FileLock wanted{.is_flock = true, .owner = info->fh, .handle = info->fh};
   if ((operation & LOCK_SH) != 0) wanted.type = FileLock::Type::kShared;
   if ((operation & LOCK_EX) != 0) wanted.type = FileLock::Type::kExclusive;
   set_lock(request, info, wanted, (operation & LOCK_NB) == 0);
@@ -85,7 +80,7 @@ void test_range(fuse_req_t request, fuse_ino_t node, fuse_file_info* info, struc
     struct flock found = *range;
     found.l_type = F_UNLCK;
     if (const auto other =
-            system.volume.locks().conflict(system.id_of(node), lock_of(*range, info->lock_owner))) {
+            system.volume.locks().conflict(system.id_of(node), lock_of(*range, *info))) {
       found.l_type = other->type == FileLock::Type::kShared ? F_RDLCK : F_WRLCK;
       found.l_start = other->first;
       found.l_len = other->last == kEnd ? 0 : other->last - other->first + 1;
@@ -97,13 +92,17 @@ void test_range(fuse_req_t request, fuse_ino_t node, fuse_file_info* info, struc
 
 }  // namespace
 
-void release_locks(FileSystem& system, Handle& handle, uint64_t owner, bool is_flock) {
-  if (!is_flock) {
-    const std::lock_guard lock(handle.mutex);
-    handle.lock_owners.erase(owner);
-  }
-  if (system.volume.locks().holds(handle.file->id(), owner, is_flock))
-    try_lock(system, handle, {.is_flock = is_flock, .owner = owner});
+void release_process_locks(FileSystem& system, Handle& handle, uint64_t owner) {
+  if (system.volume.locks().holds(handle.file->id(), owner, false))
+    try_lock(system, handle, {.owner = owner});
+}
+
+void release_file_locks(FileSystem& system, Handle& handle, uint64_t number) {
+  const volume::Id id = handle.file->id();
+  if (system.volume.locks().taken_through(id, number).empty()) return;
+  commit_quietly(*handle.file);
+  system.volume.locks().release(id, number);
+  if (system.lock_waits) system.lock_waits->wake();
 }
 
 void add_lock_operations(fuse_lowlevel_ops& operations) {

@@ -24,7 +24,6 @@ void agree(void* system, fuse_conn_info* connection) {
   static_cast<FileSystem*>(system)->drops_bypassed_pages = connection->proto_minor >= 39;
   // The kernel then truncates, and clears the set-id bits, with the checks that go with those.
   connection->want &= ~(FUSE_CAP_ATOMIC_O_TRUNC | FUSE_CAP_HANDLE_KILLPRIV);
-  connection->want |= connection->capable & FUSE_CAP_CACHE_SYMLINKS;
   connection->max_write = kLargestRequestBytes;
   connection->max_background = 64;
   connection->congestion_threshold = 48;
@@ -36,7 +35,8 @@ bool is_within(const std::string& path, const fs::path& folder) {
          (fs::weakly_canonical(path, failure) / "").native().starts_with((folder / "").native());
 }
 
-void prepare_folder(const FileSystem& system) {
+// Returns its real path. libfuse would look at any other through the mount, before that answers.
+std::string prepare_folder(const FileSystem& system) {
   const Settings& settings = system.settings;
   if (find_mount(settings.folder)) {
     throw Error(Code::kExists, "{}: a volume is mounted there already", printable(settings.folder))
@@ -53,6 +53,7 @@ void prepare_folder(const FileSystem& system) {
                   printable(settings.folder), printable(own));
     }
   }
+  return folder;
 }
 
 using Session = std::unique_ptr<fuse_session, decltype(&fuse_session_destroy)>;
@@ -100,11 +101,10 @@ void serve(const Settings& settings, const std::function<void()>& ready) {
     volume::check_tenure(system.volume.description(), system.volume.pool()->folder());
     system.volume.enrolment().session();
   }
-  prepare_folder(system);
+  system.settings.folder = prepare_folder(system);
   const Session session = start_session(system);
   system.session = session.get();
   system.lock_waits.emplace();
-  system.chores.emplace(1);
   std::jthread announcer([&] {
     struct stat status = {};
     if (::stat(settings.folder.c_str(), &status) != 0) {
@@ -118,14 +118,16 @@ void serve(const Settings& settings, const std::function<void()>& ready) {
   fuse_loop_cfg_set_max_threads(threads.get(), kMostThreads);
   fuse_loop_cfg_set_idle_threads(threads.get(), kMostIdleThreads);
   const int status = fuse_session_loop_mt(session.get(), threads.get());
-  system.volume.files().commit_older(Duration());
-  // It fails the requests that are left, which the threads below may be waiting for.
+  const bool has_all = system.volume.files().commit_older(Duration());
+  // It fails the requests that are left, which the announcer may be waiting for.
   fuse_session_unmount(session.get());
   announcer.join();
   system.lock_waits.reset();
-  system.chores.reset();
   fuse_remove_signal_handlers(session.get());
   if (status < 0) throw system_error(-status, "serve", settings.folder);
+  if (!has_all)
+    throw Error(Code::kIo, "{}: the last writes to open files were lost",
+                printable(settings.folder));
 }
 
 }  // namespace headrace::fuse

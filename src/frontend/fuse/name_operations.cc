@@ -17,7 +17,9 @@ void reply_made(fuse_req_t request, fuse_ino_t parent, const char* name, volume:
 void look_up(fuse_req_t request, fuse_ino_t parent, const char* name) {
   answer(request, [&] {
     FileSystem& system = FileSystem::of(request);
-    if (const auto inode = volume::lookup(system.volume, system.name_of(parent, name))) {
+    const auto inode = volume::lookup(system.volume, system.name_of(parent, name), true);
+    system.retries.note_lookup(fuse_req_ctx(request)->pid, inode ? inode->id : 0);
+    if (inode) {
       system.reply_entry(request, *inode);
     } else {
       fuse_reply_err(request, ENOENT);
@@ -40,7 +42,9 @@ void make_link(fuse_req_t request, const char* target, fuse_ino_t parent, const 
 void read_link(fuse_req_t request, fuse_ino_t node) {
   answer(request, [&] {
     FileSystem& system = FileSystem::of(request);
-    fuse_reply_readlink(request, volume::stat(system.volume, system.id_of(node)).target.c_str());
+    const volume::Inode link = volume::stat(system.volume, system.id_of(node));
+    if (link.links == 0) system.refuse_once(request, link, true);
+    fuse_reply_readlink(request, link.target.c_str());
   });
 }
 

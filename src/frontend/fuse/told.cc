@@ -6,22 +6,23 @@ namespace headrace::fuse {
 namespace {
 
 constexpr size_t kSlots = 1 << 19;
-constexpr size_t kMostRefused = 1024;
-// A second try comes at once, unless the database is slow.
-constexpr Duration kRetryTime = std::chrono::seconds(10);
 
 uint64_t names_of(const volume::Inode& inode) {
-  return derive(mix(inode.parent, inode.links), inode.name);
+  return derive(mix(inode.parent, inode.links), inode.name) | 1U;
+}
+
+uint64_t access_of(const volume::Inode& inode) {
+  return mix(mix(inode.mode, inode.uid), inode.gid) | 1U;
 }
 
 }  // namespace
 
-Told::Told() : slots_(kSlots) {}
+Told::Told(Duration ttl) : ttl_(ttl), slots_(kSlots) {}
 
 // Neighbouring ids, as of the files of one dataset, do not push each other out.
 Told::Slot& Told::slot_of(volume::Id id) {
   Slot& slot = slots_[(id + mix(0, id / kSlots)) % kSlots];
-  if (slot.id != id) slot = {.id = id, .size = kNever};
+  if (slot.id != id) slot = {.id = id};
   return slot;
 }
 
@@ -29,22 +30,28 @@ void Told::note(const volume::Inode& inode, bool is_by_name) {
   if (!inode.is_file()) return;
   const std::lock_guard lock(mutex_);
   Slot& slot = slot_of(inode.id);
-  if (is_by_name) slot.names = names_of(inode);
+  if (is_by_name) {
+    // Finding it under its new name does not make the kernel forget the old.
+    if (slot.names != 0 && slot.names != names_of(inode)) slot.old_name_until = Clock::now() + ttl_;
+    slot.names = names_of(inode);
+  }
   slot.size = inode.size;
   slot.changed_ns = inode.changed_ns;
+  slot.access = access_of(inode);
 }
 
 void Told::note_write(volume::Id id, uint64_t end) {
   const std::lock_guard lock(mutex_);
   Slot& slot = slot_of(id);
   slot.size = std::max(slot.size, end);
-  slot.pages = 0;
+  slot.pages = slot.coming_pages = 0;
 }
 
 bool Told::needs_lookup(const volume::Inode& now) {
   const std::lock_guard lock(mutex_);
   const Slot& slot = slot_of(now.id);
-  return now.links == 0 || slot.names != names_of(now) || slot.size != now.size;
+  return now.links == 0 || slot.names != names_of(now) || Clock::now() < slot.old_name_until ||
+         slot.size != now.size || slot.access != access_of(now);
 }
 
 bool Told::has_old_attributes(const volume::Inode& now) {
@@ -52,26 +59,20 @@ bool Told::has_old_attributes(const volume::Inode& now) {
   return slot_of(now.id).changed_ns != now.changed_ns;
 }
 
-bool Told::has_pages(const volume::Inode& now) {
+// The time tells pending writes, which may yet be dropped, from the version without them.
+uint64_t Told::renew_pages(const volume::Inode& now) {
+  const uint64_t pages = mix(mix(now.version, now.modified.seconds), now.modified.nanoseconds) | 1U;
   const std::lock_guard lock(mutex_);
-  return slot_of(now.id).pages == now.version;
+  Slot& slot = slot_of(now.id);
+  if (slot.pages == pages) return 0;
+  slot.pages = 0;
+  return slot.coming_pages = pages;
 }
 
-void Told::note_pages(const volume::Inode& now) {
+void Told::confirm_pages(volume::Id id, uint64_t renewal) {
+  if (renewal == 0) return;
   const std::lock_guard lock(mutex_);
-  slot_of(now.id).pages = now.version;
-}
-
-void Told::forget_pages(volume::Id id) { note_write(id, 0); }
-
-bool Told::may_refuse(pid_t thread, bool wants_to) {
-  const std::lock_guard lock(mutex_);
-  const auto before = refused_.extract(thread);
-  if (!wants_to || (before && since(before.mapped()) < kRetryTime)) return false;
-  if (refused_.size() >= kMostRefused)
-    std::erase_if(refused_, [](const auto& one) { return since(one.second) > kRetryTime; });
-  refused_[thread] = Clock::now();
-  return true;
+  if (Slot& slot = slot_of(id); slot.coming_pages == renewal) slot.pages = renewal;
 }
 
 }  // namespace headrace::fuse
