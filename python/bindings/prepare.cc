@@ -9,6 +9,7 @@
 #include "access.h"
 #include "base/text.h"
 #include "bindings.h"
+#include "cluster/volume_front.h"
 #include "prepare/media/index_media.h"
 
 namespace headrace {
@@ -39,7 +40,7 @@ std::vector<std::string> run(const PrepareOptions& options, const Access& access
     report(is_first || done >= total);
   };
   const Notify ignore = [](const std::string& /*note*/) {};
-  const Opener opener = make_opener_with(access.catalog);
+  const Opener opener = with_served_volumes(make_opener_with(access.catalog), access.nodes);
   if (options.media) return repack_media(options, opener, python_plugins(), advance, ignore);
   prepare(options, opener, python_plugins(), advance, ignore);
   return {};

@@ -8,6 +8,7 @@
 #include "cli/commands.h"
 #include "cli/terminal.h"
 #include "cluster/cluster_store.h"
+#include "cluster/volume_front.h"
 #include "open/opener.h"
 
 namespace headrace {
@@ -55,7 +56,7 @@ class CommandLine {
       throw Error(Code::kUsage, "{}", problem.what())
           .with_hint(fmt::format("see `headrace {}--help`", path));
     }
-    context_.opener = make_opener_with(context_.catalog);
+    context_.opener = with_served_volumes(make_opener_with(context_.catalog), context_.cluster);
     if (action_) return action_();
     fmt::print(stderr, "{}", app_.help());
     return 2;
@@ -92,7 +93,7 @@ class CommandLine {
   // An action that reads through the nodes, if there is a cluster.
   std::function<int()> served(std::function<int()> action) {
     return [this, action = std::move(action)] {
-      context_.opener = with_cluster(context_.opener, context_.cluster);
+      context_.opener = with_cluster(make_opener_with(context_.catalog), context_.cluster);
       return action();
     };
   }
@@ -433,6 +434,7 @@ class CommandLine {
 
   void add_rm() {
     CLI::App& c = command("rm", "Remove files and folders", [&] { return run_rm(context_, rm_); });
+    with_cluster_options(c);
     c.add_option("places", rm_.places, "Files, folders and patterns")
         ->type_name("PLACE")
         ->required();

@@ -4,7 +4,9 @@
 #include "cluster/cluster_reader.h"
 #include "cluster/fallback.h"
 #include "cluster/prefix.h"
+#include "cluster/volume_front.h"
 #include "store/forwarding_store.h"
+#include "store/links.h"
 
 namespace headrace::cluster {
 namespace {
@@ -199,9 +201,11 @@ class Fronts {
  public:
   explicit Fronts(std::shared_ptr<Client> client) : client_(std::move(client)) {}
 
-  std::shared_ptr<Store> of(const std::shared_ptr<Store>& origin) {
+  std::shared_ptr<Store> of(const Place& place) {
+    const std::shared_ptr<Store>& origin = place.store;
     const std::lock_guard lock(mutex_);
     std::shared_ptr<Store>& front = fronts_[origin.get()];
+    if (!front && is_in_volume(place.key)) front = make_volume_front(origin, client_);
     if (!front) front = std::make_shared<ClusterStore>(origin, client_);
     return front;
   }
@@ -224,7 +228,7 @@ Opener with_cluster(Opener opener, std::shared_ptr<Client> client) {
   return [opener = std::move(opener),
           fronts = std::make_shared<Fronts>(std::move(client))](const std::string& typed) {
     Place place = opener(typed);
-    place.store = fronts->of(place.store);
+    place.store = fronts->of(place);
     return place;
   };
 }

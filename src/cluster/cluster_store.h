@@ -1,4 +1,5 @@
-// Puts the nodes in front of the places that they read. Writes go straight to the origin.
+// Puts the nodes in front of the places that they read. Writes go straight to the origin, unless
+// it is a volume that only the nodes can reach.
 #pragma once
 
 #include "cluster/client.h"

@@ -2,13 +2,15 @@
 
 #include <filesystem>
 
+#include "store/links.h"
 #include "store/place.h"
 
 namespace headrace::cluster {
 
 Typed split_typed(std::string_view typed) {
   const size_t mark = typed.rfind('?');
-  if (typed.starts_with('/') || mark == std::string_view::npos) return {typed, {}};
+  if (typed.starts_with('/') || is_in_volume(typed) || mark == std::string_view::npos)
+    return {typed, {}};
   const std::string_view query = typed.substr(mark);
   if (!query.starts_with("?profile=") && !query.starts_with("?user=")) return {typed, {}};
   return {typed.substr(0, mark), query.ends_with('=') ? "" : query};
@@ -24,7 +26,9 @@ bool is_clean(std::string_view typed) {
     const std::string_view part = key.substr(0, key.find('/'));
     if (part.empty() || part == "." || part == "..") return false;
     // HDFS names every file by its number below this.
-    if (part == ".reserved" && !typed.starts_with('/') && !typed.starts_with("s3:")) return false;
+    if (part == ".reserved" && !typed.starts_with('/') && !typed.starts_with("s3:") &&
+        !is_in_volume(typed))
+      return false;
     if (part.size() == key.size()) return true;
     key.remove_prefix(part.size() + 1);
   }

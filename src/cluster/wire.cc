@@ -180,8 +180,10 @@ Error error_of(const Response& response) {
   try {
     const Field root = Field::parse(response.body, "a node's answer", Code::kIo);
     const auto* found = std::ranges::find(kFailures, root["code"].text(), &Failure::name);
+    const auto number = root.find("errno");
     return Error(found == kFailures.end() ? Code::kIo : found->code, "{}", root["error"].text())
-        .with_hint(root["hint"].text());
+        .with_hint(root["hint"].text())
+        .with_errno(number ? static_cast<int>(number->integer(0, 4095)) : 0);
   } catch (const Error&) {
     const bool is_ours = response.status == 413 || response.status == 431;
     return {is_ours ? Code::kUsage : Code::kIo, "a node answered {}: {}", response.status,

@@ -21,6 +21,7 @@ void walk_remote(const Place& folder, Links links, const TreeVisitor& visitor,
     const Place link{folder.store, info.key};
     std::vector<std::string> trail = above;
     try {
+      link.stat();  // A node may refuse where it leads.
       trail.push_back(store.without_links(link.parent().key));
       const std::string target = store.without_links(link.key);
       if (std::ranges::any_of(trail, [&](const auto& key) { return is_at_or_below(key, target); }))

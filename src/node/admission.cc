@@ -10,6 +10,7 @@
 #include "node/copier.h"
 #include "plan/run.h"
 #include "store/glob.h"
+#include "store/links.h"
 
 namespace headrace::node {
 namespace {
@@ -218,6 +219,11 @@ Admitted admit(const Site& site, const Tenant& tenant, Intent given) {
   admitted.summary = intent.place = tidy(intent.place);
   const Place place = site.origins.locate(intent.place);
   tenant.check_read(intent.place);
+  // Its files are not resolved one by one, and a client may not know a volume's links.
+  if (intent.kind == Intent::Kind::kCheckpoint && is_in_volume(intent.place)) {
+    intent.place = site.origins.resolve(intent.place).key;
+    tenant.check_read(intent.place);
+  }
   const auto view = site.snapshot()->view;
   if (intent.replication == 0) {
     check_zones(*view, intent, intent.place);

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "node/json_reply.h"
+#include "store/links.h"
 
 namespace headrace::node {
 namespace {
@@ -33,6 +34,12 @@ std::string list(const Place& folder, bool is_deep) {
   return text + "]}";
 }
 
+// `real` is where the place leads.
+bool ends_in_link(const Place& place, const std::string& real) {
+  return real != place.key &&
+         real != fmt::format("{}/{}", place.store->without_links(place.parent().key), place.name());
+}
+
 }  // namespace
 
 std::optional<ObjectInfo> Lookups::recall(const Snapshot& known, const std::string& place) {
@@ -50,6 +57,7 @@ std::optional<ObjectInfo> Lookups::recall(const Snapshot& known, const std::stri
 std::string Lookups::describe(const std::optional<ObjectInfo>& object, const std::string& place,
                               const StoredChecksums& checksums) const {
   return dump_json({{"object", object ? cluster::as_json(*object) : Json()},
+                    {"place", percent_encode(place, "/:")},
                     {"copies", site_.snapshot()->copies_of(place, site_.self.zone)},
                     {"checksums", cluster::as_json(checksums)}});
 }
@@ -77,7 +85,10 @@ std::string Lookups::ask_origin(const Question& question) {
   const std::string real = site_.origins.resolve(typed).typed();
   const Place place = site_.origins_for(tenant)(real);
   if (kind == Kind::kList || kind == Kind::kWalk) return list(place, kind == Kind::kWalk);
-  const std::optional<ObjectInfo> object = place.stat();
+  std::optional<ObjectInfo> object = place.stat();
+  if (object && object->is_folder && is_in_volume(typed) &&
+      ends_in_link(site_.origins.locate(typed), real))
+    object->version = kLinkVersion;
   const bool is_file = object && !object->is_folder;
   {
     const std::lock_guard lock(mutex_);

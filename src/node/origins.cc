@@ -10,7 +10,9 @@
 #include "base/text.h"
 #include "cluster/prefix.h"
 #include "cluster/wire.h"
+#include "store/links.h"
 #include "store/local_file.h"
+#include "volume/store.h"
 
 namespace headrace::node {
 namespace {
@@ -37,6 +39,19 @@ void wait_out_tick(const ObjectInfo& file) {
     sleep_interruptibly(std::chrono::milliseconds(tick_ms - age_ms));
 }
 
+// It may yet be made.
+void warn_unless_usable(const Place& in_volume) {
+  try {
+    if (const std::string real = in_volume.store->without_links(in_volume.key);
+        real != in_volume.key)
+      warn(
+          fmt::format("the origin {} is a link, and serves nothing: give {}", in_volume.key, real));
+  } catch (const Error& error) {
+    if (error.code() != Code::kNotFound) throw;
+    warn(fmt::format("the origin {} does not exist: {}", in_volume.key, error.what()));
+  }
+}
+
 class GuardedStore final : public Store {
  public:
   GuardedStore(const Origins& origins, std::shared_ptr<Store> store, Origins::Guard guard)
@@ -46,11 +61,15 @@ class GuardedStore final : public Store {
   std::string query() const override { return store_->query(); }
 
   std::optional<ObjectInfo> stat(const std::string& key) const override {
-    return allow(key, guard_.look).stat(key);
+    std::optional<ObjectInfo> object = allow(key, guard_.look).stat();
+    if (object) object->key = key;
+    return object;
   }
   std::vector<ObjectInfo> list(const std::string& folder) const override {
-    std::vector<ObjectInfo> entries = allow(folder, guard_.look).list(folder);
+    const Place place = allow(folder, guard_.look);
+    std::vector<ObjectInfo> entries = place.store->list(place.key);
     count(folder, entries.size());
+    for (ObjectInfo& entry : entries) entry.key.replace(0, place.key.size(), folder);
     return entries;
   }
   void walk(const std::string& folder, const Visit& visit) const override {
@@ -58,16 +77,24 @@ class GuardedStore final : public Store {
       Store::walk(folder, visit);
       return;
     }
-    allow(folder, guard_.look).walk(folder, [&](const ObjectInfo& entry) {
+    const Place place = allow(folder, guard_.look);
+    place.store->walk(place.key, [&](ObjectInfo entry) {
       count(folder, 1);
+      entry.key.replace(0, place.key.size(), folder);
       visit(entry);
     });
   }
   std::shared_ptr<Reader> open(const std::string& key) const override {
-    return allow(key, guard_.read).open(key);
+    return allow(key, guard_.read).open();
   }
   StoredChecksums checksums(const ObjectInfo& object) const override {
-    return allow(object.key, guard_.look).checksums(object);
+    const Place place = allow(object.key, guard_.look);
+    ObjectInfo there = object;
+    there.key = place.key;
+    return place.store->checksums(there);
+  }
+  std::string without_links(const std::string& key) const override {
+    return is_in_volume(key) ? origins_.resolve(key).key : key;
   }
   std::unique_ptr<Writer> create(const std::string& key, IfExists /*if_exists*/) override {
     throw Error(Code::kDenied, "{}: may only be read", key);
@@ -82,11 +109,11 @@ class GuardedStore final : public Store {
                   printable(folder), format_count(guard_.most_listed));
   }
 
-  const Store& allow(const std::string& key,
-                     const std::function<void(const std::string&)>& check) const {
+  // The store of a volume follows no link, so it gets the key that was checked.
+  Place allow(const std::string& key, const std::function<void(const std::string&)>& check) const {
     const Place place = origins_.resolve(key + query());
     check(place.typed());
-    return *place.store;
+    return {place.store, is_in_volume(key) ? place.key : key};
   }
 
   const Origins& origins_;
@@ -99,7 +126,11 @@ class GuardedStore final : public Store {
 
 Origins::Origins(const std::vector<OriginOptions>& origins, const Opener& opener) {
   for (const OriginOptions& origin : origins) {
-    const Place place = opener(origin.place);
+    Place place = opener(origin.place);
+    if (const auto* volume = dynamic_cast<const volume::VolumeStore*>(place.store.get())) {
+      place.store = volume->for_node();
+      warn_unless_usable(place);
+    }
     const std::string typed = cluster::without_links(place.typed());
     if (!cluster::is_clean(typed))
       throw Error(Code::kUsage, "{}: an origin has no empty, '.' or '..' parts", printable(typed));
@@ -136,8 +167,8 @@ Place Origins::locate(std::string_view typed) const {
 
 Place Origins::resolve(std::string_view typed) const {
   Place place = locate(typed);
-  if (place.is_remote()) return place;
-  const std::string real = cluster::without_links(place.key);
+  if (place.is_remote() && !is_in_volume(typed)) return place;
+  const std::string real = cluster::without_links(place.store->without_links(place.key));
   if (!has(real))
     throw Error(Code::kUnsupported, "{}: is a link out of the node's origins", printable(typed));
   return locate(real);

@@ -28,10 +28,11 @@ using Note = std::function<void(const ObjectVersion&, Interval)>;
 // Its `fetch` only says what would be fetched, so a dataset itself names its checksums' ranges.
 class NotingReader final : public Reader {
  public:
-  NotingReader(std::shared_ptr<Reader> real, const std::string& query, Note note)
+  NotingReader(std::shared_ptr<Reader> real, const Store& store, Note note)
       : real_(std::move(real)),
-        object_(
-            cluster::version_of(real_->info(), cluster::without_links(real_->info().key + query))),
+        object_(cluster::version_of(
+            real_->info(),
+            cluster::without_links(store.without_links(real_->info().key) + store.query()))),
         note_(std::move(note)) {}
 
   const ObjectInfo& info() const override { return real_->info(); }
@@ -54,7 +55,7 @@ class NotingStore final : public ForwardingStore {
 
  protected:
   std::shared_ptr<Reader> wrap(std::shared_ptr<Reader> reader) const override {
-    return std::make_shared<NotingReader>(std::move(reader), query(), note_);
+    return std::make_shared<NotingReader>(std::move(reader), *this, note_);
   }
 
  private:
@@ -208,8 +209,8 @@ class PlanOrders final : public Orders {
       for (const Dataset::Extent& extent : visit.extents) {
         std::string& place = places[{visit.source, extent.shard}];
         if (place.empty()) {
-          place = cluster::without_links(
-              itinerary_->source(visit).dataset()->files_of(extent.shard).front().typed());
+          const Place file = itinerary_->source(visit).dataset()->files_of(extent.shard).front();
+          place = cluster::without_links(file.store->without_links(file.key) + file.store->query());
         }
         add(place, extent.bytes, visit.first_step);
       }

@@ -193,10 +193,11 @@ std::shared_ptr<void> VolumeStore::claim(const std::string& folder) {
   return held;
 }
 
-std::string VolumeStore::begin_upload(const std::string& key) {
+std::string VolumeStore::begin_upload(const std::string& key, uint64_t expected_bytes) {
   std::string id;
   volume_->use("write", key, [&](const Open& open) {
-    id = volume::begin_upload(*open, admit_early(*open, path_of(key), 0)).text();
+    if (expected_bytes > kLargestFileBytes) throw Refusal(EFBIG, key);
+    id = volume::begin_upload(*open, admit_early(*open, path_of(key), expected_bytes)).text();
   });
   return id;
 }

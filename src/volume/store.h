@@ -43,7 +43,7 @@ class VolumeStore final : public Store {
 
   // A file in parts, which any processes may write in any order, and again. Nothing of it is kept
   // in memory between the calls. An id that has expired throws kNotFound.
-  std::string begin_upload(const std::string& key);
+  std::string begin_upload(const std::string& key, uint64_t expected_bytes = 0);
   void write_part(const std::string& key, std::string_view id, uint64_t offset,
                   std::string_view bytes);
   // Throws kState if bytes are missing. Returns the version, if the file still has that key.

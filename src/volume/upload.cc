@@ -11,6 +11,7 @@ namespace headrace::volume {
 namespace {
 
 constexpr size_t kSecretLetters = 32;
+constexpr int64_t kLongestIdleMs = 3'600'000;
 
 std::string name_of(const Upload& upload) { return "upload-" + upload.secret; }
 
@@ -44,7 +45,7 @@ Upload begin_upload(Volume& volume, Id near) {
                                   .changed_ns = edit.now_ns(),
                                   .quota = kRoot,
                                   .name = name_of(upload),
-                                  .removed_ms = edit.now_ms()});
+                                  .removed_ms = edit.now_ms() + kLongestIdleMs});
     edit.charge(file, {0, -1});
   });
   return upload;
@@ -55,7 +56,7 @@ bool try_adding_to_upload(Edit& edit, const Upload& upload, const Written& writt
     add_objects(edit, written);
     return false;
   }
-  splice(edit, upload.inode, written).removed_ms = edit.now_ms();
+  splice(edit, upload.inode, written).removed_ms = edit.now_ms() + kLongestIdleMs;
   return true;
 }
 

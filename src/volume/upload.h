@@ -1,5 +1,6 @@
 // A file that is filled before it has a name, by any number of commits from any processes. Until
-// then it is a removed inode, which no quota counts and garbage collection clears with the trash.
+// then it is an inode that no quota counts, and that counts as removed from an hour after its last
+// part on. So garbage collection clears one that is abandoned with the trash.
 #pragma once
 
 #include "volume/draft.h"
@@ -20,7 +21,7 @@ struct Upload {
 // In the range of the directory `near`.
 Upload begin_upload(Volume& volume, Id near);
 
-// Its time in the trash starts again.
+// Its hour starts again.
 void add_to_upload(Edit& edit, const Upload& upload, const Written& written);
 // The same, but for one that is gone it queues the objects for deletion, and returns false.
 bool try_adding_to_upload(Edit& edit, const Upload& upload, const Written& written);

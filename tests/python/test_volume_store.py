@@ -7,9 +7,8 @@ import sys
 from pathlib import Path
 
 import pytest
-import safetensors.torch
 import torch
-from cluster_support import MIB, fetch, noise
+from cluster_support import fetch
 from media_support import pairs, write_tars
 from support import (
     BUILD,
@@ -25,51 +24,19 @@ from support import (
     write_tree,
 )
 from volume_fixtures import mounted, new_volume
+from volume_store_support import TREE, check_checkpoints, copied, names_in
 
 import headrace
 from headrace.torch import Checkpointer
 
 pytest_plugins = ["volume_fixtures"]
 
-TREE = {"a/small": b"small", "a/b/medium": noise(300_000), "empty": b"", "large": noise(17 * MIB)}
 on_sqlite = pytest.mark.parametrize("volume_catalog", ["sqlite"], indirect=True)
 
 
 @pytest.fixture
 def root(volume_catalog, tmp_path):
     return f"headrace://{new_volume(tmp_path / 'pool')}"
-
-
-def names_in(place, *flags):
-    return [entry["name"] for entry in command_json("ls", *flags, place)]
-
-
-def copied(recipe, root):
-    """The recipe, with copies of its sources."""
-    for name, source in recipe["sources"].items():
-        command("cp", "-r", source["path"], f"{root}/{name}")
-    sources = {name: one | {"path": f"{root}/{name}"} for name, one in recipe["sources"].items()}
-    return recipe | {"sources": sources}
-
-
-def state_of(seed):
-    torch.manual_seed(seed)
-    return {"model": {"large": torch.rand(5_000_001), "small": torch.rand(7)}}
-
-
-def check_checkpoints(place, out, **options):
-    with Checkpointer(place, keep_last=2, **options) as checkpoints:
-        for step in range(3):
-            checkpoints.save(step, state_of(step)).wait()
-        state = state_of(9)
-        assert checkpoints.restore(state) == 2
-    assert torch.equal(state["model"]["large"], state_of(2)["model"]["large"])
-    assert [one["step"] for one in command_json("checkpoint", "list", place)] == [1, 2]
-    assert not [name for name in names_in(place) if name.startswith("step-00000000")]
-    command("verify", place)
-    command("checkpoint", "merge", place, "--step", 1, "--output", f"{place}/merged")
-    command("cp", f"{place}/merged/model.safetensors", out)
-    assert torch.equal(safetensors.torch.load_file(out)["large"], state_of(1)["model"]["large"])
 
 
 def test_it_conforms(root):

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "frontend/api/auth.h"
+#include "frontend/api/volumes.h"
 #include "node/json_reply.h"
 #include "node/status.h"
 #include "node/switching.h"
@@ -91,6 +92,12 @@ void Api::route(Incoming& request, const Respond& respond) {
                    {{"content-type", "text/plain; version=0.0.4; charset=utf-8"}},
                    metrics_text(metrics_of(node_.site(), node_.http_counters()))};
     });
+  } else if (is_for_volumes(call)) {
+    call.body = std::move(request.body);
+    post(volume_callers_, tenant, respond,
+         [&site, call = std::make_shared<const Call>(std::move(call))] {
+           return answer_for_volumes(site, *call);
+         });
   } else {
     if (path == "/") call.path = {"status"};
     if (call.path.empty())

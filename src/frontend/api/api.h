@@ -27,7 +27,8 @@ class Api {
   std::pair<std::string, Reply> members_;  // With its view's stamp.
   Workers syncer_{1};
   FairWorkers callers_{16, 4};
-  FairWorkers admitters_{8, 2};  // They may wait long for an origin.
+  FairWorkers admitters_{8, 2};         // They may wait long for an origin.
+  FairWorkers volume_callers_{48, 16};  // Those that commit together share a transaction.
 };
 
 }  // namespace headrace::api
