@@ -78,6 +78,12 @@ TEST_F(DatabaseConformance, BytesGoInBatchesAndSortBytewise) {
   EXPECT_TRUE(std::ranges::equal(read, texts));
 }
 
+TEST_F(DatabaseConformance, APostedStatementThatFailsLeavesTheConnectionFit) {
+  const auto work = [](Transaction& t) { t.post("INSERT INTO things (id) VALUES (1)"); };
+  EXPECT_TRUE(fails([&] { database->transact(work); }, Code::kExists));
+  EXPECT_EQ(total(), 0);
+}
+
 TEST_F(DatabaseConformance, ALockKeepsOthersOutToTheEnd) {
   parallel_for(4, 4, [&](size_t) {
     for (int i = 0; i < 25; ++i) {
