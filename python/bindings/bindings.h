@@ -21,6 +21,7 @@ nb::object media_of(const Batch& batch);
 void bind_checkpoint(nb::module_& module);
 void bind_cluster(nb::module_& module);
 void bind_dataset(const nb::module_& module);
+void bind_files(const nb::module_& module);
 void bind_loader(const nb::module_& module);
 void bind_media(nb::module_& module);
 void bind_media_dataset(const nb::module_& module);

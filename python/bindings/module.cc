@@ -38,7 +38,9 @@ const char* class_of(Code code) {
 void raise(const Error& error) {
   try {
     const nb::object type = nb::module_::import_("headrace.errors").attr(class_of(error.code()));
-    PyErr_SetObject(type.ptr(), type(to_str(error.what()), to_str(error.hint())).ptr());
+    const nb::object raised = type(to_str(error.what()), to_str(error.hint()));
+    if (error.errno_value() != 0) raised.attr("errno") = error.errno_value();
+    PyErr_SetObject(type.ptr(), raised.ptr());
   } catch (nb::python_error& pending) {  // A signal's handler has raised.
     pending.restore();
   }
@@ -81,6 +83,7 @@ NB_MODULE(_core, module) {
              "Run `headrace`, and return its exit status.");
   bind_cluster(module);
   bind_dataset(module);
+  bind_files(module);
   bind_loader(module);
   bind_media(module);
   bind_media_dataset(module);

@@ -54,7 +54,7 @@ __version__: str
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
-        if name in ("hf", "jax", "megatron", "torch"):
+        if name in ("fsspec", "hf", "jax", "megatron", "torch"):
             return import_module(f"headrace.{name}")
         if name == "__version__":
             return import_module("importlib.metadata").version("headrace")

@@ -1,0 +1,248 @@
+"""Volumes through nodes, for clients that have nothing but a key."""
+
+import errno
+import json
+import os
+from pathlib import Path
+
+import google_crc32c
+import pytest
+from cluster_support import MIB, add_tenant, fetch, files, noise, size_of
+from support import (
+    command,
+    command_json,
+    conformance,
+    jsonl,
+    random_texts,
+    take,
+    texts_of,
+    tree_of,
+    wait_until,
+    write_tree,
+)
+from test_plans import make_recipe
+from volume_fixtures import mounted
+from volume_store_support import TREE, check_checkpoints, copied, names_in, state_of
+
+import headrace
+from headrace.fsspec import HeadraceFileSystem
+from headrace.torch import Checkpointer, Evaluation
+
+pytest_plugins = ["cluster_fixtures"]
+
+ROOT = "headrace://v"
+TEAM = f"{ROOT}/team"
+
+
+@pytest.fixture
+def direct(nodes, tmp_path):
+    """Makes the volume, and gives the flags that lead to it with no node."""
+    catalog = "--catalog", nodes.catalog
+    command("volume", "create", "v", "--pool", f"hot={tmp_path}/pool", "--ranges", 2, *catalog)
+    return (*catalog, "--cluster", "none")
+
+
+@pytest.fixture
+def team(direct, start, use):
+    """Two nodes. This process has only the key of a tenant that may read and write its folder."""
+    start(2, "--origin", ROOT)
+    keys = add_tenant("team", "--read", TEAM, "--write", TEAM, "--read", f"{ROOT}/shared")
+    use(keys)
+    yield keys
+    assert not Path(os.environ["XDG_DATA_HOME"]).exists()
+
+
+@pytest.fixture
+def link(nodes, tmp_path):
+    def make(links):
+        with mounted("v", tmp_path / "links", "--catalog", nodes.catalog, "--cluster", "none"):
+            for name, target in links.items():
+                (tmp_path / "links" / name).parent.mkdir(exist_ok=True)
+                (tmp_path / "links" / name).symlink_to(target)
+
+    return make
+
+
+def file_system(**options):
+    return HeadraceFileSystem(skip_instance_cache=True, **options)
+
+
+def test_it_conforms(team):
+    conformance(f"{TEAM}/suite")
+
+
+def test_files_are_copied_listed_and_removed(team, direct, tmp_path):
+    command("cp", "-r", write_tree(tmp_path / "in", TREE), f"{TEAM}/one")
+    assert fetch(f"{TEAM}/one", *direct) == TREE
+    objects = sorted(tmp_path.glob("pool/**/*"))
+    command("cp", "-r", f"{TEAM}/one", f"{TEAM}/two")
+    assert sorted(tmp_path.glob("pool/**/*")) == objects
+    command("rm", "-r", f"{TEAM}/one")
+    assert names_in(TEAM) == ["two"]
+    assert fetch(TEAM) == {f"two/{name}": data for name, data in TREE.items()}
+    assert "there is no volume 'other'" in command("ls", "headrace://other", status=1).stderr
+
+
+def test_a_job_runs_on_a_key_alone(team, nodes, recipe, tmp_path):
+    assert take(headrace.Loader(copied(recipe, TEAM)), 20) == take(headrace.Loader(recipe), 20)
+    assert nodes.total("served_bytes") > 0
+    check_checkpoints(f"{TEAM}/run", tmp_path / "merged")
+    texts = random_texts(50, 100, seed=4)
+    file_system().pipe(f"{TEAM}/raw.jsonl", jsonl(texts))
+    made = headrace.prepare(f"{TEAM}/raw.jsonl", tokenizer="bytes", output=f"{TEAM}/made")
+    assert texts_of(made) == texts
+
+
+def test_grants_hold_where_links_lead(team, direct, link, nodes, tmp_path):
+    tree = {"secret/x": b"secret", "shared/v1/x": noise(MIB), "team/own": b"own"}
+    command("cp", "-r", write_tree(tmp_path / "in", tree), ROOT, *direct)
+    link({"team/peek": "../secret", "team/x": "../secret/x", "team/data": "../shared/v1"})
+    assert fetch(f"{TEAM}/data") == {"x": tree["shared/v1/x"]}
+    fs = file_system()
+    for refused in (
+        lambda: fs.cat_file(f"{ROOT}/secret/x"),
+        lambda: fs.cat_file(f"{TEAM}/x"),
+        lambda: fs.ls(f"{TEAM}/peek"),
+        lambda: fs.pipe(f"{TEAM}/peek/new", b"x"),
+        lambda: fs.pipe(f"{TEAM}/data/x", noise(9 * MIB)),
+        lambda: fs.rm(f"{TEAM}/data/x"),
+        lambda: fs.makedirs(f"{TEAM}/data/new"),
+        lambda: fs.mv(f"{TEAM}/data/x", f"{TEAM}/taken"),
+        lambda: fs.mv(f"{TEAM}/own", f"{TEAM}/data/own"),
+        lambda: fs.copy(f"{TEAM}/own", f"{TEAM}/data/own"),
+    ):
+        with pytest.raises(headrace.DeniedError, match="no grant"):
+            refused()
+    node = nodes.living[0]
+    version = node.ask("GET", f"/v1/stat?place={ROOT}/secret/x")["object"]["version"]
+    for name in "own", "x", "peek/x":
+        query = f"place={TEAM}/{name}&version={version}"
+        status, _, _ = node.request(
+            "GET", f"/v1/blocks?{query}&size=6&offset=0&length=6", keys=team
+        )
+        assert status in (404, 409)
+        assert node.request("POST", f"/v1/clones?{query}&to={TEAM}/y", keys=team)[0] in (403, 409)
+    assert node.request("PUT", f"/v1/files?place={TEAM}/../secret/x", b"x", keys=team)[0] == 421
+    command("rm", "-r", TEAM)
+    assert fetch(ROOT, *direct) == {name: tree[name] for name in ("secret/x", "shared/v1/x")}
+
+
+def test_a_node_serves_only_its_origins(direct, start, link, origin, tmp_path):
+    command(
+        "cp", "-r", write_tree(tmp_path / "in", {"in/x": b"in", "out/x": b"out"}), ROOT, *direct
+    )
+    link({"in/out": "../out"})
+    (node,) = start(1, "--origin", f"{ROOT}/in", "--origin", origin)
+    assert file_system().cat_file("v/in/x") == b"in"
+    for place in f"{ROOT}/out/x", f"{ROOT}/in/out/x":
+        assert "origin" in command("cp", place, tmp_path / "x", status=1).stderr
+        assert node.request("PUT", f"/v1/files?place={place}", b"x")[0] == 421
+    assert node.request("PUT", f"/v1/files?place={origin}/x", b"x")[0] == 400
+    assert file_system(catalog=direct[1]).cat_file("v/in/out/x") == b"out"
+
+
+def test_a_rule_keeps_a_folder_in_its_zone(direct, start, tmp_path):
+    for zone in "ab":
+        start(1, "--origin", ROOT, "--zone", zone)
+    inside, outside = (file_system(zone=zone, cache_dir=tmp_path / zone) for zone in "ab")
+    inside.pipe("v/top/kept/x", b"x")
+    command("rule", "add", f"{ROOT}/top/kept", "--zone", "a")
+    assert inside.cat_file("v/top/kept/x") == b"x"
+    for refused in (
+        lambda: outside.cat_file("v/top/kept/x"),
+        lambda: outside.pipe("v/top/kept/y", b"y"),
+        lambda: outside.copy("v/top/kept/x", "v/y"),
+        lambda: outside.mv("v/top", "v/free", recursive=True),
+    ):
+        with pytest.raises(headrace.DeniedError, match="a rule keeps"):
+            refused()
+
+
+def test_an_upload_outlives_the_node_that_began_it(team, nodes):
+    data = noise(30 * MIB)
+    fs = file_system()
+    with fs.open(f"{TEAM}/x", "xb") as file:
+        file.write(data[: 20 * MIB])
+        for node in nodes.living:
+            node.kill()
+        nodes.start("--origin", ROOT, like=node)
+        assert not fs.exists(f"{TEAM}/x")
+        file.write(data[20 * MIB :])
+    assert fs.cat_file(f"{TEAM}/x") == data
+
+
+def test_the_routes_check_bytes_and_may_be_sent_twice(team, nodes):
+    first, second = nodes.living
+    place, data = f"place={TEAM}/x", noise(200_000)
+
+    def ask(node, method, target, body=None):
+        status, _, text = node.request(method, f"/v1/{target}", body, keys=team)
+        return status, json.loads(text)
+
+    upload = "uploads/" + ask(first, "POST", f"uploads?{place}")[1]["upload"]
+    part = f"{upload}?{place}&offset=0&crc32c={google_crc32c.value(data):08x}"
+    commit = f"{upload}?{place}&size={len(data)}&absent"
+    assert ask(second, "PUT", part, data[::-1])[1]["code"] == "corrupt"
+    assert ask(first, "POST", commit)[1]["code"] == "state"
+    assert ask(second, "PUT", part, data) == ask(first, "PUT", part, data) == (200, {})
+    status, made = ask(second, "POST", commit)
+    assert (status, made) == ask(first, "POST", commit) and status == 200
+    assert ask(first, "GET", f"stat?{place}")[1]["object"]["version"] == made["version"]
+    assert ask(first, "PUT", f"files?{place}&absent", b"other")[1]["code"] == "exists"
+    status, refusal = ask(first, "PUT", f"files?{place}/below", b"x")
+    assert (status, refusal["code"], refusal["errno"]) == (409, "refused", errno.ENOTDIR)
+    assert ask(first, "PUT", f"uploads/guess?{place}&offset=0", b"x")[1]["code"] == "usage"
+    assert file_system().cat_file(f"{TEAM}/x") == data
+
+
+def test_a_mount_reads_what_an_intent_has_warmed(direct, start, link, nodes, tmp_path):
+    tree = files(3, 5 * MIB)
+    command("cp", "-r", write_tree(tmp_path / "in", tree), f"{ROOT}/v1", *direct)
+    link({"current": "v1"})
+    start(2, "--origin", ROOT)
+    command("warm", f"{ROOT}/current", "--wait")
+    assert (nodes.total("origin_bytes"), nodes.total("served_bytes")) == (size_of(tree), 0)
+    with mounted("v", tmp_path / "mount", "--catalog", nodes.catalog):
+        assert tree_of(tmp_path / "mount/v1") == tree
+    served = nodes.total("served_bytes")
+    assert nodes.total("hit_bytes") == served >= size_of(tree)
+    # A client with only a key finds the mount's pages in the host's cache.
+    assert file_system().cat_file("v/v1/00.bin") == tree["00.bin"]
+    assert nodes.total("served_bytes") == served
+    assert fetch(f"{ROOT}/current") == tree
+    assert nodes.total("origin_bytes") == size_of(tree)
+
+
+def test_the_nodes_fetch_ahead_of_a_plan(team, link, nodes, origin):
+    recipe = make_recipe(origin, 48)
+    expected = take(headrace.Loader(recipe), 3)
+    command("cp", f"{origin}/pair.*", f"{TEAM}/v1/")
+    command("index", f"{TEAM}/v1/pair", "--output", f"{TEAM}/v1/set")
+    link({"team/current": "v1"})
+    for node in nodes.living:  # Indexing has filled their caches.
+        node.stop()
+        nodes.start("--origin", ROOT)
+    recipe["sources"]["web"]["path"] = f"{TEAM}/current/set"
+    cluster = nodes.environment()["HEADRACE_CLUSTER"]
+    loader = headrace.Loader(recipe, memory="4MiB", cache_size=0, cluster=cluster)
+    assert take(loader, 3) == expected
+    wait_until(lambda: nodes.total("origin_bytes") >= 48 * MIB)
+    assert nodes.total("served_bytes") < 36 * MIB
+
+
+def test_a_model_is_published_and_followed(team, tmp_path):
+    tree = files(2, 3 * MIB)
+    command("cp", "-r", write_tree(tmp_path / "in", tree), f"{TEAM}/model")
+    command("publish", f"{TEAM}/model", "--channel", "chat", "--wait")
+    command("follow", "chat", "--into", tmp_path / "served", "--once")
+    assert tree_of(tmp_path / "served/current") == tree
+
+
+def test_checkpoints_make_their_intents(team, nodes):
+    evaluation = Evaluation(store=f"{TEAM}/evaluated")
+    with Checkpointer(f"{TEAM}/run", evaluation=evaluation) as checkpoints:
+        checkpoints.save(1, state_of(1)).wait()
+        wait_until(lambda: [one["state"] for one in command_json("intents", "--all")] == ["done"])
+        checkpoints.expect_restore()
+        wait_until(lambda: [one["state"] for one in command_json("intents")] == ["ready"])
+    command("verify", f"{TEAM}/evaluated")
