@@ -12,6 +12,11 @@ constexpr Duration kPatience = std::chrono::seconds(30);
 constexpr Duration kPause = std::chrono::milliseconds(250);
 constexpr size_t kNodesTried = 4;
 
+Members nodes_for(const std::optional<Client::Route>& route, const VolumeCall& call) {
+  if (!route) return {};
+  return route->pool->rank(route->zone, object_name("", call.place), call.spread, kNodesTried);
+}
+
 }  // namespace
 
 Field call_nodes(Client& client, const VolumeCall& call, bool* is_in_doubt) {
@@ -31,9 +36,7 @@ Field call_nodes(Client& client, const VolumeCall& call, bool* is_in_doubt) {
                   printable(call.place))
           .with_hint("`headrace status` lists them, and `headrace serve --origin` adds one");
     }
-    for (const Member* node : route ? route->pool->rank(route->zone, object_name("", call.place),
-                                                        call.spread, kNodesTried)
-                                    : Members()) {
+    for (const Member* node : nodes_for(route, call)) {
       if (Caller::is_down(node->url)) continue;
       const Response response = client.caller().send(node->url, request);
       client.notice(response);

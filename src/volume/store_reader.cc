@@ -60,7 +60,7 @@ class LazyReader final : public Reader {
     if (!reader || reader->info().version != info_.version || reader->info().size != info_.size)
       throw Error(Code::kChanged, "{}: changed after it was listed", printable(info_.key));
     lock.lock();
-    if (!reader_) reader_ = reader;
+    if (!reader_) reader_ = std::move(reader);
     return reader_;
   }
 

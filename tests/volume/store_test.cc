@@ -132,9 +132,8 @@ TEST_F(VolumeStoreTest, AWalkGoesOnFromAnyEntry) {
   std::vector<std::string> wanted;
   for (const char* folder : {"/a", "/a/in", "/a-", "/b"}) {
     wanted.push_back(root.key + folder);
-    std::vector<std::string> files;
-    for (size_t i = 0; i < kPageEntries / 3; ++i)
-      files.push_back(fmt::format("{}/{:03}", wanted.back(), i));
+    std::vector<std::string> files(kPageEntries / 3);
+    for (size_t i = 0; i < files.size(); ++i) files[i] = fmt::format("{}/{:03}", wanted.back(), i);
     parallel_for(files.size(), 16, [&](size_t i) { store.put(files[i], ""); });
     wanted.insert(wanted.end(), files.begin(), files.end());
   }
