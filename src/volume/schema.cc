@@ -16,16 +16,18 @@ const std::array<db::Migration, 1> kRangeSteps = {db::Migration{
     "parent BIGINT NOT NULL, name BYTEA NOT NULL, target BYTEA NOT NULL, "
     "removed_ms BIGINT NOT NULL)~",
     "CREATE INDEX @trash ON @inodes (removed_ms, id) WHERE removed_ms > 0",
+    "CREATE INDEX @removed ON @inodes (parent, name, removed_ms) WHERE removed_ms > 0",
     "CREATE TABLE @entries (parent BIGINT NOT NULL, name BYTEA NOT NULL, inode BIGINT NOT NULL, "
     "type BIGINT NOT NULL, PRIMARY KEY (parent, name))~",
     "CREATE TABLE @extents (inode BIGINT NOT NULL, at BIGINT NOT NULL, length BIGINT NOT NULL, "
     "object BIGINT NOT NULL, start BIGINT NOT NULL, bytes BYTEA, PRIMARY KEY (inode, at))",
     "CREATE INDEX @users ON @extents (object) WHERE object > 0",
-    "CREATE INDEX @unpacked ON @extents (inode) WHERE object = 0 AND length > 4096",
+    "CREATE INDEX @unpacked ON @extents (inode, at) WHERE object = 0 AND length > 4096",
     "CREATE TABLE @objects (id BIGINT PRIMARY KEY, size BIGINT NOT NULL, live BIGINT NOT NULL, "
     "dropped_ms BIGINT NOT NULL, is_foreign BIGINT NOT NULL, location BYTEA NOT NULL, "
     "version BYTEA NOT NULL, sums BYTEA NOT NULL)",
     "CREATE INDEX @dropped ON @objects (dropped_ms, id) WHERE dropped_ms > 0",
+    "CREATE INDEX @small ON @objects (id) WHERE is_foreign = 0 AND size < 1048576",
     "CREATE TABLE @xattrs (inode BIGINT NOT NULL, name BYTEA NOT NULL, value BYTEA NOT NULL, "
     "PRIMARY KEY (inode, name))",
     "CREATE TABLE @touches (directory BIGINT NOT NULL, slot BIGINT NOT NULL, "
@@ -35,7 +37,11 @@ const std::array<db::Migration, 1> kRangeSteps = {db::Migration{
     "CREATE TABLE @usage (quota BIGINT NOT NULL, slot BIGINT NOT NULL, bytes BIGINT NOT NULL, "
     "inodes BIGINT NOT NULL, PRIMARY KEY (quota, slot))~",
     "CREATE TABLE @attachments (inode BIGINT PRIMARY KEY, place BYTEA NOT NULL, "
-    "refreshed_ms BIGINT NOT NULL)",
+    "refreshed_ms BIGINT NOT NULL, pass BIGINT NOT NULL)",
+    "CREATE TABLE @attached (attachment BIGINT NOT NULL, depth BIGINT NOT NULL, "
+    "directory BIGINT NOT NULL, name BYTEA NOT NULL, inode BIGINT NOT NULL, "
+    "kind BIGINT NOT NULL, version BIGINT NOT NULL, source BYTEA NOT NULL, pass BIGINT NOT NULL, "
+    "PRIMARY KEY (attachment, depth, directory, name))~",
     "CREATE TABLE @sessions (id BIGINT PRIMARY KEY, commits BIGINT NOT NULL, "
     "beat_ms BIGINT NOT NULL, lease_ms BIGINT NOT NULL, host TEXT NOT NULL)~",
     "CREATE TABLE @pins (inode BIGINT NOT NULL, session BIGINT NOT NULL, "
@@ -48,9 +54,9 @@ const std::array<db::Migration, 1> kRangeSteps = {db::Migration{
     "INSERT INTO @counter VALUES (0)",
 }};
 
-constexpr std::array kRangeTables = {"inodes",      "entries",  "extents", "objects", "xattrs",
-                                     "touches",     "quotas",   "usage",   "pins",    "locks",
-                                     "attachments", "sessions", "counter"};
+constexpr std::array kRangeTables = {"inodes",      "entries",  "extents",  "objects", "xattrs",
+                                     "touches",     "quotas",   "usage",    "pins",    "locks",
+                                     "attachments", "attached", "sessions", "counter"};
 
 std::string spelled(std::string_view statement, const Range& range, bool is_sqlite) {
   std::string text;
