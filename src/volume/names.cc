@@ -74,7 +74,9 @@ void settle(Edit& edit, Id id, const Name& from, const Name& to) {
   inode.parent = to.directory;
   inode.name = to.text;
   const Id quota = edit.share(to.directory).quota;
-  if (edit.share(from.directory).quota != quota) move_to_quota(edit, id, quota);
+  // A file that had several names when a quota was set may not have its directory's tag.
+  if ((inode.is_directory() ? edit.share(from.directory).quota : inode.quota) != quota)
+    move_to_quota(edit, id, quota);
   edit.put_entry(to, inode);
 }
 
