@@ -15,7 +15,6 @@ namespace {
 
 using std::chrono::milliseconds;
 
-constexpr std::string_view kTenureName = "tenure";
 constexpr size_t kMostRanges = 64;
 
 // It must also do as a bucket's name.
@@ -62,8 +61,10 @@ Place folder_of(const Description& volume, const Opener& opener) {
   return opener(volume.pool) / volume.identity;
 }
 
+Place tenure_file(const Place& folder) { return folder / "tenure"; }
+
 void check_tenure(const Description& volume, const Place& folder) {
-  const Place file = folder / kTenureName;
+  const Place file = tenure_file(folder);
   if (!file.stat()) {
     throw Error(Code::kDenied, "{}: is missing, so this is not the pool of the volume {}", file.key,
                 quote(volume.name))
@@ -144,9 +145,15 @@ Description Catalog::reserve(Description wanted) const {
 }
 
 void Catalog::publish(const Description& volume, const Opener& opener) const {
-  (folder_of(volume, opener) / kTenureName).write(volume.tenure + "\n");
+  tenure_file(folder_of(volume, opener)).write(volume.tenure + "\n");
   database_->transact([&](db::Transaction& transaction) {
     transaction.post("UPDATE volumes SET is_ready = 1 WHERE id = $1", {volume.id});
+  });
+}
+
+void Catalog::withdraw(const Description& volume) const {
+  database_->transact([&](db::Transaction& transaction) {
+    transaction.post("UPDATE volumes SET is_ready = 0 WHERE id = $1", {volume.id});
   });
 }
 

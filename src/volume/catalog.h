@@ -29,6 +29,9 @@ std::vector<Id> even_ranges(size_t count);
 // Where its objects are.
 Place folder_of(const Description& volume, const Opener& opener);
 
+// The file in that folder which holds the tenure, and a line's end.
+Place tenure_file(const Place& folder);
+
 // Throws kDenied unless the volume's catalog may write and delete in that folder.
 void check_tenure(const Description& volume, const Place& folder);
 
@@ -49,6 +52,9 @@ class Catalog {
   // and cannot be opened. `publish` takes the pool's tenure.
   Description reserve(Description wanted) const;
   void publish(const Description& volume, const Opener& opener) const;
+
+  // From now on it is not ready.
+  void withdraw(const Description& volume) const;
 
   // With those that are not ready.
   std::vector<Description> list() const;

@@ -33,19 +33,41 @@ void Mover::add(const Move& move) {
   if (!run.empty()) add_run(move.inode, std::move(run));
 }
 
+void Mover::add(std::span<const Use> uses) {
+  while (!uses.empty()) {
+    Extent shared = uses[0].extent;
+    size_t count = 1;
+    for (; count < uses.size() && uses[count].extent.start < shared.start + shared.length;
+         ++count) {
+      const Extent& next = uses[count].extent;
+      shared.length = std::max(shared.length, next.start + next.length - shared.start);
+    }
+    if (const auto start = copy(uses[0].inode, {shared})) {
+      for (const auto& [inode, extent] : uses.first(count))
+        runs_.push_back({inode, {extent}, *start + (extent.start - shared.start)});
+    }
+    uses = uses.subspan(count);
+  }
+}
+
 void Mover::add_run(Id inode, Extents extents) {
+  if (const auto start = copy(inode, extents)) runs_.push_back({inode, std::move(extents), *start});
+}
+
+std::optional<uint64_t> Mover::copy(Id near, const Extents& extents) {
   const uint64_t size = extents.back().end() - extents[0].at;
   const Buffer bytes = volume_.pool()->acquire(size);
   try {
     volume_.pool()->read(extents, extents[0].at, {bytes.get(), size});
   } catch (const Error& error) {
-    if (error.code() == Code::kChanged) return;
+    if (error.code() == Code::kChanged) return std::nullopt;
     throw;
   }
   if (draft_ && draft_->extents().end() + size > kObjectBytes) commit();
-  if (!draft_) draft_.emplace(*volume_.pool(), volume_.enrolment(), inode);
-  runs_.push_back({inode, std::move(extents), draft_->extents().end()});
-  draft_->write(runs_.back().start, {bytes.get(), size});
+  if (!draft_) draft_.emplace(*volume_.pool(), volume_.enrolment(), near);
+  const uint64_t start = draft_->extents().end();
+  draft_->write(start, {bytes.get(), size});
+  return start;
 }
 
 void Mover::commit() {

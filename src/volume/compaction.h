@@ -12,6 +12,12 @@ struct Move {
   Extents extents;
 };
 
+// One file's use of an object.
+struct Use {
+  Id inode = 0;
+  Extent extent;
+};
+
 // Gathers moves into shared objects, and joins extents that are neighbours in their file. What has
 // been changed since it was read stays as it is. Belongs to one thread.
 class Mover {
@@ -20,6 +26,8 @@ class Mover {
 
   // It commits whenever an object is full.
   void add(const Move& move);
+  // Of one object, in the order of their starts. Bytes that they share stay shared.
+  void add(std::span<const Use> uses);
   // Returns the bytes that have moved in all.
   uint64_t finish();
 
@@ -31,6 +39,8 @@ class Mover {
     uint64_t start = 0;
   };
 
+  // Returns where they are in the draft. None if they have been deleted.
+  std::optional<uint64_t> copy(Id near, const Extents& extents);
   void add_run(Id inode, Extents extents);
   void commit();
 

@@ -25,6 +25,16 @@ std::string host_and_process() {
 
 }  // namespace
 
+void erase_session(Scope& scope, Id session) {
+  for (const Range& range : scope.tables().ranges()) {
+    for (const char* statement :
+         {"DELETE FROM @sessions WHERE id = $1", "DELETE FROM @pins WHERE session = $1",
+          "DELETE FROM @locks WHERE session = $1"}) {
+      scope.range(range.number).post(statement, {session});
+    }
+  }
+}
+
 Enrolment::Enrolment(const Tables& tables, Duration lease)
     : tables_(tables), lease_(lease), blocks_(tables.ranges().size()), turn_(random_number()) {}
 
@@ -53,15 +63,7 @@ void Enrolment::expire(Id session) { session_.compare_exchange_strong(session, 0
 void Enrolment::leave() {
   const Id id = session_.exchange(0);
   if (id == 0) return;
-  tables_.transact({}, [&](Scope& scope) {
-    for (const Range& range : tables_.ranges()) {
-      for (const char* statement :
-           {"DELETE FROM @sessions WHERE id = $1", "DELETE FROM @pins WHERE session = $1",
-            "DELETE FROM @locks WHERE session = $1"}) {
-        scope.range(range.number).post(statement, {id});
-      }
-    }
-  });
+  tables_.transact({}, [&](Scope& scope) { erase_session(scope, id); });
 }
 
 // 0 if the range is full.

@@ -10,6 +10,9 @@
 
 namespace headrace::volume {
 
+// Removes a session's record, with its pins and locks.
+void erase_session(Scope& scope, Id session);
+
 // Thread-safe.
 class Enrolment {
  public:

@@ -56,6 +56,8 @@ class Session {
   // Garbage collection leaves a removed inode alone until the result is dropped, which may outlive
   // the session.
   std::shared_ptr<void> pin(Id inode);
+  // The next heartbeat comes at once.
+  void hurry() { heartbeat_.wake(); }
 
  private:
   struct Waiter {

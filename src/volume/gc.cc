@@ -1,0 +1,163 @@
+#include "volume/gc.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "volume/garbage.h"
+#include "volume/purge.h"
+
+namespace headrace::volume {
+namespace {
+
+using std::chrono::milliseconds;
+
+constexpr size_t kAtOnce = 256;
+constexpr Duration kSettled = std::chrono::minutes(5);
+// No grace is so short that an upload which is under way counts as abandoned.
+constexpr Duration kLeastIdle = std::chrono::minutes(10);
+
+template <typename Item, typename Visit>
+void in_pages(const std::vector<Item>& items, const Visit& visit) {
+  for (size_t at = 0; at < items.size(); at += kAtOnce) {
+    check_interrupt();
+    visit(std::span(items).subspan(at, std::min(kAtOnce, items.size() - at)));
+  }
+}
+
+class Collector {
+ public:
+  Collector(Volume& volume, const GcOptions& options)
+      : volume_(volume), options_(options), folder_(volume.pool()->folder()) {}
+
+  Collected run() {
+    check_tenure(volume_.description(), folder_);
+    const Repacked repacked = repack(volume_, {.age = std::min(options_.grace, kSettled),
+                                               .is_thorough = options_.compacts,
+                                               .is_dry_run = options_.is_dry_run});
+    done_.moved_bytes = repacked.bytes;
+    done_.problems = repacked.problems;
+    Garbage garbage;
+    for (bool goes_on = true; goes_on;) {
+      garbage = {};
+      garbage = find_garbage(volume_, options_.grace, options_.most_in_a_round);
+      const uint64_t before = deleted();
+      options_.is_dry_run ? count(garbage) : clear(garbage);
+      goes_on = garbage.has_more && !options_.is_dry_run && deleted() > before;
+    }
+    done_.pinned_inodes = garbage.pinned_inodes;
+    done_.strangers = garbage.strangers;
+    if (garbage.miscounted > 0) {
+      done_.problems.push_back(fmt::format("kept {} that files use against what the counts say",
+                                           counted(garbage.miscounted, "object")));
+    }
+    if (!options_.is_dry_run)
+      folder_.store->clear_abandoned(folder_.key, std::max(options_.grace, kLeastIdle));
+    return done_;
+  }
+
+ private:
+  uint64_t deleted() const { return done_.inodes + done_.objects + done_.orphans; }
+
+  void count(const Garbage& garbage) {
+    done_.sessions = garbage.dead_sessions.size();
+    done_.inodes = garbage.inodes.size();
+    done_.objects = garbage.objects.size();
+    done_.orphans = garbage.orphans.size();
+    for (const Garbage::Dropped& object : garbage.objects) done_.freed_bytes += object.pool_bytes;
+    for (const Stored& orphan : garbage.orphans) done_.freed_bytes += orphan.size;
+  }
+
+  void clear(const Garbage& garbage) {
+    if (!garbage.inodes.empty()) await_pins(volume_, garbage.last_removed_ms, options_.settling);
+    check_tenure(volume_.description(), folder_);
+    for (const SessionRow& session : garbage.dead_sessions) end_session(session);
+    Purged purged = purge(volume_, garbage.inodes, garbage.last_removed_ms);
+    done_.inodes += purged.inodes;
+    std::vector<Id> objects;
+    for (const Garbage::Dropped& object : garbage.objects) objects.push_back(object.id);
+    if (options_.grace < milliseconds(1))
+      objects.insert(objects.end(), purged.objects.begin(), purged.objects.end());
+    in_pages(objects, [&](std::span<const Id> page) { delete_objects(page); });
+    in_pages(garbage.orphans, [&](std::span<const Stored> page) { delete_orphans(page); });
+  }
+
+  // Unless it has spoken since.
+  void end_session(const SessionRow& session) {
+    bool has_ended = false;
+    volume_.tables().transact({}, [&](Scope& scope) {
+      has_ended = scope.range(0).execute("DELETE FROM @sessions WHERE id = $1 AND beat_ms = $2",
+                                         {session.id, session.beat_ms}) == 1;
+      if (has_ended) erase_session(scope, session.id);
+    });
+    done_.sessions += has_ended ? 1 : 0;
+  }
+
+  // The rows go first and durably, so that no crash of the database brings back a use of them. If
+  // this process dies in between, the objects are orphans.
+  void delete_objects(std::span<const Id> page) {
+    const std::set<Id> ids(page.begin(), page.end());
+    db::Rows rows;
+    const auto work = [&](Scope& scope) {
+      rows.clear();
+      const std::set<Id> used = used_objects(scope, ids);
+      std::map<size_t, std::vector<db::Value>> by_range;
+      for (const Id id : ids) {
+        if (!used.contains(id)) by_range[scope.tables().range_of(id).number].emplace_back(id);
+      }
+      const int64_t until_ms = scope.transaction().now_ms() - (options_.grace / milliseconds(1));
+      for (auto& [range, values] : by_range) {
+        std::string marks;
+        for (size_t i = 1; i <= values.size(); ++i) marks += fmt::format(",${}", i);
+        values.emplace_back(options_.grace < milliseconds(1) ? INT64_MAX : until_ms);
+        std::ranges::move(
+            scope.range(range).query(
+                fmt::format("DELETE FROM @objects WHERE id IN ({}) AND live = 0 AND "
+                            "dropped_ms <= ${} RETURNING id, size, is_foreign, location",
+                            marks.substr(1), values.size()),
+                db::Values(values)),
+            std::back_inserter(rows));
+      }
+    };
+    volume_.tables().transact({}, work, db::Durability::kDurable);
+    done_.objects += rows.size();
+    std::vector<Stored> own;
+    for (const db::Row& row : rows) {
+      // A damaged row must not lead to any other file.
+      const std::optional<Stored> named = parse_location(row.text(3));
+      if (row.integer(2) == 0 && named && named->object == static_cast<Id>(row.integer(0)))
+        own.push_back({named->object, named->session, static_cast<uint64_t>(row.integer(1))});
+    }
+    delete_stored(own);
+  }
+
+  // A session that was taken for dead may have spoken since.
+  void delete_orphans(std::span<const Stored> page) {
+    std::vector<Stored> orphans;
+    volume_.tables().transact({}, [&](Scope& scope) {
+      uint64_t used = 0;
+      orphans = orphans_among(scope, {page.begin(), page.end()}, {}, used);
+    });
+    delete_stored(orphans);
+    done_.orphans += orphans.size();
+  }
+
+  void delete_stored(const std::vector<Stored>& objects) {
+    if (objects.empty()) return;
+    check_tenure(volume_.description(), folder_);
+    folder_.store->remove_many(keys_of(folder_, objects));
+    for (const Stored& object : objects) done_.freed_bytes += object.size;
+  }
+
+  Volume& volume_;
+  const GcOptions& options_;
+  Place folder_;
+  Collected done_;
+};
+
+}  // namespace
+
+Collected collect_garbage(Volume& volume, const GcOptions& options) {
+  return Collector(volume, options).run();
+}
+
+}  // namespace headrace::volume

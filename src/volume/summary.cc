@@ -1,0 +1,65 @@
+#include "volume/summary.h"
+
+namespace headrace::volume {
+namespace {
+
+constexpr size_t kRowsAtOnce = 50000;
+
+using Sums = std::vector<uint64_t>;
+
+// Adds up expressions over a table whose key is `id`.
+Sums add_up(const Tables& tables, std::string_view table,
+            std::initializer_list<std::string_view> terms) {
+  std::string query = "SELECT max(id)";
+  for (const std::string_view term : terms) query += fmt::format(", CAST(sum({}) AS BIGINT)", term);
+  query +=
+      fmt::format(" FROM (SELECT * FROM @{} WHERE id > $1 ORDER BY id LIMIT $2) AS page", table);
+  Sums sums(terms.size());
+  for (const Range& range : tables.ranges()) {
+    for (int64_t after = 0;;) {
+      check_interrupt();
+      const db::Rows page = tables.get([&](Scope& scope) {
+        return scope.range(range.number).query(query, {after, kRowsAtOnce});
+      });
+      if (page.at(0).is_null(0)) break;
+      after = page[0].integer(0);
+      for (size_t index = 0; index < sums.size(); ++index)
+        sums[index] += page[0].integer(index + 1);
+    }
+  }
+  return sums;
+}
+
+}  // namespace
+
+Summary summarize(Volume& volume) {
+  const Tables& tables = volume.tables();
+  const Sums objects =
+      add_up(tables, "objects",
+             {"1 - is_foreign", "size * (1 - is_foreign)", "is_foreign", "size * is_foreign"});
+  const Sums inodes = add_up(tables, "inodes",
+                             {"extents", "CASE WHEN removed_ms > 0 THEN 1 ELSE 0 END",
+                              "CASE WHEN removed_ms > 0 THEN stored ELSE 0 END"});
+  return {.used = tables.get(read_quotas)[kRoot].used,
+          .objects = objects[0],
+          .pool_bytes = objects[1],
+          .attached_files = objects[2],
+          .attached_bytes = objects[3],
+          .extents = inodes[0],
+          .trashed = inodes[1],
+          .trashed_bytes = inodes[2],
+          .sessions = tables.get(read_sessions)};
+}
+
+Usage measure_tree(Volume& volume, const Spot& directory) {
+  Usage usage{0, 1};
+  walk_directories(volume.tables(), directory, [&](const Spot& spot) {
+    for_each_page(volume.tables(), spot.inode.id, [&](const std::vector<Listed>& page) {
+      for (const Listed& one : page) usage += {static_cast<int64_t>(one.inode.stored_bytes), 1};
+    });
+    return true;
+  });
+  return usage;
+}
+
+}  // namespace headrace::volume
