@@ -594,15 +594,96 @@ class CommandLine {
     CLI::App& create = command_of(group, "create", "Make an empty volume",
                                   [&] { return run_volume_create(context_, cluster_); });
     text_option(create, "name", "NAME", cluster_.first, "The volume's")->required();
-    create
-        .add_option("--pool", cluster_.lists["pool"],
-                    "Where its data goes, as hot=PLACE [a folder beside a SQLite catalog]")
-        ->type_name("NAME=PLACE")
-        ->allow_extra_args(false);
+    add_pool_option(create, "Where its data goes, as hot=PLACE [a folder beside a SQLite catalog]");
     add_settings(
         create, cluster_,
         {{"--trash", "TIME", "How long removed files can be restored; 0 for no trash [1d]"},
          {"--ranges", "N", "Ranges of inodes, each with tables of its own [1]"}});
+    command_of(group, "list", "List the volumes", [&] { return run_volume_list(context_); });
+    volume_command(group, "info", "Show what a volume, directory or file holds", "NAME[/PATH]",
+                   run_volume_info);
+    CLI::App& set =
+        volume_command(group, "set", "Change a volume's settings", "NAME", run_volume_set);
+    add_settings(set, cluster_, {{"--trash", "TIME", "How long removed files can be restored"}});
+    set.get_option("--trash")->required();
+    add_settings(
+        volume_command(group, "remove", "Delete a volume and its data", "NAME", run_volume_remove),
+        cluster_,
+        {{"--force", nullptr, "Do it, which cannot be undone"},
+         {"--dry-run", nullptr, "Say what would be deleted"}});
+    CLI::App& attach =
+        volume_command(group, "attach", "Make a folder or bucket appear, with no copy",
+                       "NAME[/PATH]", run_volume_attach);
+    text_option(attach, "place", "PLACE", cluster_.second, "It is never written to");
+    add_settings(attach, cluster_,
+                 {{"--refresh", nullptr,
+                   "With no place, follow all that is attached at or below the path"}});
+    CLI::App& quota = volume_command(group, "quota", "Show or limit what a directory holds",
+                                     "NAME[/PATH]", run_volume_quota);
+    add_settings(quota, cluster_,
+                 {{"--bytes", "SIZE", "The most in its files; 0 for no limit"},
+                  {"--inodes", "N", "The most files and directories; 0 for no limit"},
+                  {"--remove", nullptr, "Take its quota away"}});
+    quota.get_option("--remove")->excludes("--bytes")->excludes("--inodes");
+    add_volume_upkeep(group);
+  }
+
+  void add_volume_upkeep(CLI::App& group) {
+    volume_command(group, "trash", "List what has been removed", "NAME[/PATH]", run_volume_trash);
+    CLI::App& restore =
+        volume_command(group, "restore", "Bring a file or a tree back from the trash", "NAME/PATH",
+                       run_volume_restore);
+    add_settings(restore, cluster_,
+                 {{"--to", "PATH", "Where in the volume [where it was]"},
+                  {"--contents", nullptr, "What was removed in a directory that exists"}});
+    restore.get_option("--to")->excludes("--contents");
+    add_settings(
+        volume_command(group, "gc", "Purge the trash, delete unused objects, and pack small files",
+                       "NAME", run_volume_gc),
+        cluster_,
+        {{"--grace", "TIME", "How long garbage stays, for those who still read it [1h]"},
+         {"--compact", nullptr, "Also rewrite objects that are mostly dead, and fragmented files"},
+         {"--dry-run", nullptr, "Say what would be done"}});
+    const Setting repair{"--repair", nullptr, "Correct the counts that can be worked out"};
+    add_settings(volume_command(group, "check", "Find damage, and name the files that it affects",
+                                "NAME[/PATH]",
+                                [](const Context& c, const ClusterArguments& a) {
+                                  return run_volume_check(c, a, false);
+                                }),
+                 cluster_, {{"--data", nullptr, "Also read and verify every byte"}, repair});
+    add_settings(volume_command(group, "scrub", "The same as `check --data`", "NAME[/PATH]",
+                                [](const Context& c, const ClusterArguments& a) {
+                                  return run_volume_check(c, a, true);
+                                }),
+                 cluster_, {repair});
+    text_option(volume_command(group, "dump", "Write a volume's metadata as of one moment", "NAME",
+                               run_volume_dump),
+                "place", "PLACE", cluster_.second, "A file [standard output]");
+    CLI::App& load =
+        volume_command(group, "load", "Make a volume from a dump, and take over its pool", "NAME",
+                       run_volume_load);
+    text_option(load, "place", "PLACE", cluster_.second, "The dump, or - for standard input")
+        ->required();
+    add_pool_option(load, "Where its data is now, as hot=PLACE [where it was]");
+    add_settings(load, cluster_,
+                 {{"--force", nullptr, "Even if the pool has changed since the dump"}});
+  }
+
+  CLI::App& volume_command(CLI::App& group, const char* name, const char* summary,
+                           const char* target,
+                           int (*action)(const Context&, const ClusterArguments&)) {
+    CLI::App& c =
+        command_of(group, name, summary, [this, action] { return action(context_, cluster_); });
+    text_option(c, "volume", target, cluster_.first,
+                std::string_view(target) == "NAME" ? "The volume's" : "A volume, or a path in one")
+        ->required();
+    return c;
+  }
+
+  void add_pool_option(CLI::App& c, const char* help) {
+    c.add_option("--pool", cluster_.lists["pool"], help)
+        ->type_name("NAME=PLACE")
+        ->allow_extra_args(false);
   }
 
   void add_mount() {
@@ -617,6 +698,7 @@ class CommandLine {
          {"--read-only", nullptr, "Refuse all changes"},
          {"--allow-other", nullptr, "Let other users in, as far as the files' modes do [for root]"},
          {"--private", nullptr, "Keep them out"},
+         {"--no-gc", nullptr, "Leave garbage collection to others"},
          {"--metadata-ttl", "TIME", "How long names and attributes are cached [1s]"},
          {"--lease", "TIME", "How long it may be silent before others take its locks [30s]"},
          {"--log", "FILE",

@@ -155,6 +155,18 @@ int run_mount(const Context& context, const ClusterArguments& arguments,
               const CacheSettings& cache);
 int run_umount(const ClusterArguments& arguments);
 int run_volume_create(const Context& context, const ClusterArguments& arguments);
+int run_volume_list(const Context& context);
+int run_volume_info(const Context& context, const ClusterArguments& arguments);
+int run_volume_set(const Context& context, const ClusterArguments& arguments);
+int run_volume_remove(const Context& context, const ClusterArguments& arguments);
+int run_volume_gc(const Context& context, const ClusterArguments& arguments);
+int run_volume_check(const Context& context, const ClusterArguments& arguments, bool is_scrub);
+int run_volume_trash(const Context& context, const ClusterArguments& arguments);
+int run_volume_restore(const Context& context, const ClusterArguments& arguments);
+int run_volume_quota(const Context& context, const ClusterArguments& arguments);
+int run_volume_attach(const Context& context, const ClusterArguments& arguments);
+int run_volume_dump(const Context& context, const ClusterArguments& arguments);
+int run_volume_load(const Context& context, const ClusterArguments& arguments);
 int inspect_dataset(const Context& context, const PlaceArguments& arguments);
 int inspect_checkpoint(const Context& context, const PlaceArguments& arguments);
 int verify_checkpoints(const Context& context, const PlaceArguments& arguments);

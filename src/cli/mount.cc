@@ -33,6 +33,7 @@ fuse::Settings settings_of(const Context& context, const ClusterArguments& argum
       .is_read_only = arguments.flags.contains("read-only"),
       .allows_others = arguments.flags.contains("allow-other") ||
                        (::geteuid() == 0 && !arguments.flags.contains("private")),
+      .collects_garbage = !arguments.flags.contains("no-gc"),
       .cache = resolve(cache),
       .cluster = context.cluster};
   // The mount outlives its working folder.

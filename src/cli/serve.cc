@@ -10,6 +10,7 @@
 #include "cli/cluster_commands.h"
 #include "frontend/api/api.h"
 #include "open/opener.h"
+#include "volume/upkeep.h"
 
 namespace headrace {
 namespace {
@@ -76,6 +77,7 @@ int run_serve(const Context& context, const ClusterArguments& arguments) {
     api.handle(std::move(request), respond);
   });
   node.sync_others();
+  const volume::Upkeep upkeep(options.catalog, make_opener());
   const cluster::Member& self = node.site().self;
   fmt::print(
       "{}\n",

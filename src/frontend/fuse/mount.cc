@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "frontend/fuse/file_system.h"
 #include "frontend/fuse/mount_table.h"
+#include "volume/upkeep.h"
 
 namespace headrace::fuse {
 namespace {
@@ -105,6 +106,8 @@ void serve(const Settings& settings, const std::function<void()>& ready) {
   const Session session = start_session(system);
   system.session = session.get();
   system.lock_waits.emplace();
+  std::optional<volume::Upkeep> upkeep;
+  if (settings.collects_garbage && !settings.is_read_only) upkeep.emplace(system.volume);
   std::jthread announcer([&] {
     struct stat status = {};
     if (::stat(settings.folder.c_str(), &status) != 0) {
@@ -118,6 +121,7 @@ void serve(const Settings& settings, const std::function<void()>& ready) {
   fuse_loop_cfg_set_max_threads(threads.get(), kMostThreads);
   fuse_loop_cfg_set_idle_threads(threads.get(), kMostIdleThreads);
   const int status = fuse_session_loop_mt(session.get(), threads.get());
+  upkeep.reset();
   const bool has_all = system.volume.files().commit_older(Duration());
   // It fails the requests that are left, which the announcer may be waiting for.
   fuse_session_unmount(session.get());

@@ -14,6 +14,7 @@ struct Settings {
   std::string folder;  // Absolute.
   bool is_read_only = false;
   bool allows_others = false;
+  bool collects_garbage = true;  // Unless it is read-only.
   Duration metadata_ttl = std::chrono::seconds(1);
   Duration lease = std::chrono::seconds(30);
   CacheOptions cache;
