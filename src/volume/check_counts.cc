@@ -79,13 +79,14 @@ Repair set_links(Volume& volume, const Inode& seen, uint64_t links) {
   };
 }
 
+// SQLite starts from the first lower bound that it meets, so the index's own comes last.
 std::map<Id, int64_t> used_bytes(Scope& scope, Interval objects) {
   std::map<Id, int64_t> bytes;
   for (const Range& range : scope.tables().ranges()) {
     for (const db::Row& row :
          scope.range(range.number)
              .query("SELECT object, CAST(sum(length) AS BIGINT) FROM @extents "
-                    "WHERE object > 0 AND object >= $1 AND object < $2 GROUP BY object",
+                    "WHERE object >= $1 AND object < $2 AND object > 0 GROUP BY object",
                     {objects.begin, objects.end})) {
       bytes[row.integer(0)] += row.integer(1);
     }

@@ -8,6 +8,7 @@ using std::chrono::milliseconds;
 constexpr size_t kPage = 512;
 
 // Reads a queue, oldest first. `query` gives an id and a time up to $3, after the pair ($1, $2).
+// That bound comes before the index's own condition, since SQLite starts from the first it meets.
 // `read` may be repeated; `keep` follows it once, and says whether there is room for more.
 bool scan_queue(const Tables& tables, std::string_view query, int64_t until_ms,
                 const std::function<void(Scope&, const db::Rows&)>& read,
@@ -34,7 +35,7 @@ bool find_inodes(const Tables& tables, int64_t until_ms, const std::set<Id>& dea
   std::set<Id> pinned;
   return scan_queue(
       tables,
-      "SELECT id, removed_ms FROM @inodes WHERE removed_ms > 0 AND (removed_ms, id) > ($1, $2) "
+      "SELECT id, removed_ms FROM @inodes WHERE (removed_ms, id) > ($1, $2) AND removed_ms > 0 "
       "AND removed_ms <= $3 AND links = 0 ORDER BY removed_ms, id LIMIT $4",
       until_ms,
       [&](Scope& scope, const db::Rows& page) {
@@ -57,8 +58,8 @@ bool find_objects(const Tables& tables, int64_t until_ms, size_t most, Garbage& 
   std::set<Id> used;
   return scan_queue(
       tables,
-      "SELECT id, dropped_ms, size, is_foreign FROM @objects WHERE dropped_ms > 0 "
-      "AND (dropped_ms, id) > ($1, $2) AND dropped_ms <= $3 AND live = 0 "
+      "SELECT id, dropped_ms, size, is_foreign FROM @objects "
+      "WHERE (dropped_ms, id) > ($1, $2) AND dropped_ms > 0 AND dropped_ms <= $3 AND live = 0 "
       "ORDER BY dropped_ms, id LIMIT $4",
       until_ms,
       [&](Scope& scope, const db::Rows& page) {

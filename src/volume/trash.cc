@@ -144,7 +144,7 @@ Id provide_parents(Volume& volume, const std::vector<std::string>& names,
 void list_trash(Volume& volume, std::string_view path,
                 const std::function<void(const Spot&)>& visit) {
   const std::string query = std::string(kSelectInodes) +
-                            " WHERE removed_ms > 0 AND (removed_ms, id) > ($1, $2) "
+                            " WHERE (removed_ms, id) > ($1, $2) AND removed_ms > 0 "
                             "ORDER BY removed_ms, id LIMIT $3";
   std::string top;
   for (const std::string& name : names_in(path)) top = joined_path(top, name);

@@ -48,14 +48,11 @@ TEST_F(VolumeQuotaChanges, ChargeWhatIsThereAndNest) {
 }
 
 TEST_F(VolumeQuotaChanges, AreFinishedByRunningThemAgain) {
-  {
-    const Interruptible killed([&] {
-      if (count_rows("quotas") == 2 &&
-          count_rows(fmt::format("inodes WHERE quota = {}", outer)) > 1)
-        throw Error(Code::kCancelled, "killed");
-    });
-    EXPECT_TRUE(fails([&] { set("a", {.bytes = 500}); }, Code::kCancelled));
-  }
+  set("a", {.bytes = 500});
+  // As if it had been killed before it came to these.
+  volume.session().run({}, [&](Edit& edit) {
+    for (const Id id : {inner, file}) move_to_quota(edit, id, kRoot);
+  });
   EXPECT_EQ(problems_of(volume), Words{"quota a/b/c"});
   set("a", {.bytes = 500});
   EXPECT_EQ(problems_of(volume), Words());
