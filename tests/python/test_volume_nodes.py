@@ -3,6 +3,8 @@
 import errno
 import json
 import os
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import google_crc32c
@@ -27,6 +29,7 @@ from volume_store_support import TREE, check_checkpoints, copied, names_in, stat
 import headrace
 from headrace.fsspec import HeadraceFileSystem
 from headrace.torch import Checkpointer, Evaluation
+from tests.servers.nodes import run_nodes
 
 pytest_plugins = ["cluster_fixtures"]
 
@@ -50,6 +53,7 @@ def team(direct, start, use):
     use(keys)
     yield keys
     assert not Path(os.environ["XDG_DATA_HOME"]).exists()
+    command("volume", "check", "v", *direct[:2])
 
 
 @pytest.fixture
@@ -193,6 +197,45 @@ def test_the_routes_check_bytes_and_may_be_sent_twice(team, nodes):
     assert (status, refusal["code"], refusal["errno"]) == (409, "refused", errno.ENOTDIR)
     assert ask(first, "PUT", f"uploads/guess?{place}&offset=0", b"x")[1]["code"] == "usage"
     assert file_system().cat_file(f"{TEAM}/x") == data
+
+
+def test_a_quota_stops_an_upload_early(team, direct):
+    fs = file_system()
+    fs.makedirs(TEAM)
+    command("volume", "quota", "v/team", "--bytes", "6MiB", *direct[:2])
+    with pytest.raises(OSError) as refusal, fs.open(f"{TEAM}/x", "wb") as file:
+        for _ in range(40):
+            file.write(bytes(MIB))
+        pytest.fail("it took all the bytes")
+    assert refusal.value.errno == errno.EDQUOT
+
+
+def test_an_abandoned_upload_expires(tmp_path):
+    with run_nodes(tmp_path / "nodes") as nodes:
+        catalog = "--catalog", nodes.catalog
+        command("volume", "create", "v", "--pool", f"hot={tmp_path}/pool", "--trash", 0, *catalog)
+        node = nodes.start("--origin", ROOT)
+        upload = node.ask("POST", f"/v1/uploads?place={ROOT}/x")["upload"]
+        part = f"/v1/uploads/{upload}?place={ROOT}/x&offset=0"
+        node.ask("PUT", part, noise(MIB))
+        command("volume", "gc", "v", "--grace", 0, *catalog)
+        command("volume", "check", "v", *catalog)
+        assert len(list(tmp_path.glob("pool/*/*/*"))) == 1
+        with closing(sqlite3.connect(nodes.catalog, timeout=30)) as database, database:
+            hour = "UPDATE v1_0_inodes SET removed_ms = removed_ms - 3600000 WHERE removed_ms > 0"
+            database.execute(hour)
+        command("volume", "gc", "v", "--grace", 0, *catalog)
+        assert not list(tmp_path.glob("pool/*/*/*"))
+        assert node.request("PUT", part, b"late")[0] == 404
+
+
+def test_attached_files_are_read_and_replaced(team, direct, tmp_path):
+    tree = files(2, 3 * MIB)
+    command("volume", "attach", "v/team/old", write_tree(tmp_path / "old", tree), *direct[:2])
+    assert fetch(f"{TEAM}/old") == fetch(f"{TEAM}/old", *direct) == tree
+    file_system().pipe(f"{TEAM}/old/00.bin", b"new")
+    assert fetch(f"{TEAM}/old") == tree | {"00.bin": b"new"}
+    assert tree_of(tmp_path / "old") == tree
 
 
 def test_a_mount_reads_what_an_intent_has_warmed(direct, start, link, nodes, tmp_path):
