@@ -4,6 +4,7 @@ import os
 import signal
 import sys
 import sysconfig
+from pathlib import Path
 
 from headrace import _core
 from headrace._plugins import threads_of_our_own
@@ -14,8 +15,8 @@ def main() -> None:
     for number in (signal.SIGINT, signal.SIGPIPE):
         signal.signal(number, signal.SIG_DFL)
     if sys.argv[1:2] == ["mount"]:  # Only the native command has libfuse.
-        native = os.path.join(sysconfig.get_path("scripts"), "headrace")
-        os.execvp(native if os.path.exists(native) else "headrace", ["headrace", *sys.argv[1:]])
+        native = Path(sysconfig.get_path("scripts"), "headrace")
+        os.execvp(native if native.exists() else "headrace", ["headrace", *sys.argv[1:]])
     with threads_of_our_own():
         sys.exit(_core.run_command([os.fsencode(argument) for argument in sys.argv[1:]]))
 

@@ -39,7 +39,7 @@ Inode change(Volume& volume, Id id, const Changes& changes) {
   return volume.files().with_pending(changed, mark);
 }
 
-std::string get_attribute(Volume& volume, Id id, std::string_view name) {
+std::string get_attribute(const Volume& volume, Id id, std::string_view name) {
   const db::Rows rows = volume.tables().get([&](Scope& scope) {
     return scope.at(id).query("SELECT value FROM @xattrs WHERE inode = $1 AND name = $2",
                               {id, db::Bytes{name}});
@@ -48,7 +48,7 @@ std::string get_attribute(Volume& volume, Id id, std::string_view name) {
   return rows[0].text(0);
 }
 
-std::vector<std::string> list_attributes(Volume& volume, Id id) {
+std::vector<std::string> list_attributes(const Volume& volume, Id id) {
   return volume.tables().get([&](Scope& scope) { return names_of(scope, id); });
 }
 

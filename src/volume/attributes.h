@@ -24,8 +24,8 @@ Inode change(Volume& volume, Id id, const Changes& changes);
 enum class Setting : std::uint8_t { kAny, kCreate, kReplace };
 
 // An absent one is refused with ENODATA.
-std::string get_attribute(Volume& volume, Id id, std::string_view name);
-std::vector<std::string> list_attributes(Volume& volume, Id id);
+std::string get_attribute(const Volume& volume, Id id, std::string_view name);
+std::vector<std::string> list_attributes(const Volume& volume, Id id);
 void set_attribute(Volume& volume, Id id, std::string_view name, std::string_view value,
                    Setting how = Setting::kAny);
 void remove_attribute(Volume& volume, Id id, std::string_view name);

@@ -79,6 +79,7 @@ void Mover::commit() {
   const ExtentMap places(written.extents);
   std::vector<uint64_t> moved(runs.size());
   std::vector<Job> jobs;
+  jobs.reserve(runs.size());
   for (const Run& run : runs) {
     jobs.push_back({{.taken = {run.inode}}, [&, &bytes = moved[jobs.size()]](Edit& edit) {
                       const Interval range{run.extents[0].at, run.extents.back().end()};

@@ -33,7 +33,7 @@ std::shared_ptr<File> OpenFiles::share(Id id) {
   std::weak_ptr<File>& known = files_[id];
   std::shared_ptr<File> file = known.lock();
   if (file) return file;
-  file.reset(new File(volume_, id), [this, id](const File* closed) {
+  file = std::shared_ptr<File>(new File(volume_, id), [this, id](const File* closed) {
     delete closed;
     const std::lock_guard held(mutex_);
     if (const auto found = files_.find(id); found != files_.end() && found->second.expired())

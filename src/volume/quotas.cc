@@ -90,7 +90,8 @@ bool QuotaBook::reserve(Id quota, int64_t bytes) {
 
 void QuotaBook::release(Id quota, int64_t bytes) {
   const std::lock_guard lock(mutex_);
-  if ((reserved_[quota].bytes -= bytes) == 0) reserved_.erase(quota);
+  reserved_[quota].bytes -= bytes;
+  if (reserved_[quota].bytes == 0) reserved_.erase(quota);
 }
 
 }  // namespace headrace::volume

@@ -77,6 +77,7 @@ std::vector<Session::Queued> Session::next_batch() {
   return batch;
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): one level deep.
 void Session::lead(const std::vector<Queued>& queued, const Waiter& own) {
   Batch batch{.since = queued.front().waiter->since, .may_be_interrupted = true};
   for (const Queued& one : queued) {

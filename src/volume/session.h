@@ -84,7 +84,7 @@ class Session {
   std::vector<Queued> next_batch();
   void lead(const std::vector<Queued>& queued, const Waiter& own);
   void carry_out(Batch& batch);
-  bool recover(Batch& batch, const Error& error);
+  static bool recover(Batch& batch, const Error& error);
   void attempt(Batch& batch);
   static void perform(Batch& batch, Edit& edit);
   int64_t count_commit(const RangeRows& rows, const Batch& batch, bool is_durable);

@@ -17,6 +17,7 @@ class VolumeNames : public VolumeTest {
   }
 
   // Also checks that every directory has a link for each directory in it.
+  // NOLINTNEXTLINE(misc-no-recursion)
   size_t count_below(Id directory) {
     size_t count = 0;
     uint64_t links = 2;
