@@ -129,20 +129,22 @@ Inode& Edit::add(Inode inode) {
   return (inodes_[id] = {std::move(inode), State::kNew, true}).inode;
 }
 
-void Edit::erase(Id id) {
-  take(id);
-  const RangeRows rows = writing().at(id);
-  for (const db::Row& row :
-       rows.query("DELETE FROM @extents WHERE inode = $1 RETURNING object, length", {id})) {
-    if (row.integer(0) != 0) references_[row.integer(0)] -= row.integer(1);
+void Edit::erase(const std::vector<Id>& ids) {
+  for (const Id id : ids) take(id);
+  for (const auto& [range, keys] : scope_.tables().by_range(ids)) {
+    const RangeRows rows = writing().range(range);
+    for (const db::Row& row :
+         rows.query_in("SELECT object, length FROM @extents WHERE inode", {}, keys)) {
+      if (row.integer(0) != 0) references_[row.integer(0)] -= row.integer(1);
+    }
+    for (const char* head :
+         {"DELETE FROM @extents WHERE inode", "DELETE FROM @inodes WHERE id",
+          "DELETE FROM @xattrs WHERE inode", "DELETE FROM @touches WHERE directory",
+          "DELETE FROM @attachments WHERE inode", "DELETE FROM @locks WHERE inode"}) {
+      rows.query_in(head, {}, keys);
+    }
   }
-  for (const char* statement :
-       {"DELETE FROM @inodes WHERE id = $1", "DELETE FROM @xattrs WHERE inode = $1",
-        "DELETE FROM @touches WHERE directory = $1", "DELETE FROM @attachments WHERE inode = $1",
-        "DELETE FROM @locks WHERE inode = $1"}) {
-    rows.post(statement, {id});
-  }
-  inodes_.erase(id);
+  for (const Id id : ids) inodes_.erase(id);
 }
 
 void Edit::hold_tree() { acquire({key_of(kTree), false}); }

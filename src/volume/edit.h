@@ -54,8 +54,8 @@ class Edit {
   Inode& change(Id id);
   bool exists(Id id);  // It takes it.
   Inode& add(Inode inode);
-  // With its extents and attributes.
-  void erase(Id id);
+  // With their extents and attributes.
+  void erase(const std::vector<Id>& ids);
   // No directory moves to another while this is held. The parent of one is then stable.
   void hold_tree();
   Id parent_of(Id directory);

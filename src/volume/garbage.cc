@@ -120,10 +120,8 @@ std::vector<Stored> orphans_among(Scope& scope, std::vector<Stored> page, const 
 }
 
 std::set<Id> pinned_among(Scope& scope, std::span<const Id> inodes, const std::set<Id>& dead) {
-  std::map<size_t, std::vector<db::Value>> by_range;
-  for (const Id id : inodes) by_range[scope.tables().range_of(id).number].emplace_back(id);
   std::set<Id> pinned;
-  for (const auto& [range, ids] : by_range) {
+  for (const auto& [range, ids] : scope.tables().by_range(inodes)) {
     for (const db::Row& row :
          scope.range(range).query_in("SELECT inode, session FROM @pins WHERE inode", {}, ids)) {
       if (!dead.contains(row.integer(1))) pinned.insert(row.integer(0));

@@ -17,7 +17,7 @@ constexpr size_t kMostObjects = 1 << 20;
 
 // Returns whether some may be left.
 bool drop_extents(Edit& edit, const Inode& file, std::set<Id>& objects) {
-  if (file.extents == 0) return false;
+  if (file.extents < kRowsAtOnce) return false;
   const db::Rows rows = edit.reading().at(file.id).query(
       "SELECT at, length, object FROM @extents WHERE inode = $1 ORDER BY at LIMIT $2",
       {file.id, kRowsAtOnce});
@@ -38,7 +38,7 @@ bool drop_attached(Edit& edit, const Inode& directory) {
                  {directory.id, kRowsAtOnce}) == kRowsAtOnce;
 }
 
-// Returns whether it has gone.
+// Returns whether it has few enough rows left to be erased.
 bool wear_down(Edit& edit, Id id, std::set<Id>& objects) {
   const Inode& inode = edit.take(id);
   if (inode.is_directory() ? drop_attached(edit, inode) : drop_extents(edit, inode, objects)) {
@@ -47,8 +47,16 @@ bool wear_down(Edit& edit, Id id, std::set<Id>& objects) {
     return false;
   }
   if (inode.quota == id) drop_idle_usage(edit.writing(), id);
-  edit.erase(id);
   return true;
+}
+
+void note_objects(Scope& scope, const std::vector<Id>& files, std::set<Id>& objects) {
+  for (const auto& [range, keys] : scope.tables().by_range(files)) {
+    for (const db::Row& row :
+         scope.range(range).query_in("SELECT object FROM @extents WHERE inode", {}, keys)) {
+      if (row.integer(0) != 0) objects.insert(row.integer(0));
+    }
+  }
 }
 
 // Returns those that need another turn.
@@ -59,17 +67,17 @@ std::vector<Id> purge_some(Volume& volume, const std::vector<Id>& ids, int64_t r
   volume.session().run({.taken = ids}, [&](Edit& edit) {
     unfinished.clear();
     done = {};
+    std::vector<Id> ready;
     const std::set<Id> pinned = pinned_among(edit.reading(), ids);
     for (const Id id : ids) {
       if (pinned.contains(id) || !edit.exists(id)) continue;
       const Inode& inode = edit.take(id);
       if (inode.links > 0 || inode.removed_ms == 0 || inode.removed_ms > removed_ms) continue;
-      if (wear_down(edit, id, done.objects)) {
-        ++done.inodes;
-      } else {
-        unfinished.push_back(id);
-      }
+      (wear_down(edit, id, done.objects) ? ready : unfinished).push_back(id);
     }
+    note_objects(edit.reading(), ready, done.objects);
+    edit.erase(ready);
+    done.inodes = ready.size();
   });
   purged.inodes += done.inodes;
   if (purged.objects.size() < kMostObjects) purged.objects.merge(done.objects);

@@ -60,6 +60,12 @@ const Range& Tables::range_of(Id id) const {
   return after == ranges_.begin() ? *after : *std::prev(after);
 }
 
+std::map<size_t, std::vector<db::Value>> Tables::by_range(std::span<const Id> ids) const {
+  std::map<size_t, std::vector<db::Value>> keys;
+  for (const Id id : ids) keys[range_of(id).number].emplace_back(id);
+  return keys;
+}
+
 void Tables::transact(const std::set<size_t>& ranges, const Work& work,
                       db::Durability durability) const {
   database_->transact(

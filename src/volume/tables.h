@@ -3,6 +3,7 @@
 #pragma once
 
 #include <chrono>
+#include <map>
 #include <set>
 
 #include "db/database.h"
@@ -79,6 +80,9 @@ class Tables {
   const std::string& name() const { return name_; }
   const std::vector<Range>& ranges() const { return ranges_; }
   const Range& range_of(Id id) const;
+
+  // As keys for `query_in`, by the numbers of their ranges.
+  std::map<size_t, std::vector<db::Value>> by_range(std::span<const Id> ids) const;
 
   // Atomic over all the ranges that it uses. It is not tried again after an outage.
   void transact(const std::set<size_t>& ranges, const Work& work,

@@ -96,7 +96,7 @@ std::string finish_upload(Edit& edit, const Upload& upload, uint64_t size, const
 void abort_upload(Volume& volume, const Upload& upload) {
   volume.session().run({.taken = {upload.inode}}, [&](Edit& edit) {
     if (edit.exists(upload.inode) && is_open(edit.take(upload.inode), upload))
-      edit.erase(upload.inode);
+      edit.erase({upload.inode});
   });
 }
 
