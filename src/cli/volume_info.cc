@@ -24,7 +24,7 @@ std::string amount(uint64_t count, std::string_view noun, uint64_t bytes) {
   return fmt::format("{}, {}", counted(count, noun), format_size(bytes));
 }
 
-void describe_volume(volume::Volume& volume, Json& json, Lines& lines) {
+void describe_volume(const volume::Volume& volume, Json& json, Lines& lines) {
   const volume::Description& description = volume.description();
   const volume::Summary summary = summarize(volume);
   json = settings_of(description);
@@ -59,7 +59,8 @@ void describe_volume(volume::Volume& volume, Json& json, Lines& lines) {
   }
 }
 
-void describe_inode(volume::Volume& volume, const volume::Spot& spot, Json& json, Lines& lines) {
+void describe_inode(const volume::Volume& volume, const volume::Spot& spot, Json& json,
+                    Lines& lines) {
   const volume::Inode& inode = spot.inode;
   const volume::Usage usage = inode.is_directory()
                                   ? measure_tree(volume, spot)

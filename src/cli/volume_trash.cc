@@ -9,7 +9,7 @@ namespace headrace {
 
 int run_volume_trash(const Context& context, const ClusterArguments& arguments) {
   const VolumeTarget target(arguments.first);
-  volume::Volume volume = open_volume(context, target.name);
+  const volume::Volume volume = open_volume(context, target.name);
   JsonList list("trash");
   list_trash(volume, target.path, [&](const volume::Spot& spot) {
     const volume::Inode& inode = spot.inode;

@@ -279,7 +279,7 @@ class Attacher {
   Attached done_;
 };
 
-void check_source(Volume& volume, const Place& source) {
+void check_source(const Volume& volume, const Place& source) {
   if (is_in_volume(source.key))
     throw Error(Code::kUsage, "{}: a volume cannot be attached", source.key);
   if (is_at_or_below(source.key, volume.pool()->folder().key))
@@ -303,14 +303,17 @@ Attached attach(Volume& volume, std::string_view path, const Place& source,
     root = find_or_make_directory(volume, {root, name}).id;
     shown = joined_path(shown, name);
   }
-  std::optional<AttachPass> pass;
+  std::unique_ptr<AttachPass> pass;
   volume.session().run(
-      {.taken = {root}}, [&](Edit& edit) { pass.emplace(edit, root, exact_place(source), shown); },
+      {.taken = {root}},
+      [&](Edit& edit) {
+        pass = std::make_unique<AttachPass>(edit, root, exact_place(source), shown);
+      },
       true);
-  return Attacher(volume, source, std::move(pass).value(), leave_out).run();
+  return Attacher(volume, source, *pass, leave_out).run();
 }
 
-std::vector<Attachment> list_attachments(Volume& volume, const Spot& top) {
+std::vector<Attachment> list_attachments(const Volume& volume, const Spot& top) {
   std::vector<Attachment> listed = volume.tables().get([&](Scope& scope) {
     Ancestry ancestry(scope);
     std::vector<Attachment> found;

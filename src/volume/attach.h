@@ -30,6 +30,6 @@ struct Attachment {
 };
 
 // Those at or below `top`, by path.
-std::vector<Attachment> list_attachments(Volume& volume, const Spot& top);
+std::vector<Attachment> list_attachments(const Volume& volume, const Spot& top);
 
 }  // namespace headrace::volume

@@ -95,7 +95,7 @@ std::map<Id, int64_t> used_bytes(Scope& scope, Interval objects) {
 }
 
 // With the row locked, each other transaction has either committed or will add its change later.
-bool recount_object(Volume& volume, Id object) {
+bool recount_object(const Volume& volume, Id object) {
   volume.tables().transact({}, [&](Scope& scope) {
     const RangeRows rows = scope.at(object);
     rows.execute("UPDATE @objects SET live = live WHERE id = $1", {object});

@@ -14,7 +14,8 @@ bool is_in_tree(const Inode* directory) {
 }
 
 // Empty if it is sound.
-std::string fault_of(const Name& name, uint32_t type, const Inode* directory, const Inode* inode) {
+std::string_view fault_of(const Name& name, uint32_t type, const Inode* directory,
+                          const Inode* inode) {
   if (!is_in_tree(directory)) return "its entry is in a directory that is missing or removed";
   if (inode == nullptr) return "its entry names an inode that has no row";
   if (inode->removed_ms != 0) return "its entry names an inode that is in the trash";
@@ -46,9 +47,9 @@ std::set<Id> check_entry_page(Look& look, const db::Rows& page) {
     const Id id = row.integer(2);
     const Inode* inode = find(id);
     const auto type = static_cast<uint32_t>(row.integer(3));
-    if (std::string fault = fault_of(name, type, find(name.directory), inode); !fault.empty()) {
+    if (const auto fault = fault_of(name, type, find(name.directory), inode); !fault.empty()) {
       const auto path = look.ancestry.path_of({.parent = name.directory, .name = name.text});
-      look.found.emplace_back(Problem{"entry", id, path, std::move(fault)}, nullptr);
+      look.found.emplace_back(Problem{"entry", id, path, std::string(fault)}, nullptr);
     } else if (inode->links == 1 && (inode->parent != name.directory || inode->name != name.text)) {
       doubted.insert(id);
     }

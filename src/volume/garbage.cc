@@ -78,7 +78,7 @@ bool find_objects(const Tables& tables, int64_t until_ms, size_t most, Garbage& 
       });
 }
 
-bool find_orphans(Volume& volume, const std::set<Id>& dead, size_t most, Garbage& garbage) {
+bool find_orphans(const Volume& volume, const std::set<Id>& dead, size_t most, Garbage& garbage) {
   bool has_all = true;
   garbage.strangers = scan_pool(volume.pool()->folder(), [&](const std::vector<Stored>& page) {
     has_all = has_all && garbage.orphans.size() < most;
@@ -130,7 +130,7 @@ std::set<Id> pinned_among(Scope& scope, std::span<const Id> inodes, const std::s
   return pinned;
 }
 
-Garbage find_garbage(Volume& volume, Duration grace, size_t most) {
+Garbage find_garbage(const Volume& volume, Duration grace, size_t most) {
   const Tables& tables = volume.tables();
   const int64_t grace_ms = grace / milliseconds(1);
   const int64_t trash_ms = volume.catalog().get(volume.name()).trash / milliseconds(1);

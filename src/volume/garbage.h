@@ -24,7 +24,7 @@ struct Garbage {
 };
 
 // Up to about `most` of each kind.
-Garbage find_garbage(Volume& volume, Duration grace, size_t most);
+Garbage find_garbage(const Volume& volume, Duration grace, size_t most);
 
 // Those that no session but the `dead` can ever record, and that no extent uses. They must have
 // been listed before the transaction began. Counts those that are used in `miscounted`.

@@ -71,9 +71,10 @@ class Collector {
     if (!garbage.inodes.empty()) await_pins(volume_, garbage.last_removed_ms, options_.settling);
     check_tenure(volume_.description(), folder_);
     for (const SessionRow& session : garbage.dead_sessions) end_session(session);
-    Purged purged = purge(volume_, garbage.inodes, garbage.last_removed_ms);
+    const Purged purged = purge(volume_, garbage.inodes, garbage.last_removed_ms);
     done_.inodes += purged.inodes;
     std::vector<Id> objects;
+    objects.reserve(garbage.objects.size());
     for (const Garbage::Dropped& object : garbage.objects) objects.push_back(object.id);
     if (options_.grace < milliseconds(1))
       objects.insert(objects.end(), purged.objects.begin(), purged.objects.end());
@@ -124,7 +125,7 @@ class Collector {
     for (const db::Row& row : rows) {
       // A damaged row must not lead to any other file.
       const std::optional<Stored> named = parse_location(row.text(3));
-      if (row.integer(2) == 0 && named && named->object == static_cast<Id>(row.integer(0)))
+      if (row.integer(2) == 0 && named && std::cmp_equal(named->object, row.integer(0)))
         own.push_back({named->object, named->session, static_cast<uint64_t>(row.integer(1))});
     }
     delete_stored(own);

@@ -140,7 +140,7 @@ void remove_quota(Volume& volume, const Spot& directory) {
   volume.session().run({.taken = {id}}, finish, true);
 }
 
-std::vector<ListedQuota> list_quotas(Volume& volume, const Spot& top) {
+std::vector<ListedQuota> list_quotas(const Volume& volume, const Spot& top) {
   std::vector<ListedQuota> listed = volume.tables().get([&](Scope& scope) {
     const Quotas quotas = read_quotas(scope);
     std::set<Id> ids;

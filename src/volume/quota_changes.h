@@ -23,7 +23,7 @@ struct ListedQuota {
 };
 
 // The one that `top` is charged to and those below it, by path.
-std::vector<ListedQuota> list_quotas(Volume& volume, const Spot& top);
+std::vector<ListedQuota> list_quotas(const Volume& volume, const Spot& top);
 
 // Charges all below a directory to its quota, as far as the directories that have their own.
 void retag(Volume& volume, const Spot& directory);

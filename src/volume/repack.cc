@@ -174,7 +174,8 @@ class Repacker {
           found.size() <= kMostUses &&
           std::ranges::any_of(files, [](const auto& file) { return file.second.links > 0; }) &&
           std::ranges::all_of(files, [&](const auto& file) { return is_settled(file.second); });
-      return is_worth_it ? found : std::vector<Use>();
+      if (!is_worth_it) found.clear();
+      return found;
     });
     const bool is_mostly_dead = 2 * covered_bytes(uses) < size;
     if (uses.empty() || (size >= kMiB && !is_mostly_dead)) return;

@@ -32,7 +32,7 @@ Sums add_up(const Tables& tables, std::string_view table,
 
 }  // namespace
 
-Summary summarize(Volume& volume) {
+Summary summarize(const Volume& volume) {
   const Tables& tables = volume.tables();
   const Sums objects =
       add_up(tables, "objects",
@@ -51,7 +51,7 @@ Summary summarize(Volume& volume) {
           .sessions = tables.get(read_sessions)};
 }
 
-Usage measure_tree(Volume& volume, const Spot& directory) {
+Usage measure_tree(const Volume& volume, const Spot& directory) {
   Usage usage{0, 1};
   walk_directories(volume.tables(), directory, [&](const Spot& spot) {
     for_each_page(volume.tables(), spot.inode.id, [&](const std::vector<Listed>& page) {

@@ -19,9 +19,9 @@ struct Summary {
 };
 
 // It reads every inode's row and every object's.
-Summary summarize(Volume& volume);
+Summary summarize(const Volume& volume);
 
 // With the directory itself. A file counts once for each name.
-Usage measure_tree(Volume& volume, const Spot& directory);
+Usage measure_tree(const Volume& volume, const Spot& directory);
 
 }  // namespace headrace::volume

@@ -28,7 +28,7 @@ std::vector<Inode> removed_as(Scope& scope, const Name& name, size_t most) {
       found.push_back(inode_of(row));
     }
   }
-  std::ranges::stable_sort(found, is_later);
+  std::ranges::sort(found, is_later);
   return found;
 }
 
@@ -141,7 +141,7 @@ Id provide_parents(Volume& volume, const std::vector<std::string>& names,
 
 }  // namespace
 
-void list_trash(Volume& volume, std::string_view path,
+void list_trash(const Volume& volume, std::string_view path,
                 const std::function<void(const Spot&)>& visit) {
   const std::string query = std::string(kSelectInodes) +
                             " WHERE (removed_ms, id) > ($1, $2) AND removed_ms > 0 "

@@ -7,7 +7,7 @@ namespace headrace::volume {
 
 // Visits what was removed at or below `path`: in each range, the oldest first. A path follows the
 // directories above it that have been renamed since.
-void list_trash(Volume& volume, std::string_view path,
+void list_trash(const Volume& volume, std::string_view path,
                 const std::function<void(const Spot&)>& visit);
 
 struct Restored {

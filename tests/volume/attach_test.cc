@@ -17,7 +17,7 @@ class ListedStore final : public ForwardingStore {
   }
   void walk(const std::string& folder, const Visit& visit) const override {
     for (const std::string& key : keys)
-      visit({.key = folder + "/" + key, .size = 1, .version = "1"});
+      visit({.key = fmt::format("{}/{}", folder, key), .size = 1, .version = "1"});
     at_end();
   }
 
@@ -95,8 +95,8 @@ TEST_F(VolumeAttach, YieldsToALaterRun) {
 }
 
 TEST_F(VolumeAttach, LeavesNoRowsOnceItsDirectoryIsPurged) {
-  std::vector<std::string> keys;
-  for (int number = 0; number < 600; ++number) keys.push_back(std::to_string(number));
+  std::vector<std::string> keys(600);
+  for (int number = 0; std::string & key : keys) key = std::to_string(++number);
   run(keys);
   const Id directory = find_spot(volume, "in").inode.id;
   for (const std::string& key : keys) unlink(volume, {directory, key});

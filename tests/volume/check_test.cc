@@ -174,14 +174,14 @@ TEST_F(VolumeCheck, RaisesNoAlarmBesideWritersAndGarbageCollection) {
   std::vector<std::jthread> others;
   for (const uint64_t seed : {1, 2}) {
     others.emplace_back([&, seed](const std::stop_token& stop) {
-      const auto writer = open_another(kQuick);
+      const auto writer = open_another(quick());
       for (Dice dice(seed); !stop.stop_requested(); ++changes)
         refusal_of([&] { change_at_random(*writer, dice, {kRoot, outer, inner}); });
     });
   }
   volume.enrolment().leave();
   others.emplace_back([&](const std::stop_token& stop) {
-    const auto collector = open_another(kQuick);
+    const auto collector = open_another(quick());
     for (; !stop.stop_requested(); ++collections) {
       EXPECT_EQ(
           collect_garbage(*collector, {.grace = {}, .compacts = true, .settling = {}}).problems,

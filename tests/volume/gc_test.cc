@@ -83,7 +83,7 @@ TEST_F(VolumeGc, KeepsAFileThatWasOpenedSinceTheLastHeartbeat) {
   const std::string bytes = random_bytes(kMiB, 1);
   const Id id = make_file(volume, {kRoot, "file"}, bytes);
   for (const bool is_recorded : {true, false}) {
-    const auto reader = open_another(kQuick);
+    const auto reader = open_another(quick());
     if (is_recorded) reader->enrolment().session();
     const auto file = reader->files().share(id);
     unlink(volume, {kRoot, "file"});
@@ -112,7 +112,7 @@ TEST_F(VolumeGc, HonoursASilentSessionUntilItIsDead) {
 }
 
 TEST_F(VolumeGc, LeavesUploadsUntilTheirSessionHasEnded) {
-  auto writer = open_another(kQuick);
+  auto writer = open_another(quick());
   const Id id = make_file(*writer, {kRoot, "file"});
   const Written late = upload(*writer, random_bytes(kMiB, 1));
   upload(*writer, "never committed");
