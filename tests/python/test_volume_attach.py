@@ -57,7 +57,10 @@ def test_it_appears_follows_its_source_and_never_changes_it(name, place, tmp_pat
         news = {"a/small": b"other bytes", "a/new": b"new"}
         put(news, place, tmp_path / "scratch")
         command("rm", "-r", f"{place}/gone")
-        assert refused((raw / "gone/deep/file").read_bytes) == errno.EIO
+        with (raw / "gone/deep/file").open("rb") as file:
+            # The kernel still has the version that was attached.
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+            assert refused(file.read) == errno.EIO
         problems = command_json("volume", "check", name, status=1)["problems"]
         assert {(one["kind"], one["path"]) for one in problems} == {
             ("changed", "data/raw/a/small"),
