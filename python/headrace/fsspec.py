@@ -2,6 +2,8 @@
 
 import errno
 import os
+import posixpath
+from collections.abc import Iterator
 from datetime import datetime, timezone
 from glob import has_magic
 from typing import Any
@@ -35,6 +37,22 @@ def _refusal(number: int, place: bytes) -> StorageError:
     refusal = kinds.get(number, StorageError)(f"{os.fsdecode(place)}: {os.strerror(number)}")
     refusal.errno = number
     return refusal
+
+
+class _Plan:
+    """Stands in for a file system in fsspec's `copy`, to learn what would go where."""
+
+    def __init__(self, system: "HeadraceFileSystem") -> None:
+        self._system = system
+        self.pairs: list[tuple[str, str]] = []
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._system, name)
+
+    def cp_file(self, path1: str, path2: str) -> None:
+        source, target = (posixpath.normpath(self._strip_protocol(p)) for p in (path1, path2))
+        if source != target:
+            self.pairs.append((source, target))
 
 
 class HeadraceFileSystem(AbstractFileSystem):  # type: ignore[misc]
@@ -100,6 +118,39 @@ class HeadraceFileSystem(AbstractFileSystem):  # type: ignore[misc]
             infos = [itself]
         return infos if detail else [str(info["name"]) for info in infos]
 
+    def walk(
+        self, path: str, *arguments: Any, _below: bool = False, **kwargs: Any
+    ) -> Iterator[Any]:
+        """It enters no link but `path` itself, nor do `find`, `glob` and `du`."""
+        if not (_below and self.info(path).get("islink")):
+            yield from super().walk(path, *arguments, _below=True, **kwargs)
+
+    def expand_path(
+        self, path: Any, recursive: bool = False, maxdepth: int | None = None, **kwargs: Any
+    ) -> list[str]:
+        """A name that exists is no pattern."""
+        found: set[str] = set()
+        for typed in [path] if isinstance(path, str | os.PathLike) else path:
+            name = self._strip_protocol(typed)
+            is_pattern = has_magic(name) and not self.exists(name)
+            if is_pattern:
+                matches = self.glob(name, maxdepth=maxdepth, detail=True)
+            else:
+                matches = {name: {}} if not recursive or self.exists(name) else {}
+            found |= set(matches)
+            depth = maxdepth - 1 if is_pattern and maxdepth is not None else maxdepth
+            for match, info in matches.items():
+                if (
+                    recursive
+                    and depth != 0
+                    and not info.get("islink")
+                    and info.get("type") != "file"
+                ):
+                    found |= set(self.find(match, maxdepth=depth, withdirs=True))
+        if not found:
+            raise _refusal(errno.ENOENT, os.fsencode(str(path)))
+        return sorted(found)
+
     def makedirs(self, path: str, exist_ok: bool = False) -> None:
         if not exist_ok and self.exists(path):
             raise _refusal(errno.EEXIST, self._place(path))
@@ -146,20 +197,31 @@ class HeadraceFileSystem(AbstractFileSystem):  # type: ignore[misc]
         maxdepth: int | None = None,
         **kwargs: Any,
     ) -> None:
-        """One file or folder that gets a new name in its volume is renamed, atomically."""
+        """Within a volume each file is renamed, and so is one folder that gets a new name."""
         if isinstance(path1, str) and isinstance(path2, str) and maxdepth is None:
             if self._place(path1) == self._place(path2):
                 return
-            is_plain = not has_magic(path1) and not path2.endswith("/") and not self.isdir(path2)
+            is_one = not has_magic(path1) or self.exists(path1)
+            is_plain = is_one and not path2.endswith("/") and not self.isdir(path2)
             if is_plain and self._native.move(self._place(path1), self._place(path2)):
                 return
-        self.copy(path1, path2, recursive=recursive, maxdepth=maxdepth, on_error="raise")
-        if maxdepth is None:
-            self.rm(path1, recursive=recursive)
-            return
-        for copied in self.expand_path(path1, recursive=recursive, maxdepth=maxdepth):
-            if self.isfile(copied):
-                self.rm_file(copied)
+        plan = _Plan(self)
+        AbstractFileSystem.copy(plan, path1, path2, recursive, maxdepth, on_error="raise")
+        folders = []
+        for source, target in plan.pairs:
+            if target.startswith(source + "/"):
+                raise _refusal(errno.EINVAL, self._place(target))
+        for source, target in plan.pairs:
+            info = self.info(source)
+            if info["type"] == "directory" and not info["islink"]:
+                self.makedirs(target, exist_ok=True)
+                folders.append(source)
+            elif not self._native.move(self._place(source), self._place(target)):
+                self._native.copy(self._place(source), self._place(target))
+                self.rm_file(source)
+        for folder in sorted(folders, reverse=True):
+            if not self.ls(folder):
+                self.rmdir(folder)
 
     def cat_file(
         self, path: str, start: int | None = None, end: int | None = None, **kwargs: Any

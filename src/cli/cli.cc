@@ -604,8 +604,11 @@ class CommandLine {
                    run_volume_info);
     CLI::App& set =
         volume_command(group, "set", "Change a volume's settings", "NAME", run_volume_set);
-    add_settings(set, cluster_, {{"--trash", "TIME", "How long removed files can be restored"}});
-    set.get_option("--trash")->required();
+    add_settings(
+        set, cluster_,
+        {{"--trash", "TIME", "How long removed files can be restored"},
+         {"--take-pool", nullptr,
+          "Make this catalog, a restored backup, the pool's owner. Later objects become garbage"}});
     add_settings(
         volume_command(group, "remove", "Delete a volume and its data", "NAME", run_volume_remove),
         cluster_,
@@ -615,9 +618,10 @@ class CommandLine {
         volume_command(group, "attach", "Make a folder or bucket appear, with no copy",
                        "NAME[/PATH]", run_volume_attach);
     text_option(attach, "place", "PLACE", cluster_.second, "It is never written to");
-    add_settings(attach, cluster_,
-                 {{"--refresh", nullptr,
-                   "With no place, follow all that is attached at or below the path"}});
+    add_settings(
+        attach, cluster_,
+        {{"--refresh", nullptr, "With no place, follow all that is attached at or below the path"},
+         {"--detach", nullptr, "Stop following it. Its files stay, and still read the originals"}});
     CLI::App& quota = volume_command(group, "quota", "Show or limit what a directory holds",
                                      "NAME[/PATH]", run_volume_quota);
     add_settings(quota, cluster_,

@@ -5,8 +5,23 @@
 #include "volume/attach.h"
 
 namespace headrace {
+namespace {
+
+int run_detach(const Context& context, const ClusterArguments& arguments) {
+  if (!arguments.second.empty() || arguments.flags.contains("refresh"))
+    throw Error(Code::kUsage, "--detach takes no PLACE, and no --refresh");
+  const VolumeTarget target(arguments.first);
+  volume::Volume volume = open_volume(context, target.name);
+  if (!detach(volume, find_directory(volume, target.path).inode.id))
+    throw Error(Code::kNotFound, "{}: nothing is attached there", printable(arguments.first));
+  if (context.json) print_json({{"detached", target.path}});
+  return 0;
+}
+
+}  // namespace
 
 int run_volume_attach(const Context& context, const ClusterArguments& arguments) {
+  if (arguments.flags.contains("detach")) return run_detach(context, arguments);
   if (arguments.second.empty() && !arguments.flags.contains("refresh"))
     throw Error(Code::kUsage, "give the PLACE to attach, or --refresh");
   const VolumeTarget target(arguments.first);
@@ -25,9 +40,18 @@ int run_volume_attach(const Context& context, const ClusterArguments& arguments)
     }
   };
   std::map<std::string, uint64_t> totals;
+  int status = 0;
   for (const volume::Attachment& one : attachments) {
     const Place source = context.opener(one.place);
-    const volume::Attached done = attach(volume, one.path, source, leave_out);
+    volume::Attached done;
+    try {
+      done = attach(volume, one.path, source, leave_out);
+    } catch (const Error& error) {
+      if (attachments.size() == 1 || error.code() == Code::kCancelled) throw;
+      print_error(error.what(), error.hint());
+      status = 1;
+      continue;
+    }
     totals["added"] += done.added;
     totals["changed"] += done.changed;
     totals["removed"] += done.removed;
@@ -44,7 +68,7 @@ int run_volume_attach(const Context& context, const ClusterArguments& arguments)
                      format_count(done.kept), format_count(done.left_out)));
   }
   if (context.json) list.finish(totals);
-  return 0;
+  return status;
 }
 
 }  // namespace headrace

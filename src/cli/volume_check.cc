@@ -1,7 +1,9 @@
 #include <nlohmann/json.hpp>
 
+#include "base/settings.h"
 #include "cli/volume_target.h"
 #include "volume/check.h"
+#include "volume/progress.h"
 #include "volume/tree_walk.h"
 
 namespace headrace {
@@ -12,6 +14,12 @@ int run_volume_check(const Context& context, const ClusterArguments& arguments, 
   const volume::CheckOptions options{.path = target.path,
                                      .reads_data = is_scrub || arguments.flags.contains("data"),
                                      .repairs = arguments.flags.contains("repair")};
+  try {
+    check_ownership(volume.tables(), volume.description(), volume.pool()->folder());
+  } catch (const Error& error) {
+    if (error.code() != Code::kDenied) throw;
+    warn(error.what());
+  }
   JsonList list("problems");
   const volume::Checked done = check(volume, options, [&](const volume::Problem& problem) {
     if (context.json) {

@@ -3,6 +3,7 @@
 
 #include "base/settings.h"
 #include "cli/volume_target.h"
+#include "volume/progress.h"
 #include "volume/trash.h"
 
 namespace headrace {
@@ -47,10 +48,20 @@ int run_volume_restore(const Context& context, const ClusterArguments& arguments
 }
 
 int run_volume_set(const Context& context, const ClusterArguments& arguments) {
-  const Duration trash = parse_duration("--trash", arguments.values.at("trash"));
+  const auto given = arguments.values.find("trash");
+  const bool takes_pool = arguments.flags.contains("take-pool");
+  if (given == arguments.values.end() && !takes_pool)
+    throw Error(Code::kUsage, "give --trash or --take-pool");
   const volume::Catalog catalog = catalog_of(context);
   const volume::Description volume = catalog.get(volume_name_of(arguments.first));
+  const Duration trash =
+      given == arguments.values.end() ? volume.trash : parse_duration("--trash", given->second);
   catalog.set_trash(volume, trash);
+  if (takes_pool) {
+    take_pool(catalog, volume, context.opener);
+    if (!context.json)
+      note(context, fmt::format("{} now owns the pool.", printable(catalog.name())));
+  }
   if (context.json) {
     print_json({{"name", volume.name}, {"trash", seconds_of(trash)}});
   } else {

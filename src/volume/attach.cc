@@ -40,6 +40,10 @@ class Attacher {
         leave_out_(leave_out) {}
 
   Attached run() {
+    for (const Description& other : volume_.catalog().list())
+      private_.push_back(folder_of(other, volume_.opener()).key);
+    for (const char* suffix : {"", "-wal", "-shm"})
+      private_.push_back(volume_.catalog().name() + suffix);
     walk_source(
         source_, [&](Source source) { take(std::move(source)); },
         [&](const std::string& key, const std::string& reason) { leave_out(key, reason); });
@@ -68,7 +72,17 @@ class Attacher {
     leave_out_(key, std::string(reason));
   }
 
+  // Whoever may read the attachment could otherwise read all of a volume.
+  bool is_private(const std::string& key) {
+    const auto found = std::ranges::find_if(
+        private_, [&](const std::string& own) { return is_at_or_below(key, own); });
+    if (found == private_.end()) return false;
+    if (reported_.insert(*found).second) leave_out(*found, "it is a volume's pool or catalog");
+    return true;
+  }
+
   void take(Source source) {
+    if (is_private(source.info.key)) return;
     const size_t depth = source.names.size() - (source.info.is_folder ? 0 : 1);
     size_t same = 0;
     while (same < std::min(depth, open_.size()) && open_[same].first == source.names[same]) ++same;
@@ -271,6 +285,8 @@ class Attacher {
   Place source_;
   AttachPass pass_;
   const LeaveOut& leave_out_;
+  std::vector<std::string> private_;
+  std::set<std::string> reported_;
   std::vector<std::pair<std::string, Id>> open_;  // The directories down to the last key.
   std::vector<SourceFile> files_;
   size_t directories_ = 0;  // That those are in.
@@ -311,6 +327,24 @@ Attached attach(Volume& volume, std::string_view path, const Place& source,
       },
       true);
   return Attacher(volume, source, *pass, leave_out).run();
+}
+
+// The rows go first, so that a later attachment never meets them.
+bool detach(Volume& volume, Id directory) {
+  bool was_attached = false;
+  for (bool has_more = true; has_more; check_interrupt()) {
+    volume.session().run(
+        {.taken = {directory}},
+        [&](Edit& edit) {
+          const RangeRows rows = edit.writing().at(directory);
+          was_attached = rows.execute("UPDATE @attachments SET pass = pass + 1 WHERE inode = $1",
+                                      {directory}) == 1;
+          has_more = drop_attached_rows(edit, directory);
+          if (!has_more) rows.post("DELETE FROM @attachments WHERE inode = $1", {directory});
+        },
+        true);
+  }
+  return was_attached;
 }
 
 std::vector<Attachment> list_attachments(const Volume& volume, const Spot& top) {

@@ -23,6 +23,9 @@ struct Attached {
 Attached attach(Volume& volume, std::string_view path, const Place& source,
                 const LeaveOut& leave_out);
 
+// Forgets that a directory follows a source. Its files stay as they are. False if it did not.
+bool detach(Volume& volume, Id directory);
+
 struct Attachment {
   std::string path;
   std::string place;

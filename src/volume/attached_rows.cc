@@ -86,6 +86,14 @@ void AttachPass::erase(Edit& edit, const AttachedRow& row) const {
       {root_, row.depth, row.name.directory, db::Bytes{row.name.text}});
 }
 
+bool drop_attached_rows(Edit& edit, Id root) {
+  constexpr uint64_t kRowsAtOnce = 4096;
+  return edit.writing().at(root).execute(
+             "DELETE FROM @attached WHERE attachment = $1 AND (depth, directory, name) IN "
+             "(SELECT depth, directory, name FROM @attached WHERE attachment = $1 LIMIT $2)",
+             {root, kRowsAtOnce}) == kRowsAtOnce;
+}
+
 bool is_untouched(Edit& edit, const AttachedRow& row) {
   const std::optional<Entry> entry = edit.take_entry(row.name);
   if (!entry || entry->inode != row.inode) return false;

@@ -45,6 +45,9 @@ class AttachPass {
   std::string shown_;
 };
 
+// Deletes some of an attachment's rows. True if there may be more.
+bool drop_attached_rows(Edit& edit, Id root);
+
 // Whether the row's name still leads to its inode, and a file has its bytes and no other name.
 bool is_untouched(Edit& edit, const AttachedRow& row);
 

@@ -125,7 +125,7 @@ Description Catalog::reserve(Description wanted) const {
               .integer(0) -
           1;
       transaction.execute(
-          "INSERT INTO volumes VALUES ($1, $2, $3, $4, $5, $6, $7, $8, 0)",
+          "INSERT INTO volumes VALUES ($1, $2, $3, $4, $5, $6, $7, $8, 0, 0)",
           {wanted.id, wanted.name, wanted.identity, db::Bytes{wanted.pool}, wanted.tenure,
            wanted.created_ms, wanted.trash / milliseconds(1), transaction.now_ms()});
       for (size_t number = 0; number < wanted.firsts.size(); ++number) {

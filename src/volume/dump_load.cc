@@ -133,6 +133,12 @@ Loaded load_dump(const Catalog& catalog, DumpDecoder& decoder, const LoadOptions
     if (other.name != wanted.name && other.pool == wanted.pool && tenure == other.tenure + "\n")
       done.warnings.push_back(fmt::format("the volume {} would lose its pool", quote(other.name)));
   }
+  if (header.live_sessions > 0 && tenure == header.volume.tenure + "\n" &&
+      wanted.pool == header.volume.pool) {
+    done.warnings.emplace_back(
+        "the volume was in use when it was dumped: what was changed later is not here, and mounts "
+        "and nodes of the old catalog must be ended");
+  }
   done.volume = catalog.reserve(wanted);
   bool has_taken_tenure = false;
   try {
@@ -152,11 +158,6 @@ Loaded load_dump(const Catalog& catalog, DumpDecoder& decoder, const LoadOptions
     throw;
   }
   done.volume.is_ready = true;
-  if (header.live_sessions > 0) {
-    done.warnings.emplace_back(
-        "the volume was in use when it was dumped: what was changed later is not here, and mounts "
-        "of the old catalog must be ended");
-  }
   return done;
 }
 

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "volume/garbage.h"
+#include "volume/progress.h"
 #include "volume/purge.h"
 
 namespace headrace::volume {
@@ -30,7 +31,7 @@ class Collector {
       : volume_(volume), options_(options), folder_(volume.pool()->folder()) {}
 
   Collected run() {
-    check_tenure(volume_.description(), folder_);
+    check_ownership(volume_.tables(), volume_.description(), folder_);
     const Repacked repacked = repack(volume_, {.age = std::min(options_.grace, kSettled),
                                                .is_thorough = options_.compacts,
                                                .is_dry_run = options_.is_dry_run});
@@ -69,7 +70,7 @@ class Collector {
 
   void clear(const Garbage& garbage) {
     if (!garbage.inodes.empty()) await_pins(volume_, garbage.last_removed_ms, options_.settling);
-    check_tenure(volume_.description(), folder_);
+    check_ownership(volume_.tables(), volume_.description(), folder_);
     for (const SessionRow& session : garbage.dead_sessions) end_session(session);
     const Purged purged = purge(volume_, garbage.inodes, garbage.last_removed_ms);
     done_.inodes += purged.inodes;
@@ -144,7 +145,7 @@ class Collector {
 
   void delete_stored(const std::vector<Stored>& objects) {
     if (objects.empty()) return;
-    check_tenure(volume_.description(), folder_);
+    check_ownership(volume_.tables(), volume_.description(), folder_);
     folder_.store->remove_many(keys_of(folder_, objects));
     for (const Stored& object : objects) done_.freed_bytes += object.size;
   }

@@ -25,8 +25,15 @@ OpenFiles::OpenFiles(Volume& volume)
       }),
       packer_([this] {
         pack_some();
+        volume_.pool()->tend(false);
         return std::chrono::seconds(1);
       }) {}
+
+OpenFiles::~OpenFiles() {
+  committer_.stop();
+  packer_.stop();
+  volume_.pool()->tend(true);
+}
 
 std::shared_ptr<File> OpenFiles::share(Id id) {
   const std::lock_guard lock(mutex_);

@@ -17,6 +17,9 @@ class Volume;
 class OpenFiles {
  public:
   explicit OpenFiles(Volume& volume);
+  ~OpenFiles();
+  OpenFiles(const OpenFiles&) = delete;
+  OpenFiles& operator=(const OpenFiles&) = delete;
 
   // One object for all who have the inode open.
   std::shared_ptr<File> share(Id id);

@@ -4,6 +4,7 @@
 
 #include "base/checksum.h"
 #include "base/exit_gate.h"
+#include "volume/progress.h"
 #include "volume/rows.h"
 
 namespace headrace::volume {
@@ -200,18 +201,44 @@ void Pool::read_verified(const Object& object, uint64_t start, std::span<char> o
 
 bool Pool::is_crowded() const { return buffers_.held_bytes() > kCrowdedBytes; }
 
+void Pool::require_ownership() {
+  if (!is_checked_) {
+    check_ownership(tables_, volume_, folder());
+    is_checked_ = true;
+  }
+  const std::lock_guard lock(mutex_);
+  if (denial_) std::rethrow_exception(denial_);
+}
+
+void Pool::tend(bool is_at_end) {
+  if (!is_checked_ || (!is_at_end && since(tended_at_) < std::chrono::minutes(1))) return;
+  tended_at_ = Clock::now();
+  const bool must_mark = has_uploaded_.exchange(false);
+  std::exception_ptr denial;
+  try {
+    const ExitGate gate;
+    const TimeLimit limit(std::chrono::seconds(10), "the pool");
+    if (must_mark || !is_at_end) check_ownership(tables_, volume_, folder());
+    if (must_mark) mark_progress(tables_, volume_, folder());
+  } catch (const Error& error) {
+    if (must_mark) has_uploaded_ = true;
+    if (error.code() != Code::kDenied) return;
+    denial = std::current_exception();
+  }
+  const std::lock_guard lock(mutex_);
+  denial_ = denial;
+}
+
 Object Pool::put(Id id, Id session, std::string_view bytes) {
   const ExitGate gate;
-  if (Clock::now() >= has_tenure_until_.load()) {
-    check_tenure(volume_, folder());
-    has_tenure_until_ = Clock::now() + std::chrono::minutes(1);
-  }
+  require_ownership();
   Object object{.id = id, .size = bytes.size(), .location = location_of(id, session)};
   const uint64_t piece = piece_bytes_of(object.size);
   for (uint64_t at = 0; at < bytes.size(); at += piece)
     append_value(object.sums, crc32c(bytes.substr(at, piece)));
   const Place place = place_of(object);
   place.store->put(place.key, bytes);
+  has_uploaded_ = true;
   return object;
 }
 

@@ -39,6 +39,12 @@ class Pool {
   // Waits while too much is on its way. It lets go of `bytes` when they are durable.
   std::shared_future<Object> upload(Id id, Id session, Buffer bytes, uint64_t size);
 
+  // Throws kDenied if the catalog does not own the pool. Only the first call asks.
+  void require_ownership();
+  // About once a minute this asks again, and marks the progress if there have been uploads. At the
+  // end it only does the latter. It does not throw.
+  void tend(bool is_at_end);
+
   Buffer acquire(size_t bytes) const { return buffers_.acquire(bytes); }
   // Whether all drafts together hold so much that they should upload what they have.
   bool is_crowded() const;
@@ -62,7 +68,10 @@ class Pool {
   mutable Objects older_;
   std::condition_variable uploaded_;
   uint64_t uploading_bytes_ = 0;
-  std::atomic<Clock::time_point> has_tenure_until_;
+  std::atomic<bool> is_checked_{false};
+  std::atomic<bool> has_uploaded_{false};
+  std::exception_ptr denial_;
+  Clock::time_point tended_at_ = Clock::now();
   Workers uploaders_;  // Last, since its tasks use the rest.
 };
 

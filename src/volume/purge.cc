@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "volume/attached_rows.h"
 #include "volume/garbage.h"
 #include "volume/quota_changes.h"
 
@@ -29,19 +30,10 @@ bool drop_extents(Edit& edit, const Inode& file, std::set<Id>& objects) {
   return rows.size() == kRowsAtOnce;
 }
 
-bool drop_attached(Edit& edit, const Inode& directory) {
-  return edit.writing()
-             .at(directory.id)
-             .execute(
-                 "DELETE FROM @attached WHERE attachment = $1 AND (depth, directory, name) IN "
-                 "(SELECT depth, directory, name FROM @attached WHERE attachment = $1 LIMIT $2)",
-                 {directory.id, kRowsAtOnce}) == kRowsAtOnce;
-}
-
 // Returns whether it has few enough rows left to be erased.
 bool wear_down(Edit& edit, Id id, std::set<Id>& objects) {
   const Inode& inode = edit.take(id);
-  if (inode.is_directory() ? drop_attached(edit, inode) : drop_extents(edit, inode, objects)) {
+  if (inode.is_directory() ? drop_attached_rows(edit, id) : drop_extents(edit, inode, objects)) {
     // With no place, what is left cannot be restored.
     edit.change(id).parent = 0;
     return false;

@@ -2,6 +2,7 @@
 
 #include "base/settings.h"
 #include "base/text.h"
+#include "volume/progress.h"
 #include "volume/survey.h"
 
 namespace headrace::volume {
@@ -12,7 +13,7 @@ void check_unused(const Tables& tables) {
     if (!session.is_live()) continue;
     throw Error(Code::kDenied, "the volume {} is in use by {}", quote(tables.name()),
                 printable(session.host))
-        .with_hint(fmt::format("unmount it; a process that has died counts for {}",
+        .with_hint(fmt::format("unmount it, or stop that process; one that has died counts for {}",
                                format_duration(std::chrono::milliseconds(session.lease_ms))));
   }
 }
@@ -29,6 +30,7 @@ void clear_folder(const Place& folder) {
     if (inner.is_folder && place.name().find_first_not_of("0123456789abcdef") == std::string::npos)
       remove_if_empty(place);
   }
+  progress_file(folder).remove();
   tenure_file(folder).remove();
   remove_if_empty(folder);
 }
@@ -43,6 +45,14 @@ Removed remove_volume(const Catalog& catalog, const std::string& name, const Ope
   const Place folder = folder_of(volume, opener);
   const Place file = tenure_file(folder);
   const std::string tenure = file.stat() ? file.read(kKiB) : "";
+  if (volume.is_ready && tenure.empty()) {
+    throw Error(Code::kDenied, "{}: is missing, so the volume's objects cannot be deleted",
+                file.key)
+        .with_hint(
+            "if the pool is gone for good, run `headrace volume set NAME --take-pool` first");
+  }
+  if (volume.is_ready && tenure == volume.tenure + "\n")
+    check_ownership(catalog.tables_of(volume), volume, folder);
   // A load that was killed may have taken the tenure, and its objects must stay. So a removal
   // leaves a mark of its own, which also shuts out writers.
   const std::string mark = volume.tenure + " removing\n";

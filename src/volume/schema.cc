@@ -7,7 +7,8 @@ namespace headrace::volume {
 namespace {
 
 // '@' is the range's prefix, and '~' marks a table that SQLite keeps in the order of its key.
-const std::array<db::Migration, 1> kRangeSteps = {db::Migration{
+// NOLINTBEGIN(bugprone-suspicious-missing-comma)
+const std::array<db::Migration, 1> range_steps = {db::Migration{
     "CREATE TABLE @inodes (id BIGINT PRIMARY KEY, mode BIGINT NOT NULL, uid BIGINT NOT NULL, "
     "gid BIGINT NOT NULL, links BIGINT NOT NULL, size BIGINT NOT NULL, stored BIGINT NOT NULL, "
     "extents BIGINT NOT NULL, version BIGINT NOT NULL, accessed_s BIGINT NOT NULL, "
@@ -53,6 +54,7 @@ const std::array<db::Migration, 1> kRangeSteps = {db::Migration{
     "CREATE TABLE @counter (next_id BIGINT NOT NULL)",
     "INSERT INTO @counter VALUES (0)",
 }};
+// NOLINTEND(bugprone-suspicious-missing-comma)
 
 constexpr std::array kRangeTables = {"inodes",      "entries",  "extents",  "objects", "xattrs",
                                      "touches",     "quotas",   "usage",    "pins",    "locks",
@@ -75,16 +77,18 @@ std::string spelled(std::string_view statement, const Range& range, bool is_sqli
 }  // namespace
 
 void migrate_catalog(db::Database& database) {
-  const std::array<db::Migration, 1> steps = {db::Migration{
-      "CREATE TABLE volumes (id BIGINT PRIMARY KEY, name TEXT NOT NULL UNIQUE, "
-      "identity TEXT NOT NULL, pool BYTEA NOT NULL, tenure TEXT NOT NULL, "
-      "created_ms BIGINT NOT NULL, trash_ms BIGINT NOT NULL, collected_ms BIGINT NOT NULL, "
-      "is_ready BIGINT NOT NULL)",
-      "CREATE TABLE volume_ranges (volume BIGINT NOT NULL, number BIGINT NOT NULL, "
-      "first BIGINT NOT NULL, PRIMARY KEY (volume, number))",
-      "CREATE TABLE volume_counter (next_id BIGINT NOT NULL)",
-      "INSERT INTO volume_counter VALUES (1)",
-  }};
+  const std::array<db::Migration, 2> steps = {
+      db::Migration{
+          "CREATE TABLE volumes (id BIGINT PRIMARY KEY, name TEXT NOT NULL UNIQUE, "
+          "identity TEXT NOT NULL, pool BYTEA NOT NULL, tenure TEXT NOT NULL, "
+          "created_ms BIGINT NOT NULL, trash_ms BIGINT NOT NULL, collected_ms BIGINT NOT NULL, "
+          "is_ready BIGINT NOT NULL)",
+          "CREATE TABLE volume_ranges (volume BIGINT NOT NULL, number BIGINT NOT NULL, "
+          "first BIGINT NOT NULL, PRIMARY KEY (volume, number))",
+          "CREATE TABLE volume_counter (next_id BIGINT NOT NULL)",
+          "INSERT INTO volume_counter VALUES (1)",
+      },
+      db::Migration{"ALTER TABLE volumes ADD COLUMN progress BIGINT NOT NULL DEFAULT 0"}};
   db::migrate(database, "volume", steps);
 }
 
@@ -92,7 +96,7 @@ void migrate_ranges(const Tables& tables) {
   for (const Range& range : tables.ranges()) {
     std::list<std::string> texts;
     std::vector<db::Migration> steps;
-    for (const db::Migration& step : kRangeSteps) {
+    for (const db::Migration& step : range_steps) {
       steps.emplace_back();
       for (const std::string_view statement : step) {
         steps.back().push_back(

@@ -39,8 +39,13 @@ void Session::run(Needs needs, Operation operation, bool is_durable) {
   if (job.failure) std::rethrow_exception(job.failure);
 }
 
-// Whoever finds no leader commits for all who wait, and then hands on.
 void Session::run_all(std::span<Job> jobs) {
+  guard_();
+  submit(jobs);
+}
+
+// Whoever finds no leader commits for all who wait, and then hands on.
+void Session::submit(std::span<Job> jobs) {
   Waiter self{.pending = jobs.size()};
   std::unique_lock lock(mutex_);
   for (Job& job : jobs) queue_.push_back({&job, &self});

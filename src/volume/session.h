@@ -35,7 +35,8 @@ struct SessionOptions {
 // Thread-safe. It writes nothing until it has something to change or has held a pin for a moment.
 class Session {
  public:
-  Session(const Tables& tables, SessionOptions options);
+  // `guard` is called before changes, and may throw.
+  Session(const Tables& tables, SessionOptions options, std::function<void()> guard);
   // Makes its commits durable, and gives up its locks and pins.
   ~Session();
   Session(const Session&) = delete;
@@ -81,6 +82,7 @@ class Session {
   };
   struct Pins;
 
+  void submit(std::span<Job> jobs);
   std::vector<Queued> next_batch();
   void lead(const std::vector<Queued>& queued, const Waiter& own);
   void carry_out(Batch& batch);
@@ -96,6 +98,7 @@ class Session {
 
   const Tables& tables_;
   SessionOptions options_;
+  std::function<void()> guard_;
   Enrolment enrolment_;
   QuotaBook quotas_;
   std::shared_ptr<Pins> pins_;

@@ -24,9 +24,10 @@ struct Session::Pins {
   std::map<Id, size_t> counts;
 };
 
-Session::Session(const Tables& tables, SessionOptions options)
+Session::Session(const Tables& tables, SessionOptions options, std::function<void()> guard)
     : tables_(tables),
       options_(options),
+      guard_(std::move(guard)),
       enrolment_(tables, options.lease),
       pins_(std::make_shared<Pins>()),
       heartbeat_([this] { return beat(); }) {}
@@ -95,7 +96,9 @@ Duration Session::beat() {
   };
   try {
     const ExitGate gate;
-    run({}, operation, has_unsynced_ || pins_->held() != written_pins_);
+    Job job{{}, operation, has_unsynced_ || pins_->held() != written_pins_};
+    submit({&job, 1});
+    if (job.failure) return pause;
     written_pins_ = std::move(pins);
     pins_known_at_ = losses;
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the next beat tries again.

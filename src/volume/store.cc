@@ -76,13 +76,23 @@ std::optional<ObjectInfo> VolumeStore::stat(const std::string& key) const {
   return ask(*volume_, key, [&](Scope& scope) { return describe_path(scope, path_of(key), key); });
 }
 
-VolumeStore::Page VolumeStore::page(const std::string& folder, std::string_view after,
-                                    bool is_deep) const {
+VolumeStore::Page VolumeStore::page(const std::string& folder, std::string_view after, bool is_deep,
+                                    const std::function<bool(const std::string&)>& may_show) const {
+  const auto may_follow = [&](const std::string& path) {
+    return !may_show || may_show(root_ + path);
+  };
   Page page{ask(*volume_, folder, [&](Scope& scope) {
-    return read_page(scope, path_of(folder), folder, after, is_deep);
+    return read_page(scope, path_of(folder), folder, after, is_deep, may_follow);
   })};
   page.is_last = page.entries.size() < kPageEntries;
   return page;
+}
+
+bool VolumeStore::has_quota(const std::string& key) const {
+  return ask(*volume_, key, [&](Scope& scope) {
+    const Trail trail = resolve(scope, path_of(key));
+    return trail.is_directory() && named_inode(scope, trail.id()).quota == trail.id();
+  });
 }
 
 void VolumeStore::visit_all(const std::string& folder, bool is_deep, const Visit& visit) const {

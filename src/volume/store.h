@@ -38,8 +38,13 @@ class VolumeStore final : public Store {
   void remove_many(std::span<const std::string> keys) override;
   std::shared_ptr<void> claim(const std::string& folder) override;
 
-  // The part of `list`, or of `walk`, that follows `after`: a key without the folder's.
-  Page page(const std::string& folder, std::string_view after, bool is_deep) const;
+  // The part of `list`, or of `walk`, that follows `after`: a key without the folder's. A link to a
+  // key that `may_show` denies is shown as one that leads nowhere.
+  Page page(const std::string& folder, std::string_view after, bool is_deep,
+            const std::function<bool(const std::string& key)>& may_show = {}) const;
+
+  // Whether it is a directory that has one of its own.
+  bool has_quota(const std::string& key) const;
 
   // A file in parts, which any processes may write in any order, and again. Nothing of it is kept
   // in memory between the calls. An id that has expired throws kNotFound.

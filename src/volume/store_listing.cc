@@ -24,13 +24,13 @@ ObjectInfo info_of(const Inode& inode, std::string key) {
 }
 
 ObjectInfo describe(Scope& scope, const Trail& directory, const Entry& entry, const Inode& inode,
-                    std::string key) {
+                    std::string key, const MayFollow& may_follow = {}) {
   std::optional<Trail> target;
   try {
     if (inode.is_link()) target = follow(scope, directory, entry);
   } catch (const Refusal&) {  // NOLINT(bugprone-empty-catch): a loop leads nowhere.
   }
-  if (!target) return info_of(inode, std::move(key));
+  if (!target || (may_follow && !may_follow(target->text()))) return info_of(inode, std::move(key));
   ObjectInfo info = info_of(named_inode(scope, target->id()), std::move(key));
   if (info.is_folder) info.version = kLinkVersion;
   return info;
@@ -77,7 +77,8 @@ std::optional<ObjectInfo> describe_path(Scope& scope, const Path& path, const st
 }
 
 std::vector<ObjectInfo> read_page(Scope& scope, const Path& folder, const std::string& key,
-                                  std::string_view after, bool is_deep) {
+                                  std::string_view after, bool is_deep,
+                                  const MayFollow& may_follow) {
   std::vector<Level> levels(1);
   levels[0] = {resolve(scope, folder), key};
   if (!levels[0].trail.is_directory()) return {};
@@ -99,7 +100,8 @@ std::vector<ObjectInfo> read_page(Scope& scope, const Path& folder, const std::s
     level.after = entry.name;
     const auto read = level.inodes.find(entry.inode);
     const Inode inode = read != level.inodes.end() ? read->second : named_inode(scope, entry.inode);
-    page.push_back(describe(scope, level.trail, entry, inode, level.key + "/" + entry.name));
+    page.push_back(
+        describe(scope, level.trail, entry, inode, level.key + "/" + entry.name, may_follow));
     if (is_deep && inode.is_directory()) levels.push_back(level.below(entry));
   }
   return page;

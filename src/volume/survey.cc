@@ -1,4 +1,5 @@
 #include "volume/survey.h"
+#include "volume/progress.h"
 
 #include <algorithm>
 #include <charconv>
@@ -89,10 +90,11 @@ std::vector<std::string> keys_of(const Place& folder, const std::vector<Stored>&
 uint64_t scan_pool(const Place& folder,
                    const std::function<void(const std::vector<Stored>&)>& visit) {
   const std::string tenure = tenure_file(folder).key;
+  const std::string progress = progress_file(folder).key;
   std::vector<Stored> page;
   uint64_t others = 0;
   folder.store->walk(folder.key, [&](const ObjectInfo& file) {
-    if (file.is_folder || file.key == tenure) return;
+    if (file.is_folder || file.key == tenure || file.key == progress) return;
     const auto named = parse_location(std::string_view(file.key).substr(folder.key.size() + 1));
     if (!named) {
       ++others;

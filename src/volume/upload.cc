@@ -3,6 +3,7 @@
 #include <charconv>
 
 #include "base/process.h"
+#include "base/random.h"
 #include "base/text.h"
 #include "volume/contents.h"
 #include "volume/snapshot.h"
@@ -12,6 +13,12 @@ namespace {
 
 constexpr size_t kSecretLetters = 32;
 constexpr int64_t kLongestIdleMs = 3'600'000;
+
+constexpr uint64_t kMostErasedExtents = 4096;
+// A finished upload's version ends with a hash of its secret, by which a repeated call is known.
+constexpr uint64_t kProofMask = 0xFFFFFF;
+
+uint64_t proof_of(const Upload& upload) { return derive(0, upload.secret) & kProofMask; }
 
 std::string name_of(const Upload& upload) { return "upload-" + upload.secret; }
 
@@ -68,6 +75,7 @@ std::string finish_upload(Edit& edit, const Upload& upload, uint64_t size, const
                           IfExists if_exists) {
   const Inode& before = edit.take(upload.inode);
   if (!is_open(before, upload)) {
+    if ((before.version & kProofMask) != proof_of(upload)) throw Refusal(ESTALE, name_of(upload));
     // Its name may have gone to a later file, and then its version is nobody's business.
     const std::optional<Entry> there = edit.take_entry(name);
     if (there && there->inode == before.id) return version_of(before);
@@ -80,6 +88,7 @@ std::string finish_upload(Edit& edit, const Upload& upload, uint64_t size, const
   const Usage usage{static_cast<int64_t>(size), 1};
   edit.admit(directory.quota, usage, name.text);
   Inode& file = mark_modified(edit, upload.inode);
+  file.version = (file.version | kProofMask) + 1 + proof_of(upload);
   file.mode = making.mode;
   file.uid = making.uid;
   file.gid = (directory.mode & S_ISGID) != 0 ? directory.gid : making.gid;
@@ -95,8 +104,14 @@ std::string finish_upload(Edit& edit, const Upload& upload, uint64_t size, const
 
 void abort_upload(Volume& volume, const Upload& upload) {
   volume.session().run({.taken = {upload.inode}}, [&](Edit& edit) {
-    if (edit.exists(upload.inode) && is_open(edit.take(upload.inode), upload))
+    if (!edit.exists(upload.inode) || !is_open(edit.take(upload.inode), upload)) return;
+    if (edit.take(upload.inode).extents <= kMostErasedExtents) {
       edit.erase({upload.inode});
+      return;
+    }
+    Inode& large = edit.change(upload.inode);  // Garbage collection takes it apart in pages.
+    large.name = "upload";
+    large.removed_ms = 1;
   });
 }
 

@@ -8,7 +8,7 @@ Volume::Volume(Catalog catalog, const std::string& name, Opener opener, Options 
       opener_(std::move(opener)),
       options_(std::move(options)),
       tables_(catalog_.tables_of(description_)),
-      session_(tables_, options_.session),
+      session_(tables_, options_.session, [this] { pool_->require_ownership(); }),
       pool_(std::make_shared<Pool>(tables_, description_, opener_)),
       locks_(tables_, session_),
       files_(*this) {}

@@ -144,9 +144,28 @@ def test_a_link_is_read_through_and_removed_alone(volume, tmp_path):
     with mounted(name, tmp_path / "mount"):
         (tmp_path / "mount/gone/link").symlink_to("../kept")
         (tmp_path / "mount/link").symlink_to("kept")
-    assert fs.glob(f"{name}/gone/**/x") == [f"{name}/gone/link/x"]
+    assert fs.cat_file(f"{name}/gone/link/x") == b"x"
+    assert fs.glob(f"{name}/gone/**/x") == []
+    fs.rm(f"{name}/gone/*", recursive=True)
     fs.rm([f"{name}/gone", f"{name}/link"], recursive=True)
     assert fs.find(name, withdirs=True) == [name, f"{name}/kept", f"{name}/kept/x"]
+
+
+def test_a_move_loses_nothing(fs, top):
+    tree = {"d/f": b"f", "d/old/g": b"g", "a[1]": b"literal", "a1": b"matched"}
+    fs.pipe({f"{top}/{name}": data for name, data in tree.items() if "[" not in name})
+    fs.pipe_file(f"{top}/a[1]", b"literal")
+    fs.mv(f"{top}/d/f", f"{top}/d/")
+    fs.mv(f"{top}/d/old", f"{top}/d", recursive=True)
+    for source, target in ("d/*", "d/old/"), ("d", "d/old"):
+        with pytest.raises(OSError, match="Invalid argument"):
+            fs.mv(f"{top}/{source}", f"{top}/{target}", recursive=True)
+    fs.mkdir(f"{top}/out")
+    for source in "a[1]", "d":
+        fs.mv(f"{top}/{source}", f"{top}/out", recursive=True)
+    found = {path.split("/", top.count("/") + 1)[-1]: fs.cat_file(path) for path in fs.find(top)}
+    assert found == {"out/d/f": b"f", "out/d/old/g": b"g", "out/a[1]": b"literal", "a1": b"matched"}
+    assert not fs.exists(f"{top}/d")
 
 
 def test_it_is_pickled_and_forked(fs, top):

@@ -132,3 +132,20 @@ def test_a_folder_keeps_its_modes_and_its_oddities_are_reported(name, tmp_path):
     assert "is attached at" in command("volume", "attach", name, source / "d", status=1).stderr
     assert "PLACE" in command("volume", "attach", name, status=2).stderr
     assert command_json("volume", "info", name)["attachments"][0]["place"] == str(source)
+
+
+def test_the_pool_is_left_out_and_a_lost_source_can_be_detached(tmp_path):
+    write_tree(tmp_path, {"a/f": b"a", "b/f": b"b"})
+    name = new_volume(tmp_path / "b/pool")
+    command("volume", "attach", f"{name}/a", tmp_path / "a")
+    done = command_json("volume", "attach", f"{name}/b", tmp_path / "b")
+    assert (done["added"], len(done["left_out"])) == (1, 1)
+    (tmp_path / "a").rename(tmp_path / "moved")
+    (tmp_path / "b/g").write_text("g")
+    assert "no such folder" in command("volume", "attach", name, "--refresh", status=1).stderr
+    command("ls", f"headrace://{name}/b/g")
+    for status in 0, 1:
+        command("volume", "attach", f"{name}/a", "--detach", status=status)
+    command("rm", f"headrace://{name}/a/f")
+    assert command_json("volume", "attach", f"{name}/a", tmp_path / "moved")["added"] == 1
+    command("volume", "attach", name, "--refresh")

@@ -102,6 +102,31 @@ def test_a_bad_dump_leaves_nothing_behind(volume_catalog, tmp_path):
     command("volume", "scrub", name)
 
 
+def test_an_old_copy_of_the_database_deletes_nothing(tmp_path):
+    original, backup = ("--catalog", tmp_path / "catalog.db"), ("--catalog", tmp_path / "backup.db")
+    large, small = tmp_path / "large", tmp_path / "small"
+    large.write_bytes(bytes(1 << 20))
+    small.write_text("small")
+    command("volume", "create", "v", *original)
+    command("cp", large, "headrace://v/old", *original)
+    backup[1].write_bytes(original[1].read_bytes())
+    command("cp", large, "headrace://v/new", *original)
+    for arguments in (
+        ["volume", "gc", "v", "--grace=0"],
+        ["volume", "remove", "v", "--force"],
+        ["mount", "v", tmp_path / "mount"],
+        ["cp", small, "headrace://v/small"],
+    ):
+        assert "old copy" in command(*arguments, *backup, status=1).stderr
+    command("cp", "headrace://v/old", tmp_path / "read", *backup)
+    assert command("volume", "scrub", "v", "--quiet", *original).stderr == ""
+
+    command("volume", "set", "v", "--take-pool", *backup)
+    command("cp", large, "headrace://v/later", *backup)
+    command("volume", "scrub", "v", *backup)
+    assert "owns its pool" in command("cp", small, "headrace://v/s", *original, status=1).stderr
+
+
 def test_the_dump_of_a_mounted_volume_says_so(volume_catalog, tmp_path):
     name = new_volume(tmp_path / "pool")
     dump, other = tmp_path / "volume.dump", ["--catalog", tmp_path / "other.db"]

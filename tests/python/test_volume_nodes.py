@@ -289,3 +289,13 @@ def test_checkpoints_make_their_intents(team, nodes):
         checkpoints.expect_restore()
         wait_until(lambda: [one["state"] for one in command_json("intents")] == ["ready"])
     command("verify", f"{TEAM}/evaluated")
+
+
+def test_a_tenant_keeps_its_quota_and_learns_nothing_from_links(team, direct, link, tmp_path):
+    (tmp_path / "file").write_bytes(noise(1234))
+    command("cp", tmp_path / "file", f"{ROOT}/other/secret", *direct)
+    link({"team/link": "../other/secret"})
+    assert [entry["size"] for entry in file_system().ls(TEAM)] == [0]
+    command("volume", "quota", "v/team", "--bytes", "1000", *direct[:2])
+    assert "has a quota" in command("rm", "-r", TEAM, status=1).stderr
+    assert "quota" in command("cp", tmp_path / "file", f"{TEAM}/file", status=1).stderr

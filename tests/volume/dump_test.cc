@@ -67,7 +67,8 @@ TEST_F(VolumeDump, CarriesEveryRowAndTheTenure) {
   for (int number = 0; number < 600; ++number)
     make_file(volume, {directory, std::to_string(number)}, random_bytes(4000, number));
   const std::string bytes = dumped();
-  EXPECT_EQ(load_copy(bytes).warnings.size(), 1);  // It is in use.
+  EXPECT_TRUE(fails([&] { load_copy(bytes); }, Code::kDenied, "in use"));
+  EXPECT_EQ(load_copy(bytes, true).warnings.size(), 1);
   EXPECT_TRUE(rows_of(dumped(other, "copy")) == rows_of(bytes));
   Volume copy(other, "copy", opener);
   EXPECT_GT(make_file(copy, {directory, "new"}, random_bytes(kMiB, 2)),

@@ -234,6 +234,9 @@ TEST_F(VolumeStoreTest, AnUploadIsFilledByAnyoneAndFinishedOnce) {
   EXPECT_EQ(finish(), version);
   EXPECT_EQ(info_of(root / "a/x").version, version);
   EXPECT_TRUE(fails([&] { store.write_part(key, id, 0, bytes); }, Code::kNotFound));
+  const std::string wrong = id.substr(0, id.find('-') + 1) + std::string(32, '0');
+  EXPECT_TRUE(fails([&] { store.finish_upload(key, wrong, bytes.size(), IfExists::kReplace); },
+                    Code::kNotFound));
   store.abort_upload(key, id);
   EXPECT_TRUE((root / "a/x").read(kMiB) == bytes);
   EXPECT_EQ(used(), (Usage{300 * kKiB, 3}));

@@ -69,6 +69,24 @@ class Handler {
     if (!parameter("zone").empty()) call_.asker.known->check_zone(place, parameter("zone"));
   }
 
+  bool is_allowed(const std::string& place, Right right) const {
+    try {
+      allow(place, right);
+      return true;
+    } catch (const Error&) {
+      return false;
+    }
+  }
+
+  // One that could take away the top folder of its grant could make it again without the quota.
+  void keep_quota(const Checked& place) const {
+    if (is_allowed(place.key.substr(0, place.key.rfind('/')), Right::kWrite) ||
+        !place.store.has_quota(place.key))
+      return;
+    throw Error(Code::kDenied, "{}: has a quota, so it stays: only what it holds can be removed",
+                printable(place.key));
+  }
+
   // Both as it is typed and where its links lead.
   Checked check(const std::string& typed, Right right, End end) {
     const Place place = site_.origins.locate(typed);
@@ -111,8 +129,10 @@ class Handler {
 
   Json entries() {
     const auto [store, key] = check(parameter("place"), Right::kList, End::kFollowed);
-    volume::VolumeStore::Page page =
-        store.page(key, parameter("after"), call_.parameters.has("deep"));
+    volume::VolumeStore::Page page = store.page(
+        key, parameter("after"), call_.parameters.has("deep"), [&](const std::string& real) {
+          return site_.origins.has(real) && is_allowed(real, Right::kList);
+        });
     Json entries = Json::array();
     for (ObjectInfo& entry : page.entries) {
       entry.key.erase(0, key.size() + 1);
@@ -158,7 +178,10 @@ class Handler {
   Json move() {
     const auto [store, from] = target();
     allow(from, Right::kRead);
-    const std::string to = check(parameter("to"), Right::kWrite, End::kKept).key;
+    keep_quota({store, from});
+    const Checked destination = check(parameter("to"), Right::kWrite, End::kKept);
+    keep_quota(destination);
+    const std::string& to = destination.key;
     return {{"moved", !slips_a_rule(from, to) && store.move(from, to)}};
   }
 
@@ -175,6 +198,7 @@ class Handler {
     std::map<volume::VolumeStore*, std::vector<std::string>> keys;
     for (const Field& place : places.elements()) {
       const auto [store, key] = check(percent_decode(place.text()), Right::kWrite, End::kKept);
+      keep_quota({store, key});
       keys[&store].push_back(key);
     }
     for (const auto& [store, some] : keys) store->remove_many(some);

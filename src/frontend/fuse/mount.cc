@@ -99,7 +99,7 @@ void widen_read_ahead(const std::string& folder) {
 void serve(const Settings& settings, const std::function<void()>& ready) {
   FileSystem system(settings);
   if (!settings.is_read_only) {
-    volume::check_tenure(system.volume.description(), system.volume.pool()->folder());
+    system.volume.pool()->require_ownership();
     system.volume.enrolment().session();
   }
   system.settings.folder = prepare_folder(system);

@@ -1,0 +1,21 @@
+// A copy of a catalog, such as a backup of its database, has the original's tenure, and would take
+// the objects that were written since for garbage. So writers count up a number, in the catalog and
+// then in the pool. A catalog whose number is behind the pool's is an old copy.
+#pragma once
+
+#include "volume/catalog.h"
+
+namespace headrace::volume {
+
+Place progress_file(const Place& folder);
+
+// For one that has committed objects.
+void mark_progress(const Tables& tables, const Description& volume, const Place& folder);
+
+// Throws kDenied unless the catalog has the pool's tenure, and is not an old copy.
+void check_ownership(const Tables& tables, const Description& volume, const Place& folder);
+
+// Gives the catalog a new tenure, which shuts out all other copies.
+void take_pool(const Catalog& catalog, Description volume, const Opener& opener);
+
+}  // namespace headrace::volume
