@@ -70,7 +70,6 @@ int run_serve(const Context& context, const ClusterArguments& arguments) {
   HttpServer server(options.server);
   node::Node node(options, server, key, make_opener_with(options.catalog));
   api::Api api(node);
-  if (options.origins.empty()) warn("the node has no --origin, so it reads nothing");
   if (!server.address().is_loopback && options.server.certificate_file.empty())
     warn("with no --tls-cert, data crosses the network in the clear");
   server.start([&api](Incoming request, const Respond& respond) {

@@ -38,7 +38,7 @@ bool covers(std::string_view prefix, std::string_view typed) {
   const Typed outer = split_typed(prefix);
   const Typed inner = split_typed(typed);
   return outer.query == inner.query && inner.key.starts_with(outer.key) &&
-         (inner.key.size() == outer.key.size() || outer.key == "/" ||
+         (inner.key.size() == outer.key.size() || outer.key == "/" || outer.key == kVolumeScheme ||
           inner.key[outer.key.size()] == '/');
 }
 

@@ -18,6 +18,7 @@ Typed split_typed(std::string_view typed);
 bool is_clean(std::string_view typed);
 
 // Whether `typed` is `prefix` or lies in it as a folder: "a/b" covers "a/b/c", and not "a/bc".
+// "headrace://" covers all volumes.
 bool covers(std::string_view prefix, std::string_view typed);
 
 // A path with its links followed, as far as it exists. A URL is returned as it is.

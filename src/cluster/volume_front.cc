@@ -36,7 +36,8 @@ class Ways {
     const auto view = client->view();
     return !view || std::ranges::any_of(view->members(), [&](const Member& member) {
       return std::ranges::any_of(member.origins, [&](const OriginInfo& origin) {
-        return is_in_volume(origin.place) && volume_root_of(origin.place) == volume_root_of(key);
+        return origin.place == kVolumeScheme ||
+               (is_in_volume(origin.place) && volume_root_of(origin.place) == volume_root_of(key));
       });
     });
   }

@@ -18,6 +18,8 @@ namespace headrace::node {
 namespace {
 
 constexpr size_t kMostReaders = 256;
+// Each name that is asked for is remembered, whether a volume has it or not.
+constexpr size_t kMostVolumes = 65536;
 
 // A link or a pipe may be put in a file's place at any moment, so what was opened is what counts.
 ObjectInfo look_at_file(const std::string& path) {
@@ -124,7 +126,8 @@ class GuardedStore final : public Store {
 
 }  // namespace
 
-Origins::Origins(const std::vector<OriginOptions>& origins, const Opener& opener) {
+Origins::Origins(const std::vector<OriginOptions>& origins, const Opener& opener)
+    : opener_(opener) {
   for (const OriginOptions& origin : origins) {
     Place place = opener(origin.place);
     if (const auto* volume = dynamic_cast<const volume::VolumeStore*>(place.store.get())) {
@@ -138,6 +141,9 @@ Origins::Origins(const std::vector<OriginOptions>& origins, const Opener& opener
       warn(fmt::format("the origin {} does not exist", typed));
     origins_.push_back({{typed, place.store->server(), origin.zone}, place.store});
   }
+  if (std::ranges::none_of(origins_,
+                           [](const Origin& one) { return is_in_volume(one.info.place); }))
+    origins_.push_back({{std::string(kVolumeScheme), "headrace"}});
 }
 
 std::vector<cluster::OriginInfo> Origins::describe() const {
@@ -162,7 +168,21 @@ Place Origins::locate(std::string_view typed) const {
     throw Error(Code::kUnsupported, "{}: is not in one of the node's origins", printable(typed))
         .with_hint("`headrace status` lists them, and `headrace serve --origin` adds one");
   }
-  return {origin->store, std::string(cluster::split_typed(typed).key)};
+  return {origin->store ? origin->store : volume_of(typed),
+          std::string(cluster::split_typed(typed).key)};
+}
+
+std::shared_ptr<Store> Origins::volume_of(std::string_view typed) const {
+  const std::string root(volume_root_of(typed));
+  const std::lock_guard lock(mutex_);
+  if (const auto known = volumes_.find(root); known != volumes_.end()) return known->second;
+  if (volumes_.size() == kMostVolumes)
+    throw Error(Code::kDenied, "the node has been asked for {} volumes, which is its limit",
+                format_count(kMostVolumes));
+  const Place place = opener_(root);
+  if (place.key != root)
+    throw Error(Code::kUsage, "{}: is not the name of a volume", printable(root));
+  return volumes_[root] = dynamic_cast<const volume::VolumeStore&>(*place.store).for_node();
 }
 
 Place Origins::resolve(std::string_view typed) const {
@@ -175,13 +195,16 @@ Place Origins::resolve(std::string_view typed) const {
 }
 
 Opener Origins::guarded(const Guard& guard) const {
-  using Stores = std::map<const Store*, std::shared_ptr<Store>>;
-  Stores stores;
-  for (const Origin& origin : origins_)
-    stores[origin.store.get()] = std::make_shared<GuardedStore>(*this, origin.store, guard);
-  return [this, stores = std::move(stores)](const std::string& typed) {
+  struct Stores {
+    std::mutex mutex;
+    std::map<const Store*, std::shared_ptr<Store>> guarded;
+  };
+  return [this, guard, stores = std::make_shared<Stores>()](const std::string& typed) {
     Place place = locate(typed);
-    place.store = stores.at(place.store.get());
+    const std::lock_guard lock(stores->mutex);
+    std::shared_ptr<Store>& store = stores->guarded[place.store.get()];
+    if (!store) store = std::make_shared<GuardedStore>(*this, place.store, guard);
+    place.store = store;
     return place;
   };
 }

@@ -1,4 +1,5 @@
-// The places that a node was configured for. It opens no other, whatever it is asked.
+// The places that a node was configured for, and its catalog's volumes unless some of those places
+// are in one. It opens no other, whatever it is asked.
 #pragma once
 
 #include "cache/block.h"
@@ -37,14 +38,17 @@ class Origins {
  private:
   struct Origin {
     cluster::OriginInfo info;
-    std::shared_ptr<Store> store;
+    std::shared_ptr<Store> store;  // Null for all volumes.
   };
 
   const Origin* find(std::string_view typed) const;
+  std::shared_ptr<Store> volume_of(std::string_view typed) const;
   std::shared_ptr<Reader> open(const ObjectVersion& object) const;
 
   std::vector<Origin> origins_;
+  Opener opener_;
   mutable std::mutex mutex_;
+  mutable std::map<std::string, std::shared_ptr<Store>> volumes_;  // By their roots.
   mutable std::map<ObjectVersion, std::shared_ptr<Reader>> readers_;
 };
 

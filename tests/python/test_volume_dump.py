@@ -134,8 +134,8 @@ def test_the_dump_of_a_mounted_volume_says_so(volume_catalog, tmp_path):
         assert "in use" in command("volume", "dump", name, dump).stderr
         time.sleep(0.05)
         (tmp_path / "mnt/later").write_bytes(noise(100_000))
-    assert "after the dump" in command("volume", "load", name, dump, *other, status=1).stderr
-    assert "was in use" in command("volume", "load", name, dump, "--force", *other).stderr
+    assert "was in use" in command("volume", "load", name, dump, *other, status=1).stderr
+    assert "after the dump" in command("volume", "load", name, dump, "--force", *other).stderr
 
 
 GOLDEN_FILES = {

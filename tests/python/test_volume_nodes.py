@@ -256,6 +256,22 @@ def test_a_mount_reads_what_an_intent_has_warmed(direct, start, link, nodes, tmp
     assert nodes.total("origin_bytes") == size_of(tree)
 
 
+def test_a_node_serves_all_its_volumes_and_no_other_catalogs(nodes, start, tmp_path):
+    start()
+    source = write_tree(tmp_path / "source", tree := files(2, 3 * MIB))
+    command(
+        "volume", "create", "late", "--pool", f"hot={tmp_path}/pool", "--catalog", nodes.catalog
+    )
+    command("cp", "-r", f"{source}/", "headrace://late/in")
+    assert fetch("headrace://late/in") == tree
+    assert nodes.total("origin_bytes") == size_of(tree)
+    assert "no volume 'absent'" in command("ls", "headrace://absent", status=1).stderr
+    own = "--catalog", tmp_path / "own.db"
+    command("volume", "create", "own", *own)
+    command("cp", "-r", f"{source}/", "headrace://own/in", *own)
+    assert fetch("headrace://own/in", *own) == tree
+
+
 def test_the_nodes_fetch_ahead_of_a_plan(team, link, nodes, origin):
     recipe = make_recipe(origin, 48)
     expected = take(headrace.Loader(recipe), 3)
