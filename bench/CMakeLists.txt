@@ -27,3 +27,6 @@ if(HEADRACE_FUSE)
   target_include_directories(bench_bare_mount SYSTEM PRIVATE ${FUSE_INCLUDE_DIR})
   target_link_libraries(bench_bare_mount PRIVATE headrace_options ${FUSE_LIBRARY} Threads::Threads)
 endif()
+
+add_executable(bench_s3_load s3_load.cc)
+target_link_libraries(bench_s3_load PRIVATE headrace_base CURL::libcurl)

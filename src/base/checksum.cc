@@ -1,11 +1,12 @@
 #include "base/checksum.h"
 
 #include <fmt/core.h>
-#include <isa-l/crc.h>
 #include <xxhash.h>
 
 #include <array>
 #include <new>
+
+#include "base/crcs.h"
 
 namespace headrace {
 namespace {
@@ -22,11 +23,7 @@ uint32_t multiply(uint32_t a, uint32_t b) {
 
 }  // namespace
 
-uint32_t crc32c(std::string_view bytes) {
-  // ISA-L only reads the buffer, and leaves the inversions to its caller.
-  auto* data = reinterpret_cast<unsigned char*>(const_cast<char*>(bytes.data()));
-  return ~crc32_iscsi(data, static_cast<int>(bytes.size()), ~0U);
-}
+uint32_t crc32c(std::string_view bytes) { return extend_crc32c(0, bytes); }
 
 uint32_t long_crc32c(std::string_view bytes) {
   uint32_t crc = 0;

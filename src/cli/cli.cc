@@ -476,6 +476,19 @@ class CommandLine {
          {"--ca-file", "FILE", "For other nodes' certificates [HEADRACE_CA_FILE]"}});
     text_option(c, "--access-key", "KEY", context_.cluster.access_key,
                 "The first administrator's, with HEADRACE_SECRET_KEY [HEADRACE_ACCESS_KEY]");
+    add_gateway_options(c);
+  }
+
+  void add_gateway_options(CLI::App& c) {
+    add_settings(c, cluster_,
+                 {{"--s3", "ADDRESS", "Also offer the catalog's volumes there, as S3's buckets"},
+                  {"--s3-region", "NAME", "The region that it says they are in [us-east-1]"},
+                  {"--bucket-pool", "PLACE",
+                   "The pool of buckets that clients make [beside a SQLite catalog]"}});
+    c.add_option("--s3-domain", cluster_.lists["s3_domains"],
+                 "A host BUCKET.DOMAIN names a bucket; one flag for each")
+        ->type_name("DOMAIN")
+        ->allow_extra_args(false);
   }
 
   void add_cluster_commands() {
@@ -555,6 +568,7 @@ class CommandLine {
       add_settings(
           *c, cluster_,
           {{"--admin", nullptr, "It may do everything"},
+           {"--user", "UID:GID", "Who it is at gateways, with any more groups after commas [none]"},
            {"--share", "N", "Its weight when there is not enough for all [1]"},
            {"--cache", "SIZE", "The most that it caches in a zone [none]"},
            {"--copies", "N", "The most copies of a block [64]"},

@@ -8,6 +8,7 @@
 #include "base/settings.h"
 #include "base/toml.h"
 #include "cli/cluster_commands.h"
+#include "cli/gateways.h"
 #include "frontend/api/api.h"
 #include "open/opener.h"
 #include "volume/upkeep.h"
@@ -33,6 +34,7 @@ node::Options options_of(const Context& context, ClusterArguments arguments) {
   Json flags = as_request(
       arguments, {"weight", "copies", "reads_per_copy", "max_connections", "decode_workers"});
   flags["origins"] = arguments.lists["origin"];
+  flags["s3_domains"] = arguments.lists["s3_domains"];
   apply_settings(Field::adopt(flags, "serve", Code::kUsage), std::filesystem::current_path(),
                  options);
   options.catalog = db::catalog_or_default(options.catalog);
@@ -70,6 +72,7 @@ int run_serve(const Context& context, const ClusterArguments& arguments) {
   HttpServer server(options.server);
   node::Node node(options, server, key, make_opener_with(options.catalog));
   api::Api api(node);
+  Gateways gateways(node);
   if (!server.address().is_loopback && options.server.certificate_file.empty())
     warn("with no --tls-cert, data crosses the network in the clear");
   server.start([&api](Incoming request, const Respond& respond) {
@@ -78,21 +81,18 @@ int run_serve(const Context& context, const ClusterArguments& arguments) {
   node.sync_others();
   const volume::Upkeep upkeep(options.catalog, make_opener());
   const cluster::Member& self = node.site().self;
-  fmt::print(
-      "{}\n",
-      dump_json(
-          {{"url", self.url.origin()},
-           {"listen", fmt::format(fmt::runtime(server.address().host.find(':') == std::string::npos
-                                                   ? "{}:{}"
-                                                   : "[{}]:{}"),
-                                  server.address().host, server.address().port)},
-           {"id", self.id},
-           {"zone", self.zone}}));
+  Json ready = gateways.start();
+  ready.update({{"url", self.url.origin()},
+                {"listen", server.address().text()},
+                {"id", self.id},
+                {"zone", self.zone}});
+  fmt::print("{}\n", dump_json(ready));
   static_cast<void>(std::fflush(stdout));
   for (const timespec pause{0, 100'000'000};
        !node.has_drained() && ::sigtimedwait(&stops, nullptr, &pause) < 0;) {
   }
   node.leave();
+  gateways.stop(kGrace);
   server.stop(kGrace);
   return 0;
 }

@@ -28,7 +28,8 @@ Json settings_of(const Context& context, const ClusterArguments& arguments) {
 
 void print_tenants(const Json& tenants) {
   std::vector<std::vector<std::string>> table{{"tenant", "access key", "share", "cache", "copies",
-                                               "priority", "bandwidth", "cpu", "read", "write"}};
+                                               "priority", "bandwidth", "cpu", "user", "read",
+                                               "write"}};
   for (const Json& tenant : tenants) {
     const auto limit = [&tenant](const char* key, const char* unit) {
       return tenant[key].is_null() ? "any" : format_size(tenant[key]) + unit;
@@ -39,13 +40,14 @@ void print_tenants(const Json& tenants) {
                  : printable(fmt::format(
                        "{}", fmt::join(tenant[key].get<std::vector<std::string>>(), " ")));
     };
-    table.push_back({tenant["name"], tenant["access_key"],
-                     fmt::format("{}", tenant["share"].get<double>()), limit("cache", ""),
-                     dump_json(tenant["copies"]), tenant["priority"], limit("bandwidth", "/s"),
-                     tenant.value("cpu", Json()).is_null()
-                         ? "any"
-                         : fmt::format("{}", tenant["cpu"].get<double>()),
-                     grants("read"), grants("write")});
+    table.push_back(
+        {tenant["name"], tenant["access_key"], fmt::format("{}", tenant["share"].get<double>()),
+         limit("cache", ""), dump_json(tenant["copies"]), tenant["priority"],
+         limit("bandwidth", "/s"),
+         tenant.value("cpu", Json()).is_null() ? "any"
+                                               : fmt::format("{}", tenant["cpu"].get<double>()),
+         tenant.value("user", Json()).is_null() ? "none" : tenant["user"].get<std::string>(),
+         grants("read"), grants("write")});
   }
   print_table(table);
 }

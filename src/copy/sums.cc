@@ -6,39 +6,9 @@
 
 #include <array>
 
+#include "base/crcs.h"
+
 namespace headrace {
-namespace {
-
-// The table at `n` is for a byte that `n` more follow.
-constexpr auto kCrc64Tables = [] {
-  constexpr uint64_t kReflectedPolynomial = 0x9a6c9329ac4bc9b5;
-  std::array<std::array<uint64_t, 256>, 8> tables{};
-  for (size_t byte = 0; byte < 256; ++byte) {
-    uint64_t crc = byte;
-    for (auto& table : tables) {
-      for (int bit = 0; bit < 8; ++bit) crc = (crc >> 1) ^ ((crc & 1) * kReflectedPolynomial);
-      table[byte] = crc;
-    }
-  }
-  return tables;
-}();
-
-// ISA-L has this one only from 2.31 on.
-uint64_t extend_crc64nvme(uint64_t crc, std::string_view bytes) {
-  crc = ~crc;
-  for (; bytes.size() >= 8; bytes.remove_prefix(8)) {
-    const uint64_t word = crc ^ load<uint64_t>(bytes.data());
-    crc = 0;
-#pragma GCC unroll 8
-    for (size_t i = 0; i < 8; ++i) crc ^= kCrc64Tables[7 - i][(word >> (8 * i)) & 0xff];
-  }
-  for (const char byte : bytes) {
-    crc = (crc >> 8) ^ kCrc64Tables[0][(crc ^ static_cast<unsigned char>(byte)) & 0xff];
-  }
-  return ~crc;
-}
-
-}  // namespace
 
 std::optional<bool> agree(const Sums& a, const Sums& b) {
   std::optional<bool> verdict;

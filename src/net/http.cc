@@ -4,17 +4,48 @@
 #include <curl/curl.h>
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <array>
 #include <charconv>
+#include <ctime>
 #include <memory>
 
 #include "base/text.h"
 
 namespace headrace {
 
-std::string_view Response::header(std::string_view name) const {
+std::string_view value_in(const Headers& headers, std::string_view name) {
   const auto found = headers.find(name);
   return found == headers.end() ? std::string_view() : found->second;
 }
+
+bool is_token(std::string_view text) {
+  return !text.empty() && std::ranges::all_of(text, [](char letter) {
+    return (letter >= 'a' && letter <= 'z') || (letter >= 'A' && letter <= 'Z') ||
+           (letter >= '0' && letter <= '9') ||
+           std::string_view("-!#$%&'*+.^_`|~").find(letter) != std::string_view::npos;
+  });
+}
+
+bool has_line_break(std::string_view text) {
+  return std::ranges::any_of(
+      text, [](char letter) { return letter == '\r' || letter == '\n' || letter == '\0'; });
+}
+
+// strftime would follow the host's locale.
+std::string format_http_date(int64_t seconds_since_1970) {
+  static constexpr std::array kDays{"Sun", "Mon", "Tue", "Wed", "Thu", "Fri", "Sat"};
+  static constexpr std::array kMonths{"Jan", "Feb", "Mar", "Apr", "May", "Jun",
+                                      "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"};
+  const std::time_t time = seconds_since_1970;
+  std::tm utc{};
+  ::gmtime_r(&time, &utc);
+  return fmt::format("{}, {:02} {} {} {:02}:{:02}:{:02} GMT", kDays.at(utc.tm_wday), utc.tm_mday,
+                     kMonths.at(utc.tm_mon), utc.tm_year + 1900, utc.tm_hour, utc.tm_min,
+                     utc.tm_sec);
+}
+
+std::string_view Response::header(std::string_view name) const { return value_in(headers, name); }
 
 std::string percent_encode(std::string_view text, std::string_view kept) {
   constexpr std::string_view kUnreserved =

@@ -15,6 +15,17 @@ namespace headrace {
 // By name, in lower case. The values of a repeated header are joined with commas.
 using Headers = std::map<std::string, std::string, std::less<>>;
 
+// Empty if it is absent.
+std::string_view value_in(const Headers& headers, std::string_view name);
+
+// Whether it may be a method, or the name of a header.
+bool is_token(std::string_view text);
+// CR, LF or NUL.
+bool has_line_break(std::string_view text);
+
+// "Fri, 24 May 2013 00:00:00 GMT"
+std::string format_http_date(int64_t seconds_since_1970);
+
 struct Request {
   std::string method = "GET";
   std::string url;  // Encoded. It is sent as it is, "." and ".." included.

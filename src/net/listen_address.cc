@@ -44,4 +44,9 @@ ListenAddress parse_listen_address(std::string_view what, const std::string& tex
   return address;
 }
 
+std::string ListenAddress::text() const {
+  return host.find(':') == std::string::npos ? fmt::format("{}:{}", host, port)
+                                             : fmt::format("[{}]:{}", host, port);
+}
+
 }  // namespace headrace

@@ -183,17 +183,4 @@ std::string_view reason_phrase(int status) {
   return known == http::status::unknown ? "Unknown" : view_of(http::obsolete_reason(known));
 }
 
-bool is_token(std::string_view text) {
-  return !text.empty() && std::ranges::all_of(text, [](char letter) {
-    return (letter >= 'a' && letter <= 'z') || (letter >= 'A' && letter <= 'Z') ||
-           (letter >= '0' && letter <= '9') ||
-           std::string_view("-!#$%&'*+.^_`|~").find(letter) != std::string_view::npos;
-  });
-}
-
-bool has_line_break(std::string_view text) {
-  return std::ranges::any_of(
-      text, [](char letter) { return letter == '\r' || letter == '\n' || letter == '\0'; });
-}
-
 }  // namespace headrace

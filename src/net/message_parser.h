@@ -61,9 +61,4 @@ class MessageParser {
 // "Not Found"
 std::string_view reason_phrase(int status);
 
-// Whether it may be a method, or the name of a header.
-bool is_token(std::string_view text);
-// CR, LF or NUL.
-bool has_line_break(std::string_view text);
-
 }  // namespace headrace

@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <cerrno>
 #include <ctime>
 
@@ -21,20 +20,11 @@ bool is_same_word(std::string_view text, std::string_view word) {
   return text.size() == word.size() && ::strncasecmp(text.data(), word.data(), word.size()) == 0;
 }
 
-// strftime would follow the host's locale.
 const std::string& date_line() {
-  static constexpr std::array kDays{"Sun", "Mon", "Tue", "Wed", "Thu", "Fri", "Sat"};
-  static constexpr std::array kMonths{"Jan", "Feb", "Mar", "Apr", "May", "Jun",
-                                      "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"};
   thread_local std::time_t written_at = -1;
   thread_local std::string line;
-  if (const std::time_t now = std::time(nullptr); std::exchange(written_at, now) != now) {
-    std::tm utc{};
-    ::gmtime_r(&now, &utc);
-    line = fmt::format("Date: {}, {:02} {} {} {:02}:{:02}:{:02} GMT\r\n", kDays.at(utc.tm_wday),
-                       utc.tm_mday, kMonths.at(utc.tm_mon), utc.tm_year + 1900, utc.tm_hour,
-                       utc.tm_min, utc.tm_sec);
-  }
+  if (const std::time_t now = std::time(nullptr); std::exchange(written_at, now) != now)
+    line = fmt::format("Date: {}\r\n", format_http_date(now));
   return line;
 }
 
@@ -66,13 +56,33 @@ ReplyWriter::ReplyWriter(Reply reply, const Manner& manner) : keeps_alive_(manne
   if (manner.is_head || !can_have_body(reply.status)) return;
   body_ = std::move(reply.body);
   file_ = std::move(reply.file);
+  rest_bytes_ = reply.rest_bytes;
+  write_rest_ = std::move(reply.write_rest);
+}
+
+void ReplyWriter::ask(std::function<void(ReplyPiece)> give) {
+  head_.clear();
+  std::string().swap(body_);
+  lent_ = {};
+  file_ = {};
+  sent_ = 0;
+  write_rest_(std::move(give));
+}
+
+bool ReplyWriter::add(ReplyPiece piece) {
+  if (piece.size() == 0 || piece.size() > rest_bytes_) return false;
+  rest_bytes_ -= piece.size();
+  lent_ = piece.bytes;
+  file_ = std::move(piece.file);
+  return true;
 }
 
 void ReplyWriter::write_head(const Reply& reply, const Manner& manner) {
   const auto add = [this](const auto&... pieces) { (head_.append(pieces), ...); };
   head_.reserve(256);
   add("HTTP/1.1 ", std::to_string(reply.status), " ", reason_phrase(reply.status), "\r\n");
-  std::string length = std::to_string(reply.body.size() + reply.file.range.size());
+  std::string length =
+      std::to_string(reply.body.size() + reply.file.range.size() + reply.rest_bytes);
   bool has_date = false;
   for (const auto& [name, value] : reply.headers) {
     if (is_same_word(name, "content-length")) {
@@ -93,8 +103,8 @@ void ReplyWriter::write_head(const Reply& reply, const Manner& manner) {
 
 std::pair<std::string_view, std::string_view> ReplyWriter::unsent_text() const {
   const uint64_t of_head = std::min<uint64_t>(sent_, head_.size());
-  const uint64_t of_body = std::min<uint64_t>(sent_ - of_head, body_.size());
-  return {std::string_view(head_).substr(of_head), std::string_view(body_).substr(of_body)};
+  const uint64_t of_body = std::min<uint64_t>(sent_ - of_head, body().size());
+  return {std::string_view(head_).substr(of_head), body().substr(of_body)};
 }
 
 Interval ReplyWriter::unsent_file() const {
@@ -104,9 +114,9 @@ Interval ReplyWriter::unsent_file() const {
 Moved ReplyWriter::send_some(int socket) {
   const Interval range = unsent_file();
   if (sent_ < text_bytes()) {
-    const auto [head, body] = unsent_text();
+    const auto [head, text] = unsent_text();
     const Moved moved =
-        send_to(socket, head, body.substr(0, kShareBytes), range.size() > 0 ? MSG_MORE : 0);
+        send_to(socket, head, text.substr(0, kShareBytes), range.size() > 0 ? MSG_MORE : 0);
     sent_ += moved.bytes;
     return moved;
   }
@@ -121,9 +131,9 @@ Moved ReplyWriter::send_some(int socket) {
 
 // What the socket does not take is gathered again later, so a slow client holds no buffer of ours.
 Moved ReplyWriter::send_some(TlsSession& tls, std::span<char> scratch) {
-  const auto [head, body] = unsent_text();
+  const auto [head, text] = unsent_text();
   size_t size = head.copy(scratch.data(), scratch.size());
-  size += body.copy(scratch.data() + size, scratch.size() - size);
+  size += text.copy(scratch.data() + size, scratch.size() - size);
   const Interval range = unsent_file();
   if (const uint64_t wanted = std::min(range.size(), scratch.size() - size); wanted > 0) {
     const ssize_t got =

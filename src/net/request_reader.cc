@@ -12,20 +12,23 @@ namespace {
 
 // It bounds what a connection holds beyond its request.
 constexpr uint64_t kReadBytes = 16 * kKiB;
+// No larger body is read before the handler has seen who sends it.
+constexpr uint64_t kLargestUnstreamedBytes = 8 * kKiB;
 constexpr size_t kKeptBufferBytes = 2 * kKiB;
 
 }  // namespace
 
 RequestReader::RequestReader(const ServerOptions& options)
     : parser_(MessageParser::Kind::kRequest, options.most_header_bytes),
-      most_body_bytes_(options.most_body_bytes) {}
+      most_body_bytes_(options.most_body_bytes),
+      may_stream_(options.streams_bodies) {}
 
 uint64_t RequestReader::wanted() const {
   return length_ > request_.body.size() ? length_ - request_.body.size() : kReadBytes;
 }
 
 void RequestReader::add(std::string_view bytes) {
-  if (input_.empty() && request_.body.size() + bytes.size() <= length_) {
+  if (!streams_ && input_.empty() && request_.body.size() + bytes.size() <= length_) {
     request_.body += bytes;
   } else {
     input_ += bytes;
@@ -50,7 +53,8 @@ bool RequestReader::read_head() {
               .headers = std::move(head->headers)};
   is_chunked_ = head->is_chunked;
   length_ = head->length.value_or(0);
-  check_body_size(length_);
+  streams_ = may_stream_ && (is_chunked_ || length_ > kLargestUnstreamedBytes);
+  if (!streams_) check_body_size(length_);
   const std::string_view expectation = manner_.is_http_1_0 ? "" : request_.header("expect");
   expects_continue_ = !expectation.empty();
   if (expects_continue_ && lower_case(expectation) != "100-continue") {
@@ -81,8 +85,25 @@ bool RequestReader::read_body() {
 
 Incoming RequestReader::take() {
   if (is_chunked_) request_.body.shrink_to_fit();
-  length_ = 0;
+  if (!streams_) length_ = 0;
   return std::exchange(request_, {});
+}
+
+size_t RequestReader::stream_to(std::span<char> out) {
+  std::string_view rest = std::string_view(input_).substr(0, out.size());
+  const size_t offered = rest.size();
+  size_t count = 0;
+  if (is_chunked_) {
+    is_chunked_ = !parser_.take_chunks(rest, [&](std::string_view bytes) {
+      count += bytes.copy(out.data() + count, bytes.size());
+    });
+  } else {
+    count = rest.copy(out.data(), length_);
+    rest.remove_prefix(count);
+    length_ -= count;
+  }
+  keep(std::string_view(input_).substr(offered - rest.size()));
+  return count;
 }
 
 void RequestReader::keep(std::string_view rest) {
@@ -95,9 +116,6 @@ void RequestReader::check_body_size(uint64_t bytes) const {
   throw Refusal(413, fmt::format("the body is over {}", format_size(most_body_bytes_)));
 }
 
-std::string_view Incoming::header(std::string_view name) const {
-  const auto found = headers.find(name);
-  return found == headers.end() ? std::string_view() : found->second;
-}
+std::string_view Incoming::header(std::string_view name) const { return value_in(headers, name); }
 
 }  // namespace headrace

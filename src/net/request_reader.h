@@ -28,10 +28,18 @@ class RequestReader {
   bool read_body();
   Incoming take();
 
+  // For a body that `streams`, `take` comes straight after the head, and these two follow until
+  // `has_body` is false. One moves bytes that have been added, and returns how many. The other says
+  // that the caller has read `bytes` for itself, which it may if the body is `plain_bytes` long.
+  size_t stream_to(std::span<char> out);
+  void skip(uint64_t bytes) { length_ -= bytes; }
+  uint64_t plain_bytes() const { return has_input() ? 0 : length_; }
+
   // These are of the last head.
   const Manner& manner() const { return manner_; }
   bool expects_continue() const { return expects_continue_; }
   bool has_body() const { return is_chunked_ || length_ > 0; }
+  bool streams() const { return streams_; }
   // The body is no longer than this.
   uint64_t body_bound() const { return is_chunked_ ? most_body_bytes_ : length_; }
 
@@ -41,12 +49,14 @@ class RequestReader {
 
   MessageParser parser_;
   uint64_t most_body_bytes_;
+  bool may_stream_;
   std::string input_;
   Incoming request_;
   Manner manner_;
   uint64_t length_ = 0;
   bool is_chunked_ = false;
   bool expects_continue_ = false;
+  bool streams_ = false;
 };
 
 }  // namespace headrace

@@ -47,6 +47,7 @@ void ServerConnection::start(ServerLane::Place place) {
 void ServerConnection::close() {
   if (phase_ == Phase::kClosed) return;
   enter(Phase::kClosed);
+  hand_over({});
   writer_.reset();
   claim_.reset();
   tls_.reset();
@@ -91,6 +92,7 @@ std::optional<Duration> ServerConnection::patience() const {
       return server_.options.idle;
     case Phase::kQueued:
     case Phase::kContinue:
+    case Phase::kStreaming:
     case Phase::kReply:
       return server_.options.stall;
     case Phase::kLingering:
@@ -118,6 +120,11 @@ void ServerConnection::expire() {
       refuse(plain_reply(408, fmt::format("the {} did not arrive within {:g} s",
                                           phase_ == Phase::kHead ? "header" : "body",
                                           seconds_of(server_.options.arrival))));
+      advance();
+      break;
+    case Phase::kStreaming:
+      refuse(plain_reply(408, fmt::format("none of the body arrived for {:g} s",
+                                          seconds_of(server_.options.stall))));
       advance();
       break;
     case Phase::kQueued:
@@ -177,6 +184,8 @@ bool ServerConnection::step() {
         return claim_room();
       case Phase::kBody:
         return read_body();
+      case Phase::kStreaming:
+        return stream();
       case Phase::kContinue:
       case Phase::kReply:
         return write();
@@ -263,14 +272,19 @@ bool ServerConnection::receive() {
 
 bool ServerConnection::read_head() {
   if (!reader_.read_head()) return receive();
-  if (!reader_.has_body()) {
+  // Even before an empty body: botocore takes the next answer wrongly if it is left out.
+  owes_continue_ = reader_.expects_continue() && !reader_.has_input();
+  if (reader_.streams() || (!reader_.has_body() && !owes_continue_)) {
     dispatch();
     return true;
   }
   enter(Phase::kQueued);
   // A few clients that announce large bodies and send them slowly must not hold up small ones.
   const ServerOptions& options = server_.options;
-  if (reader_.body_bound() <= options.all_bodies_bytes / options.most_connections) return true;
+  if (options.streams_bodies ||
+      reader_.body_bound() <= options.all_bodies_bytes / options.most_connections) {
+    return true;
+  }
   claim_ = std::make_unique<BodyBudget::Claim>(
       server_.budget, reader_.body_bound(),
       [loop = lane_.loop(), resume = resumption()] { loop->post(resume); });
@@ -279,7 +293,7 @@ bool ServerConnection::read_head() {
 
 bool ServerConnection::claim_room() {
   if (claim_ && !claim_->is_granted()) return false;
-  if (reader_.expects_continue() && !reader_.has_input()) {
+  if (std::exchange(owes_continue_, false)) {
     writer_.emplace();
     enter(Phase::kContinue);
   } else {
@@ -297,21 +311,31 @@ bool ServerConnection::read_body() {
 void ServerConnection::dispatch() {
   Incoming request = reader_.take();
   request.is_from_loopback = accepted_.is_from_loopback;
+  if (reader_.streams()) request.read_body = body_reader();
   if (claim_) claim_->shrink_to(request.body.size());
   server_.requests.fetch_add(1, std::memory_order_relaxed);
   phase_ = Phase::kHandling;
-  std::optional<Reply> reply = call_handler(server_.handler, std::move(request), std::move(claim_),
-                                            lane_.loop(), [weak = weak_from_this()](Reply late) {
-                                              const auto self = weak.lock();
-                                              if (!self || self->phase_ != Phase::kHandling) return;
-                                              self->begin_reply(std::move(late));
-                                              self->advance();
-                                            });
+  const auto deliver = [weak = weak_from_this()](Reply late) {
+    const auto self = weak.lock();
+    if (!self) return;
+    if (self->phase_ == Phase::kContinue) {
+      self->early_reply_ = std::move(late);
+    } else if (self->phase_ == Phase::kHandling || self->phase_ == Phase::kStreaming) {
+      self->begin_reply(std::move(late));
+      self->advance();
+    }
+  };
+  std::optional<Reply> reply =
+      call_handler(server_.handler, std::move(request), std::move(claim_), lane_.loop(), deliver);
   if (reply) begin_reply(std::move(*reply));
 }
 
 void ServerConnection::begin_reply(Reply reply) {
   Manner manner = reader_.manner();
+  ++answered_;
+  hand_over({});
+  // The client may yet send the rest of its body, which then must be drained.
+  if (reader_.streams() && reader_.has_body()) is_refused_ = true;
   if (is_refused_ || server_.is_stopping) manner.keeps_alive = false;
   writer_.emplace(std::move(reply), manner);
   enter(Phase::kReply);
@@ -328,6 +352,10 @@ void ServerConnection::refuse(Reply reply) {
 bool ServerConnection::write() {
   if (!writer_) return false;
   ReplyWriter& writer = *writer_;
+  if (writer.needs_piece()) {
+    ask_for_piece();
+    return false;
+  }
   const Moved moved = tls_ ? writer.send_some(*tls_, lane_.scratch()) : writer.send_some(socket_);
   if (writer.is_done()) {
     turn_bytes_ += moved.bytes;
@@ -341,7 +369,8 @@ bool ServerConnection::write() {
 
 bool ServerConnection::finish_reply(bool keeps_alive) {
   if (phase_ == Phase::kContinue) {
-    enter(Phase::kBody);
+    enter(reader_.streams() ? Phase::kStreaming : Phase::kBody);
+    if (auto early = std::exchange(early_reply_, std::nullopt)) begin_reply(std::move(*early));
     return true;
   }
   if (keeps_alive && !server_.is_stopping) {

@@ -33,7 +33,9 @@ class ServerConnection : public std::enable_shared_from_this<ServerConnection> {
     kContinue,  // Writing "100 Continue".
     kBody,
     kHandling,
+    kStreaming,  // Reading some of the body, for a handler that has asked.
     kReply,
+    kProducing,  // Waiting for a piece of the answer.
     kLingering,  // Dropping input, since closing with some unread would destroy the last answer.
     kClosed,
   };
@@ -52,6 +54,7 @@ class ServerConnection : public std::enable_shared_from_this<ServerConnection> {
   bool claim_room();
   bool read_body();
   bool receive();
+  bool stream();
   bool write();
   bool finish_reply(bool keeps_alive);
   bool linger();
@@ -59,6 +62,9 @@ class ServerConnection : public std::enable_shared_from_this<ServerConnection> {
 
   void begin_requests();
   void dispatch();
+  ReadBody body_reader();
+  void hand_over(Received received);
+  void ask_for_piece();
   void begin_reply(Reply reply);
   void refuse(Reply reply);
   bool has_unread_input() const;
@@ -73,13 +79,17 @@ class ServerConnection : public std::enable_shared_from_this<ServerConnection> {
   RequestReader reader_;
   std::unique_ptr<BodyBudget::Claim> claim_;
   std::optional<ReplyWriter> writer_;
+  std::function<void(Received)> taker_;
+  std::optional<Reply> early_reply_;  // It came while "100 Continue" was being written.
 
   Phase phase_ = Phase::kNew;
   Clock::time_point waiting_since_ = Clock::now();
+  uint64_t answered_ = 0;    // Requests.
   uint64_t turn_bytes_ = 0;  // The work done since it last let others run.
   int unsent_bytes_ = 0;     // In the kernel, at the last sweep.
   bool is_idle_ = false;
   bool is_refused_ = false;
+  bool owes_continue_ = false;
   bool awaits_readable_ = false;
   bool awaits_writable_ = false;
 };

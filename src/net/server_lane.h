@@ -4,6 +4,7 @@
 #include <atomic>
 #include <list>
 
+#include "base/buffer_pool.h"
 #include "net/body_budget.h"
 #include "net/event_loop.h"
 #include "net/http_server.h"
@@ -19,6 +20,7 @@ struct ServerState {
   std::optional<TlsContext> tls;
   HttpServer::Handler handler;
   std::shared_ptr<BodyBudget> budget;
+  BufferPool buffers{8 * kMiB};  // For bodies that stream.
   std::atomic<bool> is_stopping{false};
   std::atomic<uint64_t> connections{0};
   std::atomic<uint64_t> turned_away{0};  // Open only to be told 503.

@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "base/settings.h"
+#include "base/text.h"
 #include "intent/intent.h"
 #include "store/place.h"
 
@@ -66,17 +67,54 @@ void read_decoding(const Field& root, DecodeOptions& options) {
   if (const auto time = root.find("decode_timeout")) options.timeout = time->duration();
 }
 
+std::string address_of(const Field& field) {
+  return field.is_text() ? field.text() : std::to_string(field.integer());
+}
+
+// One text, or a list.
+void add_texts(const std::optional<Field>& field, std::vector<std::string>& texts) {
+  if (!field) return;
+  for (const Field& one : field->is_text() ? std::vector{*field} : field->elements())
+    texts.push_back(one.text());
+}
+
+void read_gateways(const Field& root, const std::string& folder, GatewayOptions& options) {
+  if (const auto address = root.find("s3")) options.s3 = address_of(*address);
+  add_texts(root.find("s3_domains"), options.s3_domains);
+  for (std::string& domain : options.s3_domains) domain = lower_case(domain);
+  if (const auto region = root.find("s3_region")) options.s3_region = read_plain_name(*region);
+  if (const auto pool = root.find("bucket_pool")) options.bucket_pool = path_of(*pool, folder);
+}
+
 }  // namespace
 
 void apply_settings(const Field& root, const std::string& folder, Options& options) {
-  root.allow_only({"listen",          "advertise",      "zone",          "catalog",
-                   "origins",         "origin_zone",    "cache_dir",     "cache_size",
-                   "memory",          "weight",         "copies",        "reads_per_copy",
-                   "max_connections", "dead_after",     "tls_cert",      "tls_key",
-                   "ca_file",         "decode_workers", "decode_memory", "decode_worker_memory",
-                   "decode_timeout"});
-  if (const auto listen = root.find("listen"))
-    options.server.listen = listen->is_text() ? listen->text() : std::to_string(listen->integer());
+  root.allow_only({"listen",
+                   "advertise",
+                   "zone",
+                   "catalog",
+                   "origins",
+                   "origin_zone",
+                   "cache_dir",
+                   "cache_size",
+                   "memory",
+                   "weight",
+                   "copies",
+                   "reads_per_copy",
+                   "max_connections",
+                   "dead_after",
+                   "tls_cert",
+                   "tls_key",
+                   "ca_file",
+                   "decode_workers",
+                   "decode_memory",
+                   "decode_worker_memory",
+                   "decode_timeout",
+                   "s3",
+                   "s3_domains",
+                   "s3_region",
+                   "bucket_pool"});
+  if (const auto listen = root.find("listen")) options.server.listen = address_of(*listen);
   if (const auto url = root.find("advertise")) options.advertise = url->text();
   if (const auto zone = root.find("zone")) options.zone = read_plain_name(*zone);
   for (const auto& [key, path] : {std::pair{"catalog", &options.catalog},
@@ -89,6 +127,7 @@ void apply_settings(const Field& root, const std::string& folder, Options& optio
   read_origins(root, folder, options);
   read_tuning(root, options);
   read_decoding(root, options.decode);
+  read_gateways(root, folder, options.gateways);
 }
 
 }  // namespace headrace::node

@@ -8,6 +8,7 @@
 #include "base/json.h"
 #include "base/process.h"
 #include "net/http_server.h"
+#include "node/gateway_options.h"
 
 namespace headrace::node {
 
@@ -40,6 +41,7 @@ struct Options {
   uint32_t reads_per_copy = 8;
   Duration dead_after = std::chrono::seconds(10);
   DecodeOptions decode;
+  GatewayOptions gateways;
 };
 
 // Applies the keys of a configuration file, or flags spelled the same. Relative paths start at

@@ -41,6 +41,11 @@ std::vector<Figure> figures_of(const Site& site, const BlockCache::Usage& usage,
       {"declined_decodes", "Items left to their loaders", c.declined_decodes},
       {"failed_decodes", "Workers that crashed or took too long", c.failed_decodes},
       {"decode_held_bytes", "Memory for items and results", c.decode_held_bytes, false},
+      {"s3_requests", "Requests to the S3 gateway", c.s3_requests},
+      {"gateway_received_bytes", "Bodies that clients have sent to the gateways",
+       c.gateway_received_bytes},
+      {"gateway_sent_bytes", "Files' bytes that clients have asked of the gateways",
+       c.gateway_sent_bytes},
   };
 }
 

@@ -4,18 +4,31 @@
 
 #include "base/text.h"
 #include "cluster/prefix.h"
+#include "store/links.h"
+#include "store/s3/encoding.h"
 
 namespace headrace::node {
 namespace {
 
 constexpr size_t kMostGrants = 1024;
+constexpr size_t kMostGroups = 1024;
 
 bool any_covers(const std::vector<std::string>& prefixes, std::string_view place) {
   return std::ranges::any_of(
       prefixes, [place](const std::string& prefix) { return cluster::covers(prefix, place); });
 }
 
+bool needs_gateway(const Tenant& tenant, std::string_view place) {
+  return tenant.user && !tenant.user->is_root() && is_in_volume(place);
+}
+
 Error no_grant(const Tenant& tenant, std::string_view verb, std::string_view place) {
+  if (needs_gateway(tenant, place)) {
+    return Error(Code::kDenied,
+                 "{}: the tenant {} has a user, whose permissions only gateways check",
+                 printable(place), quote(tenant.name))
+        .with_hint("reach the volume over S3, or with the key of a tenant that has none");
+  }
   return Error(Code::kDenied, "{}: the tenant {} has no grant to {} it", printable(place),
                quote(tenant.name), verb)
       .with_hint(fmt::format("an administrator can give one: `headrace tenant set {} --{} PREFIX`",
@@ -40,16 +53,44 @@ std::optional<double> read_cores(const Field& field) {
   return field.number();
 }
 
+std::optional<volume::User> read_user(const Field& field) {
+  std::string_view rest = field.text();
+  if (lower_case(rest) == "none") return std::nullopt;
+  std::vector<uint32_t> ids;
+  for (char mark = ':'; ids.size() < kMostGroups; mark = ',') {
+    const size_t end = rest.find(mark);
+    const auto id = s3::parse_number(s3::trimmed(rest.substr(0, end)));
+    if (!id || *id >= UINT32_MAX || (mark == ':' && end == std::string_view::npos)) break;
+    ids.push_back(static_cast<uint32_t>(*id));
+    if (end == std::string_view::npos)
+      return volume::User{ids[0], ids[1], {ids.begin() + 2, ids.end()}};
+    rest.remove_prefix(end + 1);
+  }
+  throw field.complaint(
+      fmt::format("must be numbers, as in 1000:100 or with more groups 1000:100,27,44; not {}",
+                  quote(field.text())));
+}
+
+Json user_as_json(const std::optional<volume::User>& user) {
+  if (!user) return {};
+  std::string text = fmt::format("{}:{}", user->uid, user->gid);
+  for (const uint32_t group : user->groups) text += fmt::format(",{}", group);
+  return text;
+}
+
 }  // namespace
 
-bool Tenant::may_read(std::string_view place) const { return is_admin || any_covers(read, place); }
+bool Tenant::may_read(std::string_view place) const {
+  return (is_admin || any_covers(read, place)) && !needs_gateway(*this, place);
+}
 
 void Tenant::check_read(std::string_view place) const {
   if (!may_read(place)) throw no_grant(*this, "read", place);
 }
 
 void Tenant::check_write(std::string_view place) const {
-  if (!is_admin && !any_covers(write, place)) throw no_grant(*this, "write", place);
+  if ((!is_admin && !any_covers(write, place)) || needs_gateway(*this, place))
+    throw no_grant(*this, "write", place);
 }
 
 void Tenant::check_admin(std::string_view action) const {
@@ -70,6 +111,7 @@ Json as_json(const Tenant& tenant) {
   return {{"admin", tenant.is_admin},
           {"read", tenant.read},
           {"write", tenant.write},
+          {"user", user_as_json(tenant.user)},
           {"share", tenant.share},
           {"cache", limit(tenant.cache_bytes)},
           {"copies", tenant.copies},
@@ -81,7 +123,8 @@ Json as_json(const Tenant& tenant) {
 
 void apply_settings(const Field& root, Tenant& tenant) {
   root.allow_only({"admin", "read", "write", "share", "cache", "copies", "priority", "bandwidth",
-                   "intents", "cpu"});
+                   "intents", "cpu", "user"});
+  if (const auto user = root.find("user")) tenant.user = read_user(*user);
   if (const auto admin = root.find("admin")) tenant.is_admin = admin->boolean();
   if (const auto read = root.find("read")) tenant.read = read_grants(*read);
   if (const auto write = root.find("write")) tenant.write = read_grants(*write);

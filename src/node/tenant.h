@@ -3,6 +3,7 @@
 
 #include "cluster/wire.h"
 #include "intent/intent.h"
+#include "volume/access.h"
 
 namespace headrace::node {
 
@@ -12,6 +13,9 @@ struct Tenant {
   bool is_admin = false;  // It has every grant, and may see and change all.
   std::vector<std::string> read;
   std::vector<std::string> write;
+  // One that has a user is held to the permissions of files too. Only gateways check those, so the
+  // functions below deny it all volumes.
+  std::optional<volume::User> user;
 
   double share = 1;  // Of cache space and of fetching, when there is not enough for all.
   uint64_t cache_bytes = kNever;  // In each zone.

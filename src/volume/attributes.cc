@@ -39,13 +39,41 @@ Inode change(Volume& volume, Id id, const Changes& changes) {
   return volume.files().with_pending(changed, mark);
 }
 
+void put_attribute(Edit& edit, Id id, std::string_view name, std::string_view value) {
+  edit.writing().at(id).post(
+      "INSERT INTO @xattrs VALUES ($1, $2, $3) "
+      "ON CONFLICT (inode, name) DO UPDATE SET value = excluded.value",
+      {id, db::Bytes{name}, db::Bytes{value}});
+}
+
+void drop_attribute(Edit& edit, Id id, std::string_view name) {
+  edit.writing().at(id).post("DELETE FROM @xattrs WHERE inode = $1 AND name = $2",
+                             {id, db::Bytes{name}});
+}
+
+std::optional<std::string> read_attribute(Scope& scope, Id id, std::string_view name) {
+  const db::Rows rows = scope.at(id).query(
+      "SELECT value FROM @xattrs WHERE inode = $1 AND name = $2", {id, db::Bytes{name}});
+  return rows.empty() ? std::nullopt : std::optional(rows[0].text(0));
+}
+
+std::map<Id, std::string> read_attributes(Scope& scope, std::span<const Id> ids,
+                                          std::string_view name) {
+  std::map<Id, std::string> values;
+  for (const auto& [range, keys] : scope.tables().by_range(ids)) {
+    for (const db::Row& row :
+         scope.range(range).query_in("SELECT inode, value FROM @xattrs WHERE name = $1 AND inode",
+                                     {db::Bytes{name}}, keys)) {
+      values[row.integer(0)] = row.text(1);
+    }
+  }
+  return values;
+}
+
 std::string get_attribute(const Volume& volume, Id id, std::string_view name) {
-  const db::Rows rows = volume.tables().get([&](Scope& scope) {
-    return scope.at(id).query("SELECT value FROM @xattrs WHERE inode = $1 AND name = $2",
-                              {id, db::Bytes{name}});
-  });
-  if (rows.empty()) throw Refusal(ENODATA, name);
-  return rows[0].text(0);
+  auto value = volume.tables().get([&](Scope& scope) { return read_attribute(scope, id, name); });
+  if (!value) throw Refusal(ENODATA, name);
+  return std::move(*value);
 }
 
 std::vector<std::string> list_attributes(const Volume& volume, Id id) {
@@ -65,10 +93,7 @@ void set_attribute(Volume& volume, Id id, std::string_view name, std::string_vie
     for (const std::string& other : names) bytes += other.size() + 1;
     if (!exists && bytes > kMostAttributeNameBytes) throw Refusal(ENOSPC, name);
     edit.change(id).changed_ns = edit.now_ns();
-    edit.writing().at(id).post(
-        "INSERT INTO @xattrs VALUES ($1, $2, $3) "
-        "ON CONFLICT (inode, name) DO UPDATE SET value = excluded.value",
-        {id, db::Bytes{name}, db::Bytes{value}});
+    put_attribute(edit, id, name, value);
   });
 }
 
@@ -77,8 +102,7 @@ void remove_attribute(Volume& volume, Id id, std::string_view name) {
     if (!std::ranges::binary_search(names_of(edit.reading(), id), name))
       throw Refusal(ENODATA, name);
     edit.change(id).changed_ns = edit.now_ns();
-    edit.writing().at(id).post("DELETE FROM @xattrs WHERE inode = $1 AND name = $2",
-                               {id, db::Bytes{name}});
+    drop_attribute(edit, id, name);
   });
 }
 

@@ -30,4 +30,13 @@ void set_attribute(Volume& volume, Id id, std::string_view name, std::string_vie
                    Setting how = Setting::kAny);
 void remove_attribute(Volume& volume, Id id, std::string_view name);
 
+// As parts of a larger operation, with no limits and no change to the inode. The names of
+// Headrace's own start with "headrace.", and no protocol shows them as attributes.
+void put_attribute(Edit& edit, Id id, std::string_view name, std::string_view value);
+void drop_attribute(Edit& edit, Id id, std::string_view name);
+std::optional<std::string> read_attribute(Scope& scope, Id id, std::string_view name);
+// Of those that have it.
+std::map<Id, std::string> read_attributes(Scope& scope, std::span<const Id> ids,
+                                          std::string_view name);
+
 }  // namespace headrace::volume

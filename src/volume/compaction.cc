@@ -7,6 +7,9 @@
 namespace headrace::volume {
 namespace {
 
+// A file that was just removed, by a clock that is a little ahead, is no upload.
+constexpr int64_t kLeastUploadMs = 60'000;
+
 // For each 16 MiB. Fewer would mean rewriting them more often under random writes.
 constexpr uint64_t kMostExtents = 512;
 // An extent so long costs little metadata, and much to move.
@@ -86,7 +89,9 @@ void Mover::commit() {
                       Extents fresh = places.within({run.start, run.start + range.size()});
                       for (Extent& extent : fresh) extent.at = extent.at - run.start + range.begin;
                       bytes = 0;
+                      // The parts of an upload change hands with no lock of their own.
                       if (!edit.exists(run.inode) ||
+                          edit.take(run.inode).removed_ms > edit.now_ms() + kLeastUploadMs ||
                           ExtentMap(edit.extents(run.inode, range)).within(range) != run.extents ||
                           !hold_objects(edit, fresh)) {
                         return;

@@ -7,6 +7,7 @@ namespace {
 
 constexpr size_t kMostExtents = 16384;
 constexpr size_t kMostChunks = 512;
+constexpr uint64_t kSmallestBuffer = 32 * kKiB;
 
 const Object& await(const std::shared_future<Object>& uploaded) {
   while (uploaded.wait_for(kInterruptInterval) != std::future_status::ready) check_interrupt();
@@ -27,9 +28,9 @@ bool Draft::overwrite(uint64_t offset, std::string_view bytes) {
 // Most files are small, so the first buffer grows.
 void Draft::make_room(uint64_t bytes) {
   if (used_ + bytes <= capacity_) return;
-  capacity_ = kObjectBytes;
-  for (const uint64_t size : {2 * kMiB, 256 * kKiB, 32 * kKiB}) {
-    if (used_ + bytes <= size && (sealed_.empty() || pool_.is_crowded())) capacity_ = size;
+  capacity_ = pool_.room().object_bytes();
+  for (const uint64_t size : {2 * kMiB, 256 * kKiB, kSmallestBuffer}) {
+    if (used_ + bytes <= size && (sealed_.empty() || pool_.room().is_crowded())) capacity_ = size;
   }
   Buffer larger = pool_.acquire(capacity_);
   std::copy_n(open_.get(), used_, larger.get());
@@ -38,17 +39,23 @@ void Draft::make_room(uint64_t bytes) {
 
 void Draft::write(uint64_t offset, std::string_view bytes) {
   if (overwrite(offset, bytes)) return;
+  const uint64_t object_bytes = pool_.room().object_bytes();
   while (!bytes.empty()) {
-    const uint64_t count = std::min(bytes.size(), kObjectBytes - used_);
-    if (used_ + count > capacity_ && used_ > kLargestInlineBytes && pool_.is_crowded()) seal();
+    const uint64_t count = std::min(bytes.size(), object_bytes - used_);
+    if (used_ + count > capacity_ && used_ > kLargestInlineBytes && pool_.room().is_crowded())
+      seal();
     make_room(count);
     std::copy_n(bytes.data(), count, open_.get() + used_);
     extents_.put({offset, count, sealed_.size() + 1, used_});
     used_ += count;
     offset += count;
     bytes.remove_prefix(count);
-    if (used_ == kObjectBytes) seal();
+    if (used_ == object_bytes) seal();
   }
+}
+
+void Draft::pause() {
+  if (used_ > 0 && capacity_ > kSmallestBuffer && pool_.room().is_overfull()) seal();
 }
 
 void Draft::seal() {
@@ -86,6 +93,19 @@ Written Draft::finish(bool may_inline) {
     } else {
       extent = {extent.at, extent.length, 0, 0,
                 std::make_shared<std::string>(open_.get() + extent.start, extent.length)};
+    }
+  }
+  return written;
+}
+
+Written Draft::give_up() {
+  open_.reset();
+  Written written{.session = session_};
+  for (const Chunk& chunk : sealed_) {
+    try {
+      written.objects.push_back(await(chunk.uploaded));
+    } catch (const Error&) {
+      check_interrupt();
     }
   }
   return written;

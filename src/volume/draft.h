@@ -24,6 +24,9 @@ class Draft {
 
   void write(uint64_t offset, std::string_view bytes);
 
+  // The next write may be long in coming.
+  void pause();
+
   // Only their places in the file mean anything outside.
   const ExtentMap& extents() const { return extents_; }
   void read(const Extent& part, std::span<char> out) const;
@@ -33,6 +36,8 @@ class Draft {
 
   // Waits for the uploads. A small remainder goes into rows, if it `may_inline`.
   Written finish(bool may_inline = true);
+  // In place of that: the objects that have reached the pool, with no extents.
+  Written give_up();
 
  private:
   struct Chunk {

@@ -20,11 +20,14 @@ std::vector<std::string> split(std::string_view text) {
 // NOLINTBEGIN(misc-no-recursion): bounded by kMostFollowed.
 class Resolver {
  public:
-  explicit Resolver(Scope& scope) : scope_(scope) {}
+  Resolver(Scope& scope, const User& user) : scope_(scope), user_(user) {}
 
   void step(Trail& trail, const std::string& name, bool follows_links) {
     std::optional<Entry> entry;
-    if (trail.is_directory()) entry = read_entry(scope_, {trail.id(), name});
+    if (trail.is_directory()) {
+      if (!user_.is_root()) check_access(user_, named_inode(scope_, trail.id()), kMaySearch);
+      entry = read_entry(scope_, {trail.id(), name});
+    }
     if (!entry) {
       trail.missing.push_back(name);
       return;
@@ -57,6 +60,7 @@ class Resolver {
 
  private:
   Scope& scope_;
+  const User& user_;
   unsigned followed_ = 0;
 };
 // NOLINTEND(misc-no-recursion)
@@ -84,15 +88,16 @@ std::string Trail::text() const {
   return path;
 }
 
-Trail resolve(Scope& scope, const Path& path) {
-  Resolver resolver(scope);
+Trail resolve(Scope& scope, const Path& path, const User& user) {
+  Resolver resolver(scope, user);
   Trail trail;
   for (const std::string& name : path.names) resolver.step(trail, name, path.follows_links);
   return trail;
 }
 
-std::optional<Trail> follow(Scope& scope, const Trail& directory, const Entry& link) {
-  return Resolver(scope).follow(directory, link);
+std::optional<Trail> follow(Scope& scope, const Trail& directory, const Entry& link,
+                            const User& user) {
+  return Resolver(scope, user).follow(directory, link);
 }
 
 Inode named_inode(Scope& scope, Id id) {

@@ -4,6 +4,7 @@
 // path of whichever host has mounted it, so here it leads nowhere.
 #pragma once
 
+#include "volume/access.h"
 #include "volume/rows.h"
 
 namespace headrace::volume {
@@ -34,10 +35,12 @@ struct Trail {
   std::string text() const;
 };
 
-// These two refuse with ELOOP after 40 links.
-Trail resolve(Scope& scope, const Path& path);
+// These two refuse with ELOOP after 40 links, and with EACCES in a directory that the user cannot
+// search.
+Trail resolve(Scope& scope, const Path& path, const User& user = {});
 // Where a link in `directory` leads, if anywhere.
-std::optional<Trail> follow(Scope& scope, const Trail& directory, const Entry& link);
+std::optional<Trail> follow(Scope& scope, const Trail& directory, const Entry& link,
+                            const User& user = {});
 
 // Throws kCorrupt if there is no row.
 Inode named_inode(Scope& scope, Id id);

@@ -10,8 +10,6 @@
 namespace headrace::volume {
 namespace {
 
-constexpr uint64_t kMostUploadingBytes = 8 * kObjectBytes;
-constexpr uint64_t kCrowdedBytes = 20 * kObjectBytes;
 constexpr unsigned kUploaders = 32;
 constexpr unsigned kReadsAtOnce = 16;
 // Reading so much that is not wanted is cheaper than another request.
@@ -66,11 +64,11 @@ std::string location_of(Id object, Id session) {
   return fmt::format("{:x}/{:x}.{:x}", object >> 16U, object, session);
 }
 
-Pool::Pool(Tables tables, Description volume, Opener opener)
+Pool::Pool(Tables tables, Description volume, Opener opener, std::shared_ptr<Room> room)
     : tables_(std::move(tables)),
       volume_(std::move(volume)),
       opener_(std::move(opener)),
-      buffers_(kObjectBytes, kMostUploadingBytes + kObjectBytes),
+      room_(room ? std::move(room) : std::make_shared<Room>()),
       uploaders_(kUploaders) {}
 
 const Place& Pool::folder() const {
@@ -118,7 +116,7 @@ bool Pool::is_remote(const Extents& extents) const {
   const auto longest = std::ranges::max_element(
       extents, {}, [](const Extent& extent) { return extent.object == 0 ? 0 : extent.length; });
   if (longest == extents.end() || longest->object == 0) return false;
-  const auto object = objects_of({*longest}).at(longest->object);
+  const auto object = object_for(*longest);
   return has_scheme(object->is_foreign ? object->location : volume_.pool);
 }
 
@@ -199,8 +197,6 @@ void Pool::read_verified(const Object& object, uint64_t start, std::span<char> o
   if (buffer) std::copy_n(buffer.get() + (start - wide.begin), out.size(), out.begin());
 }
 
-bool Pool::is_crowded() const { return buffers_.held_bytes() > kCrowdedBytes; }
-
 void Pool::require_ownership() {
   if (!is_checked_) {
     check_ownership(tables_, volume_, folder());
@@ -243,14 +239,13 @@ Object Pool::put(Id id, Id session, std::string_view bytes) {
 }
 
 std::shared_future<Object> Pool::upload(Id id, Id session, Buffer bytes, uint64_t size) {
-  std::unique_lock lock(mutex_);
-  wait_interruptibly(uploaded_, lock,
-                     [&] { return uploading_bytes_ + size <= kMostUploadingBytes; });
-  uploading_bytes_ += size;
-  lock.unlock();
+  room_->begin_upload(size);
+  // A task may be dropped before it starts.
+  std::shared_ptr<void> share(nullptr, [room = room_, size](void*) { room->end_upload(size); });
   const auto result = std::make_shared<std::promise<Object>>();
   std::shared_future<Object> uploaded = result->get_future().share();
-  uploaders_.post(0, [this, id, session, bytes = std::move(bytes), size, result]() mutable {
+  uploaders_.post(0, [this, id, session, bytes = std::move(bytes), size, result,
+                      share = std::move(share)]() mutable {
     try {
       Object object = put(id, session, {bytes.get(), size});
       bytes.reset();
@@ -258,9 +253,6 @@ std::shared_future<Object> Pool::upload(Id id, Id session, Buffer bytes, uint64_
     } catch (...) {
       result->set_exception(std::current_exception());
     }
-    const std::lock_guard done(mutex_);
-    uploading_bytes_ -= size;
-    uploaded_.notify_all();
   });
   return uploaded;
 }

@@ -5,10 +5,10 @@
 #include <future>
 #include <unordered_map>
 
-#include "base/buffer_pool.h"
 #include "base/workers.h"
 #include "volume/catalog.h"
 #include "volume/extent_map.h"
+#include "volume/room.h"
 
 namespace headrace::volume {
 
@@ -21,12 +21,17 @@ std::string location_of(Id object, Id session);
 // Thread-safe.
 class Pool {
  public:
-  Pool(Tables tables, Description volume, Opener opener);
+  Pool(Tables tables, Description volume, Opener opener, std::shared_ptr<Room> room = nullptr);
 
   const Tables& tables() const { return tables_; }
   // These open the place at the first call, so that names can be used without it.
   const Place& folder() const;
   Place place_of(const Object& object) const;
+
+  // Of an extent that is not in a row. Throws kChanged if there is no such object.
+  std::shared_ptr<const Object> object_for(const Extent& extent) const {
+    return objects_of({extent}).at(extent.object);
+  }
 
   // Fills `out` with a file's bytes from `offset`, given its extents cut to that range. Throws
   // kChanged if an object is not there, and kCorrupt if it is damaged.
@@ -45,9 +50,8 @@ class Pool {
   // end it only does the latter. It does not throw.
   void tend(bool is_at_end);
 
-  Buffer acquire(size_t bytes) const { return buffers_.acquire(bytes); }
-  // Whether all drafts together hold so much that they should upload what they have.
-  bool is_crowded() const;
+  Room& room() const { return *room_; }
+  Buffer acquire(size_t bytes) const { return room_->acquire(bytes); }
 
  private:
   using Objects = std::unordered_map<Id, std::shared_ptr<const Object>>;
@@ -61,13 +65,11 @@ class Pool {
   Description volume_;
   Opener opener_;
   mutable std::optional<Place> folder_;
-  mutable BufferPool buffers_;
+  std::shared_ptr<Room> room_;
 
   mutable std::mutex mutex_;
   mutable Objects recent_;
   mutable Objects older_;
-  std::condition_variable uploaded_;
-  uint64_t uploading_bytes_ = 0;
   std::atomic<bool> is_checked_{false};
   std::atomic<bool> has_uploaded_{false};
   std::exception_ptr denial_;

@@ -115,6 +115,10 @@ struct Usage {
 class Refusal : public Error {
  public:
   Refusal(int number, std::string_view what);
+
+ protected:
+  // In other words than the number's.
+  Refusal(int number, Error why) : Error(std::move(why).with_errno(number)) {}
 };
 
 // Throws a Refusal for one that no entry can have.

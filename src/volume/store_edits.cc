@@ -1,7 +1,6 @@
 #include "volume/store_edits.h"
 
-#include <unistd.h>
-
+#include "volume/attributes.h"
 #include "volume/contents.h"
 #include "volume/snapshot.h"
 
@@ -11,15 +10,17 @@ namespace {
 // Each means that another has changed a directory on the way.
 constexpr unsigned kMostStarts = 32;
 
-Making own(uint32_t mode) { return {.mode = mode, .uid = ::geteuid(), .gid = ::getegid()}; }
+Making made_by(const User& user, uint32_t mode) {
+  return {.mode = mode, .uid = user.uid, .gid = user.gid};
+}
 
 Trail find(const Volume& volume, const Path& path) {
   return volume.tables().get([&](Scope& scope) { return resolve(scope, path); });
 }
 
-Trail parent_of(Scope& scope, const Path& path) {
+Trail parent_of(Scope& scope, const Path& path, const User& user) {
   if (path.names.empty()) throw Refusal(EISDIR, "/");
-  Trail trail = resolve(scope, path.parent());
+  Trail trail = resolve(scope, path.parent(), user);
   if (!S_ISDIR(trail.type())) throw Refusal(ENOTDIR, trail.text());
   for (const std::string& name : trail.missing) check_name(name);
   check_name(path.names.back());
@@ -38,22 +39,31 @@ Id enter(Edit& edit, Id directory) {
 }
 
 // Another may have made some of them meanwhile.
-Id make_missing(Edit& edit, const Trail& trail, const std::vector<Id>& ids) {
+Id make_missing(Edit& edit, const Trail& trail, const std::vector<Id>& ids, const Author& author) {
   Id directory = enter(edit, trail.id());
   for (size_t depth = 0; depth < ids.size(); ++depth) {
     const Name name{directory, trail.missing[depth]};
-    const std::optional<Entry> there = edit.find(name);
+    if (const std::optional<Entry> there = edit.find(name)) {
+      check_access(author.user, edit.share(directory), kMaySearch);
+      directory = enter(edit, there->inode);
+      continue;
+    }
+    check_adding(author.user, edit.share(directory));
     directory =
-        there ? enter(edit, there->inode) : make(edit, ids[depth], name, own(S_IFDIR | 0755)).id;
+        make(edit, ids[depth], name, made_by(author.user, S_IFDIR | author.directory_permissions))
+            .id;
+    if (author.implies_directories) put_attribute(edit, directory, kImpliedAttribute, "");
   }
   return directory;
 }
 
 }  // namespace
 
-void edit_at(Volume& volume, const Path& path, const Needs& needs, const Placing& placing) {
+void edit_at(Volume& volume, const Path& path, const Needs& needs, const Placing& placing,
+             const Author& author) {
   for (unsigned starts = 1;; ++starts) {
-    const Trail trail = volume.tables().get([&](Scope& scope) { return parent_of(scope, path); });
+    const Trail trail =
+        volume.tables().get([&](Scope& scope) { return parent_of(scope, path, author.user); });
     std::vector<Id> ids(trail.missing.size());
     for (Id& id : ids) id = new_id(volume, trail.id(), S_IFDIR);
     const Id file = new_id(volume, ids.empty() ? trail.id() : ids.back(), S_IFREG);
@@ -66,7 +76,7 @@ void edit_at(Volume& volume, const Path& path, const Needs& needs, const Placing
     }
     try {
       volume.session().run(std::move(all), [&](Edit& edit) {
-        placing(edit, {make_missing(edit, trail, ids), path.names.back()}, file);
+        placing(edit, {make_missing(edit, trail, ids, author), path.names.back()}, file);
       });
       return;
     } catch (const Refusal& refusal) {
@@ -75,26 +85,32 @@ void edit_at(Volume& volume, const Path& path, const Needs& needs, const Placing
   }
 }
 
-Making vacate(Edit& edit, const Name& name, IfExists if_exists) {
-  Making making = own(S_IFREG | 0644);
+Making vacate(Edit& edit, const Name& name, IfExists if_exists, const User& user) {
+  Making making = made_by(user, S_IFREG | 0644);
+  check_adding(user, edit.share(name.directory));
   const std::optional<Entry> there = edit.take_entry(name);
   if (!there) return making;
   if (if_exists == IfExists::kFail) throw Refusal(EEXIST, name.text);
-  if (const Inode& old = edit.take(there->inode); old.is_file())
+  const Inode& old = edit.take(there->inode);
+  check_removing(user, edit.share(name.directory), old);
+  if (old.is_file()) {
+    check_access(user, old, kMayWrite);
     making = {.mode = S_IFREG | (old.mode & ACCESSPERMS), .uid = old.uid, .gid = old.gid};
+  }
   remove(edit, name, false);
   return making;
 }
 
-Id admit_early(Volume& volume, const Path& path, uint64_t bytes) {
+Id admit_early(Volume& volume, const Path& path, uint64_t bytes, const User& user) {
   Inode directory;
   Usage more;
   volume.tables().read([&](Scope& scope) {
-    const Trail trail = parent_of(scope, path);
+    const Trail trail = parent_of(scope, path, user);
     directory.id = trail.id();
     more = {static_cast<int64_t>(bytes), 0};
     if (bytes == 0) return;
     directory = named_inode(scope, trail.id());
+    check_adding(user, directory);
     const auto there = read_entry(scope, {trail.id(), path.names.back()});
     if (!trail.exists() || !there) return;
     if (const Inode old = named_inode(scope, there->inode); old.links == 1)
@@ -113,7 +129,7 @@ void make_directories(Volume& volume, const Path& path) {
   const Id id = new_id(volume, kRoot, S_IFDIR);
   edit_at(volume, path, {}, [&](Edit& edit, const Name& name, Id /*file*/) {
     const std::optional<Entry> there = edit.take_entry(name);
-    if (!there || !S_ISDIR(there->type)) make(edit, id, name, own(S_IFDIR | 0755));
+    if (!there || !S_ISDIR(there->type)) make(edit, id, name, made_by(User::own(), S_IFDIR | 0755));
   });
 }
 

@@ -40,20 +40,35 @@ Upload Upload::parse(std::string_view text) {
 
 std::string Upload::text() const { return fmt::format("{:x}-{}", inode, secret); }
 
+Inode& add_nameless(Edit& edit, Id id, std::string label, int64_t removed_ms) {
+  const Time now = Time::from_ns(edit.now_ns());
+  Inode& file = edit.add({.id = id,
+                          .mode = S_IFREG | 0600,
+                          .version = static_cast<uint64_t>(edit.now_ns()),
+                          .accessed = now,
+                          .modified = now,
+                          .changed_ns = edit.now_ns(),
+                          .quota = kRoot,
+                          .name = std::move(label),
+                          .removed_ms = removed_ms});
+  edit.charge(file, {0, -1});
+  return file;
+}
+
+void drop_nameless(Edit& edit, Id id) {
+  if (edit.take(id).extents <= kMostErasedExtents) {
+    edit.erase({id});
+    return;
+  }
+  Inode& large = edit.change(id);
+  large.name = "upload";
+  large.removed_ms = 1;
+}
+
 Upload begin_upload(Volume& volume, Id near) {
   Upload upload{new_id(volume, near, S_IFREG), random_id()};
   volume.session().run({}, [&](Edit& edit) {
-    const Time now = Time::from_ns(edit.now_ns());
-    const Inode& file = edit.add({.id = upload.inode,
-                                  .mode = S_IFREG | 0600,
-                                  .version = static_cast<uint64_t>(edit.now_ns()),
-                                  .accessed = now,
-                                  .modified = now,
-                                  .changed_ns = edit.now_ns(),
-                                  .quota = kRoot,
-                                  .name = name_of(upload),
-                                  .removed_ms = edit.now_ms() + kLongestIdleMs});
-    edit.charge(file, {0, -1});
+    add_nameless(edit, upload.inode, name_of(upload), edit.now_ms() + kLongestIdleMs);
   });
   return upload;
 }
@@ -83,12 +98,16 @@ std::string finish_upload(Edit& edit, const Upload& upload, uint64_t size, const
     return "";
   }
   if (before.size != size || before.stored_bytes != size) throw Refusal(ENODATA, name.text);
-  const Making making = vacate(edit, name, if_exists);
-  const Inode& directory = share_directory(edit, name.directory);
-  const Usage usage{static_cast<int64_t>(size), 1};
-  edit.admit(directory.quota, usage, name.text);
-  Inode& file = mark_modified(edit, upload.inode);
+  Inode& file = name_upload(edit, upload.inode, name, vacate(edit, name, if_exists));
   file.version = (file.version | kProofMask) + 1 + proof_of(upload);
+  return version_of(file);
+}
+
+Inode& name_upload(Edit& edit, Id id, const Name& name, const Making& making) {
+  const Inode& directory = share_directory(edit, name.directory);
+  const Usage usage{static_cast<int64_t>(edit.take(id).stored_bytes), 1};
+  edit.admit(directory.quota, usage, name.text);
+  Inode& file = mark_modified(edit, id);
   file.mode = making.mode;
   file.uid = making.uid;
   file.gid = (directory.mode & S_ISGID) != 0 ? directory.gid : making.gid;
@@ -99,19 +118,13 @@ std::string finish_upload(Edit& edit, const Upload& upload, uint64_t size, const
   file.removed_ms = 0;
   edit.charge(file, usage);
   edit.put_entry(name, file);
-  return version_of(file);
+  return file;
 }
 
 void abort_upload(Volume& volume, const Upload& upload) {
   volume.session().run({.taken = {upload.inode}}, [&](Edit& edit) {
-    if (!edit.exists(upload.inode) || !is_open(edit.take(upload.inode), upload)) return;
-    if (edit.take(upload.inode).extents <= kMostErasedExtents) {
-      edit.erase({upload.inode});
-      return;
-    }
-    Inode& large = edit.change(upload.inode);  // Garbage collection takes it apart in pages.
-    large.name = "upload";
-    large.removed_ms = 1;
+    if (edit.exists(upload.inode) && is_open(edit.take(upload.inode), upload))
+      drop_nameless(edit, upload.inode);
   });
 }
 

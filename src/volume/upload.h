@@ -31,6 +31,15 @@ bool try_adding_to_upload(Edit& edit, const Upload& upload, const Written& writt
 std::string finish_upload(Edit& edit, const Upload& upload, uint64_t size, const Name& name,
                           IfExists if_exists);
 
+// Puts an inode that has never had a name in the tree, at a name that is free.
+Inode& name_upload(Edit& edit, Id id, const Name& name, const Making& making);
+
+// Adds an empty file that has no name, and counts as removed from `removed_ms` on. `label` is in
+// place of the name, by which it can be found among the removed inodes that have no parent.
+Inode& add_nameless(Edit& edit, Id id, std::string label, int64_t removed_ms);
+// At once if it has few rows. If not, garbage collection takes it apart in pages.
+void drop_nameless(Edit& edit, Id id);
+
 // One that is finished or gone is left alone.
 void abort_upload(Volume& volume, const Upload& upload);
 

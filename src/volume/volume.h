@@ -13,6 +13,7 @@ struct Options {
   SessionOptions session;
   // Puts caches and read-ahead before a version of an open file. It may return `direct`.
   std::function<std::shared_ptr<Reader>(const Inode& file, std::shared_ptr<Reader> direct)> front;
+  std::shared_ptr<Room> room;  // By default one of its own.
 };
 
 // Thread-safe. It must outlive its handles, and the child of a fork must not use or drop it.

@@ -32,6 +32,8 @@ class Node:
     folder: Path
     keys: Mapping[str, str]
     ca_file: Path | None
+    # What it printed when it was ready. Its gateway is under "s3".
+    said: Mapping[str, str]
 
     def request(
         self, method: str, target: str, body: object = None, keys: Mapping[str, str] | None = None
@@ -128,7 +130,9 @@ class Nodes:
             )
         )
         said = json.loads(line())
-        node = Node(process, said["url"], said["id"], said["zone"], folder, self.keys, self.ca_file)
+        node = Node(
+            process, said["url"], said["id"], said["zone"], folder, self.keys, self.ca_file, said
+        )
         self.started.append(node)
         return node
 

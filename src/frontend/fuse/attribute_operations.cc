@@ -78,7 +78,8 @@ void list_attributes(fuse_req_t request, fuse_ino_t node, size_t room) {
     FileSystem& system = FileSystem::of(request);
     std::string names;
     for (const std::string& name : volume::list_attributes(system.volume, system.id_of(node))) {
-      if (!name.starts_with("trusted.") || fuse_req_ctx(request)->uid == 0) names += name + '\0';
+      if (is_stored(name) && (!name.starts_with("trusted.") || fuse_req_ctx(request)->uid == 0))
+        names += name + '\0';
     }
     reply_sized(request, names, room);
   });

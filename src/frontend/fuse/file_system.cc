@@ -1,6 +1,7 @@
 #include "frontend/fuse/file_system.h"
 
 #include <filesystem>
+#include "cluster/cluster_store.h"
 
 #include "base/text.h"
 #include "volume/names.h"
@@ -48,7 +49,9 @@ struct stat status_of(const volume::Inode& inode) {
 
 FileSystem::FileSystem(const Settings& given)
     : settings(given),
-      front(given),
+      front({.cache = given.cache,
+             .opener = cluster::with_cluster(given.opener, given.cluster),
+             .prefers_nodes = !cluster::resolve(given.cluster).nodes.empty()}),
       volume(volume::Catalog(given.catalog), given.volume, given.opener,
              {.session = {.lease = given.lease},
               .front =

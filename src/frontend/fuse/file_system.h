@@ -3,9 +3,10 @@
 
 #include <unordered_map>
 
-#include "frontend/fuse/front.h"
+#include "frontend/front.h"
 #include "frontend/fuse/libfuse.h"
 #include "frontend/fuse/lock_waits.h"
+#include "frontend/fuse/mount.h"
 #include "frontend/fuse/retries.h"
 #include "frontend/fuse/told.h"
 #include "volume/file.h"

@@ -1,9 +1,8 @@
-#include "frontend/fuse/front.h"
+#include "frontend/front.h"
 
-#include "cluster/cluster_store.h"
 #include "volume/names.h"
 
-namespace headrace::fuse {
+namespace headrace {
 namespace {
 
 constexpr Duration kPathTime = std::chrono::seconds(5);
@@ -105,12 +104,11 @@ class AheadAfterMiss final : public Reader {
 
 }  // namespace
 
-Front::Front(const Settings& settings)
-    : root_("headrace://" + settings.volume),
-      opener_(cluster::with_cluster(settings.opener, settings.cluster)),
-      has_cluster_(!cluster::resolve(settings.cluster).nodes.empty()),
+Front::Front(const FrontSettings& settings)
+    : opener_(settings.opener),
+      prefers_nodes_(settings.prefers_nodes),
       cache_(std::make_shared<HostCache>(settings.cache)),
-      read_ahead_({.budget_bytes = 256 * kMiB,
+      read_ahead_({.budget_bytes = settings.read_ahead_bytes,
                    .most_runs = 32,
                    .behind_bytes = 4 * kMiB,
                    .beyond_bytes = 2 * kMiB}) {}
@@ -122,21 +120,22 @@ std::optional<std::string> Front::directory_of(const volume::Tables& tables,
     directories_.clear();
     cleared_at_ = Clock::now();
   }
-  if (const auto known = directories_.find(file.parent); known != directories_.end())
+  if (const auto known = directories_.find({tables.volume(), file.parent});
+      known != directories_.end())
     return known->second;
   lock.unlock();
   const volume::Inode nameless{.parent = file.parent};
   auto path = tables.get([&](volume::Scope& scope) { return volume::path_of(scope, nameless); });
   lock.lock();
-  return directories_[file.parent] = std::move(path);
+  return directories_[{tables.volume(), file.parent}] = std::move(path);
 }
 
 std::shared_ptr<Reader> Front::open(const volume::Tables& tables, const volume::Inode& file,
                                     std::shared_ptr<Reader> direct) {
   const bool is_remote = direct->is_remote();
-  if (!is_remote && !has_cluster_) return direct;
+  if (!is_remote && !prefers_nodes_) return direct;
   const std::optional<std::string> directory = directory_of(tables, file);
-  const Place place = opener_(root_) / (directory.value_or("") + file.name);
+  const Place place = opener_("headrace://" + tables.name()) / (directory.value_or("") + file.name);
   ObjectInfo info = direct->info();
   info.key = place.key;
   const auto nodes = directory && file.links > 0 ? open_at_nodes(place, info) : nullptr;
@@ -147,4 +146,4 @@ std::shared_ptr<Reader> Front::open(const volume::Tables& tables, const volume::
   return std::make_shared<AheadAfterMiss>(cached, read_ahead_);
 }
 
-}  // namespace headrace::fuse
+}  // namespace headrace

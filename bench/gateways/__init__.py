@@ -1,0 +1,1 @@
+"""The gateways, beside other servers of their protocols on the same disk."""

@@ -1,0 +1,170 @@
+// Deleted objects go to the volume's trash, like any removed file.
+#include "frontend/s3/conditions.h"
+#include "frontend/s3/objects.h"
+#include "frontend/s3/operations.h"
+#include "store/s3/encoding.h"
+#include "volume/attributes.h"
+
+namespace headrace::s3_gateway {
+namespace {
+
+using namespace volume;
+
+constexpr size_t kMostKeys = 1000;
+
+struct Removal {
+  std::string key;
+  // Conditions, which are empty if there are none.
+  std::string etag;
+  std::string size;
+  std::string modified;
+
+  std::string version;
+  std::exception_ptr failure;
+};
+
+void check_conditions(const Removal& removal, const Object& object) {
+  if (!removal.etag.empty() && !matches_etag(removal.etag, object.record.etag))
+    throw precondition_failed("If-Match");
+  if (!removal.size.empty() && s3::parse_number(removal.size) != object.size())
+    throw precondition_failed("on the size");
+  if (removal.modified.empty()) return;
+  auto time = s3::parse_http_date(removal.modified);
+  if (!time) time = s3::parse_iso_date(removal.modified);
+  if (!time || *time / 1000 != object.inode.modified.seconds)
+    throw precondition_failed("on the time of the last change");
+}
+
+// One that could take away the top directory of its grant could make it again without the quota.
+bool must_stay(const Call& call, const Inode& directory, const Path& path) {
+  return directory.quota == directory.id &&
+         !call.caller.is_allowed(call.target.bucket, Key{path.parent()}.text(), Right::kWrite);
+}
+
+void remove_object(Edit& edit, const Call& call, const Removal& removal, const Key& key,
+                   const Name& name) {
+  const std::optional<Object> object = take_object(edit, name, key.is_directory);
+  if (!object) return;
+  check_removing(call.caller.user, edit.share(name.directory), object->inode);
+  check_conditions(removal, *object);
+  if (key.is_directory && !edit.is_empty(object->inode.id)) {
+    drop_attribute(edit, object->inode.id, kRecordAttribute);
+    put_attribute(edit, object->inode.id, kImpliedAttribute, "");
+    return;
+  }
+  if (key.is_directory && must_stay(call, object->inode, key.path))
+    throw access_denied("The directory has a quota, so it stays.");
+  remove(edit, name, key.is_directory);
+}
+
+// It is a step of its own, or each removal would have to shut out the directory's other writers.
+void prune(const Call& call, Volume& volume, Path path) {
+  const auto is_spent = [](Scope& scope, Id id) {
+    return read_entries(scope, id, "", 1).empty() && read_attribute(scope, id, kImpliedAttribute);
+  };
+  for (; !path.names.empty(); path = path.parent()) {
+    const std::optional<Name> name = volume.tables().get([&](Scope& scope) -> std::optional<Name> {
+      Trail trail = resolve(scope, path);
+      if (!trail.is_directory() || !is_spent(scope, trail.id())) return std::nullopt;
+      trail.entries.pop_back();
+      return Name{trail.id(), path.names.back()};
+    });
+    if (!name) return;
+    try {
+      volume.session().run({.shared = {name->directory}, .taken_names = {*name}}, [&](Edit& edit) {
+        const std::optional<Entry> entry = edit.take_entry(*name);
+        if (!entry) return;
+        const Inode& directory = edit.take(entry->inode);
+        check_removing(call.caller.user, edit.share(name->directory), directory);
+        if (directory.quota == directory.id || !is_spent(edit.reading(), directory.id))
+          throw Refusal(ENOTEMPTY, name->text);
+        remove(edit, *name, true);
+      });
+    } catch (const Refusal&) {
+      return;
+    }
+  }
+}
+
+// Each gets its own failure.
+void remove_all(const Call& call, Volume& volume, std::span<Removal> removals) {
+  std::map<std::vector<std::string>, Trail> parents;
+  std::vector<Job> jobs;
+  std::vector<Removal*> owners;
+  const auto add_job = [&](Scope& scope, Removal& removal) {
+    allow_key(call.caller, call.target.bucket, removal.key, Right::kWrite);
+    if (!removal.version.empty() && removal.version != "null") throw not_implemented("versions");
+    const std::optional<Key> key = Key::parse(removal.key);
+    if (!key) return;
+    const Path parent = key->path.parent();
+    if (!parents.contains(parent.names))
+      parents.emplace(parent.names, resolve(scope, parent, call.caller.user));
+    const Trail& trail = parents.at(parent.names);
+    if (!trail.is_directory()) return;
+    if (!call.caller.user.is_root())
+      check_access(call.caller.user, named_inode(scope, trail.id()), kMaySearch);
+    const Name name{trail.id(), key->path.names.back()};
+    owners.push_back(&removal);
+    jobs.push_back({{.shared = {name.directory}, .taken_names = {name}},
+                    [&call, &removal, key = *key, name](Edit& edit) {
+                      remove_object(edit, call, removal, key, name);
+                    }});
+  };
+  volume.tables().read([&](Scope& scope) {
+    named_inode(scope, kRoot);
+    parents.clear();
+    jobs.clear();
+    owners.clear();
+    for (Removal& removal : removals) {
+      try {
+        add_job(scope, removal);
+      } catch (const Refusal&) {
+        removal.failure = std::current_exception();
+      }
+    }
+  });
+  if (!jobs.empty()) volume.session().run_all(jobs);
+  for (size_t number = 0; number < jobs.size(); ++number)
+    owners[number]->failure = jobs[number].failure;
+  for (auto next = parents.rbegin(); next != parents.rend(); ++next)
+    prune(call, volume, {next->first, false});
+}
+
+}  // namespace
+
+Reply delete_object(const Call& call) {
+  allow_key(call.caller, call.target.bucket, call.target.key, Right::kWrite);
+  Removal removal{call.target.key, std::string(call.header("if-match")),
+                  std::string(call.header("x-amz-if-match-size")),
+                  std::string(call.header("x-amz-if-match-last-modified-time"))};
+  call.use([&](const Open& volume) { remove_all(call, *volume, {&removal, 1}); });
+  if (removal.failure) std::rethrow_exception(removal.failure);
+  return {.status = 204};
+}
+
+Reply delete_objects(const Call& call) {
+  if (!call.caller.has_business_in(call.target.bucket))
+    call.caller.allow(call.target.bucket, "", Right::kWrite);
+  const s3::Xml asked = parse_document(call.body, "Delete");
+  std::vector<Removal> removals;
+  for (const s3::Xml& one : asked.children("Object"))
+    removals.push_back(
+        {one["Key"], one["ETag"], one["Size"], one["LastModifiedTime"], one["VersionId"]});
+  if (removals.empty() || removals.size() > kMostKeys) throw malformed_xml();
+  call.use([&](const Open& volume) { remove_all(call, *volume, removals); });
+  Document document("DeleteResult");
+  for (const Removal& removal : removals) {
+    if (!removal.failure && asked["Quiet"] == "true") continue;
+    document.open(removal.failure ? "Error" : "Deleted")
+        .add("Key", removal.key)
+        .add_unless_empty("VersionId", removal.version);
+    if (removal.failure) {
+      const Fault fault = fault_of(removal.failure);
+      document.add("Code", fault.name()).add("Message", fault.what());
+    }
+    document.close();
+  }
+  return document.reply();
+}
+
+}  // namespace headrace::s3_gateway

@@ -1,0 +1,16 @@
+// The settings of a node's gateways. docs/gateways.md is the manual.
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace headrace::node {
+
+struct GatewayOptions {
+  std::string s3;                       // The address to listen on. With none, it is not offered.
+  std::vector<std::string> s3_domains;  // A host BUCKET.DOMAIN names a bucket.
+  std::string s3_region = "us-east-1";
+  std::string bucket_pool;  // For the volumes that S3 clients make.
+};
+
+}  // namespace headrace::node
