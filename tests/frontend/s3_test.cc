@@ -135,7 +135,7 @@ TEST(S3Records, ThatWereStoredAreRead) {
   EXPECT_EQ(record.tags, (Tags{{"k ", ""}}));
   EXPECT_EQ(record.encode(), stored);
   const Record changed = Record::of({.id = 2, .version = 8}, stored);
-  EXPECT_EQ(changed.etag, "ETAG");
+  EXPECT_EQ(changed.etag, "c7500917a47470d5b38997af1c11d41b-1");
   EXPECT_FALSE(changed.checksum);
   EXPECT_EQ(changed.tags, record.tags);
   const std::string parts = "s3 1\n1 5242880 sOO8/Q==\n3 4 \n";

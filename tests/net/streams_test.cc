@@ -1,3 +1,5 @@
+#include <fmt/core.h>
+
 #include "net/loopback.h"
 
 namespace headrace::loopback {
