@@ -1,5 +1,6 @@
 """The file systems that are compared. Each mount is new, so the kernel has cached none of it."""
 
+import copy
 import json
 import os
 import shutil
@@ -69,12 +70,18 @@ class FileSystem(ABC):
 
 class Volume(FileSystem):
     NAME = "bench"
+    _cache_size = "8GiB"
 
     def __init__(self, lab: Lab, database: str = "SQLite", pool: object = None) -> None:
         """A new one. Its pool is on MinIO, unless one is given."""
         super().__init__(lab)
         self.catalog = lab.new_catalog(database)
         self._ask("create", "--pool", f"hot={pool or lab.new_prefix()}")
+
+    def without_disk_cache(self) -> "Volume":
+        other = copy.copy(self)
+        other._cache_size = "0"
+        return other
 
     def info(self) -> dict[str, Any]:
         return dict(json.loads(self._ask("info", "--json")))
@@ -83,7 +90,7 @@ class Volume(FileSystem):
         return output_of(HEADRACE, "volume", verb, self.NAME, "--catalog", self.catalog, *flags)
 
     def _command(self, path: Path, cache: Path) -> Sequence[object]:
-        flags = "--catalog", self.catalog, "--cache-dir", cache, "--cache-size", "8GiB"
+        flags = "--catalog", self.catalog, "--cache-dir", cache, "--cache-size", self._cache_size
         return HEADRACE, "mount", self.NAME, path, "--foreground", *flags
 
     def _unmount(self, path: Path) -> None:

@@ -43,6 +43,17 @@ def read_seconds(system: FileSystem, cache: Path | None = None) -> float:
         return time.perf_counter() - start
 
 
+def _warm_seconds(system: FileSystem, source: Path, cache: Path | None = None) -> float:
+    """With the files that it is served from in the page cache, which may have dropped them."""
+    buffer = bytearray(MIB)
+    for path in filter(Path.is_file, [source, *source.rglob("*")]):
+        with path.open("rb", buffering=0) as file:
+            # A cache's file has room for more than it holds.
+            while file.tell() < 512 * path.stat().st_blocks and file.readinto(buffer):
+                pass
+    return read_seconds(system, cache)
+
+
 def verify(system: FileSystem, content: bytearray, cache: Path | None = None) -> None:
     with system.mounted(cache) as mount:
         if (mount.path / "file").read_bytes() != content:
@@ -89,6 +100,7 @@ def reads(workspace: Workspace) -> None:
             verify(system, content)
 
         cold: Measures = {name: partial(read_seconds, system) for name, system in systems.items()}
+        cold["Headrace, `--cache-size 0`"] = partial(read_seconds, volume.without_disk_cache())
         for count in _CONNECTIONS:
             cold[f"Raw GETs, {count} at once"] = partial(_get_seconds, url, len(content), count)
         _print("Cold", len(content), lab.in_turns(cold))
@@ -99,9 +111,11 @@ def reads(workspace: Workspace) -> None:
         if 512 * sum(file.stat().st_blocks for file in cache.rglob("*")) < 0.9 * len(content):
             raise SystemExit("the mount has not kept the file in the host cache")
         cached: Measures = {
-            _OURS: partial(read_seconds, volume, cache),
-            "Bare FUSE daemon": partial(read_seconds, Bare(lab, local, is_direct=False)),
-            "Bare FUSE daemon, direct I/O": partial(read_seconds, Bare(lab, local, is_direct=True)),
+            _OURS: partial(_warm_seconds, volume, cache, cache),
+            "Bare FUSE daemon": partial(_warm_seconds, Bare(lab, local, is_direct=False), local),
+            "Bare FUSE daemon, direct I/O": partial(
+                _warm_seconds, Bare(lab, local, is_direct=True), local
+            ),
         }
         _print("From the host cache", len(content), lab.in_turns(cached))
 

@@ -12,7 +12,7 @@ from bench.volumes.lab import DATABASES, open_lab
 from bench.volumes.mounts import FileSystem, Volume, Weed
 from bench.workspace import Workspace, print_table
 
-_FILES = 5000
+_FILES = 2000
 _FILE_BYTES = 4096
 
 
