@@ -22,6 +22,9 @@ find_library(WEBP_LIBRARY webp)
 find_library(WEBP_DEMUX_LIBRARY webpdemux)
 find_library(SNAPPY_LIBRARY snappy)
 find_library(SECCOMP_LIBRARY seccomp)
+find_path(TIRPC_INCLUDE_DIR rpc/rpcb_prot.h PATH_SUFFIXES tirpc)
+find_library(TIRPC_LIBRARY tirpc)
+find_program(RPCGEN rpcgen)
 find_library(XXHASH_LIBRARY xxhash)
 find_library(ZSTD_LIBRARY zstd)
 
@@ -54,7 +57,7 @@ foreach(pair
     ISAL_LIBRARY=libisal-dev XXHASH_LIBRARY=libxxhash-dev ZSTD_LIBRARY=libzstd-dev
     JPEG_FOUND=libjpeg-dev PNG_FOUND=libpng-dev WEBP_DEMUX_LIBRARY=libwebp-dev
     SNAPPY_LIBRARY=libsnappy-dev
-    SECCOMP_LIBRARY=libseccomp-dev
+    SECCOMP_LIBRARY=libseccomp-dev TIRPC_INCLUDE_DIR=libtirpc-dev RPCGEN=rpcsvc-proto
     PROMETHEUS_PULL_LIBRARY=prometheus-cpp-dev Boost_FOUND=libboost-dev
     SQLite3_FOUND=libsqlite3-dev)
   string(REPLACE "=" ";" pair ${pair})

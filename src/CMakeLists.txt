@@ -56,6 +56,19 @@ target_include_directories(headrace_base SYSTEM PRIVATE ${TOML_INCLUDE_DIR})
 set_source_files_properties(cli/cli.cc loader/method.cc PROPERTIES
                             COMPILE_DEFINITIONS HEADRACE_VERSION="${PROJECT_VERSION}")
 
+# rpcgen names its input's path in what it writes, so it runs beside a copy.
+set(xdr ${CMAKE_CURRENT_BINARY_DIR}/xdr)
+configure_file(frontend/nfs/nfs_wire.x ${xdr}/nfs_wire.x COPYONLY)
+add_custom_command(OUTPUT ${xdr}/nfs_wire.h ${xdr}/nfs_wire.cc DEPENDS ${xdr}/nfs_wire.x
+                   COMMAND ${RPCGEN} -h nfs_wire.x > nfs_wire.h
+                   COMMAND ${RPCGEN} -c -i 0 nfs_wire.x > nfs_wire.cc WORKING_DIRECTORY ${xdr})
+target_sources(headrace_frontend PRIVATE ${xdr}/nfs_wire.cc)
+set_source_files_properties(${xdr}/nfs_wire.cc PROPERTIES COMPILE_OPTIONS "-w;-Dregister=")
+add_library(headrace_xdr INTERFACE)
+target_include_directories(headrace_xdr SYSTEM INTERFACE ${xdr} ${TIRPC_INCLUDE_DIR})
+target_link_libraries(headrace_xdr INTERFACE ${TIRPC_LIBRARY})
+target_link_libraries(headrace_frontend PRIVATE headrace_xdr)
+
 add_executable(headrace cli/main.cc)
 target_link_libraries(headrace PRIVATE headrace_cli)
 file(GLOB fuse_sources CONFIGURE_DEPENDS frontend/fuse/*.cc)

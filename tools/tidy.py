@@ -47,8 +47,8 @@ def main() -> None:
     files = sorted(
         f for top in ("src", "python", "bench", "tests") for f in _ROOT.glob(f"{top}/**/*.cc")
     )
-    # The fuzz targets are in no ordinary build, and compile as the library does.
-    usual = flags[_ROOT / "src/plan/plan.cc"]
+    # The fuzz targets are in no ordinary build, and compile as the top library does.
+    usual = flags[_ROOT / "src/frontend/front.cc"]
     version = subprocess.check_output([_TIDY, "--version"]).split(b"Host CPU")[0]
     _PASSED.mkdir(parents=True, exist_ok=True)
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:

@@ -35,6 +35,7 @@ class CommandLine {
     add_cluster_commands();
     add_rollout();
     add_tenant();
+    add_token();
     add_rule();
     add_volume();
     add_mount();
@@ -484,11 +485,31 @@ class CommandLine {
                  {{"--s3", "ADDRESS", "Also offer the catalog's volumes there, as S3's buckets"},
                   {"--s3-region", "NAME", "The region that it says they are in [us-east-1]"},
                   {"--bucket-pool", "PLACE",
-                   "The pool of buckets that clients make [beside a SQLite catalog]"}});
+                   "The pool of buckets that clients make [beside a SQLite catalog]"},
+                  {"--webhdfs", "ADDRESS", "Also offer them there to Hadoop's clients"},
+                  {"--trust-user-names", nullptr, "Take WebHDFS's bare user.name for that tenant"},
+                  {"--nfs", "ADDRESS", "Also offer them there over NFS version 3"}});
+    c.add_option("--export", cluster_.lists["exports"],
+                 "What NFS offers to whom, as in '/VOLUME 10.0.0.0/8(rw)'; one flag for each")
+        ->type_name("LINE")
+        ->allow_extra_args(false);
     c.add_option("--s3-domain", cluster_.lists["s3_domains"],
                  "A host BUCKET.DOMAIN names a bucket; one flag for each")
         ->type_name("DOMAIN")
         ->allow_extra_args(false);
+  }
+
+  void add_token() {
+    CLI::App& c = command("token", "Make a token for a WebHDFS gateway from your key",
+                          [&] { return run_token(context_, cluster_); });
+    text_option(c, "gateway", "URL", cluster_.first, "As Hadoop will name it: webhdfs://HOST:PORT")
+        ->required();
+    add_settings(
+        c, cluster_,
+        {{"--ttl", "TIME", "How long it is valid [7d]"},
+         {"--output", "FILE", "Write a file for HADOOP_TOKEN_FILE_LOCATION, and print nothing"}});
+    text_option(c, "--access-key", "KEY", context_.cluster.access_key,
+                "With HEADRACE_SECRET_KEY [HEADRACE_ACCESS_KEY]");
   }
 
   void add_cluster_commands() {

@@ -142,6 +142,7 @@ int run_checkpoint_import(const Context& context, const CheckpointArguments& arg
 int run_checkpoint_pin(const Context& context, const CheckpointArguments& arguments,
                        bool is_pinned);
 int run_serve(const Context& context, const ClusterArguments& arguments);
+int run_token(const Context& context, const ClusterArguments& arguments);
 int run_status(const Context& context);
 int run_drain(const Context& context, const ClusterArguments& arguments);
 int run_intents(const Context& context, const ClusterArguments& arguments);

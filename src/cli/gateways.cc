@@ -2,6 +2,7 @@
 
 #include "base/settings.h"
 #include "frontend/s3/s3.h"
+#include "frontend/webhdfs/webhdfs.h"
 #include "node/node.h"
 #include "open/opener.h"
 
@@ -9,9 +10,17 @@ namespace headrace {
 
 Gateways::Gateways(node::Node& node) : node_(node) {
   const node::Options& options = node.site().options;
-  if (options.gateways.s3.empty()) return;
+  const node::GatewayOptions& wanted = options.gateways;
+  if (wanted.nfs.empty() && !wanted.exports.empty())
+    throw Error(Code::kUsage, "--export needs --nfs");
+  if (wanted.webhdfs.empty() && wanted.trusts_user_names)
+    throw Error(Code::kUsage, "--trust-user-names needs --webhdfs");
+  if (wanted.s3.empty() && wanted.webhdfs.empty() && wanted.nfs.empty()) return;
   gateway_ = std::make_unique<gateway::Gateway>(node, make_opener_with(options.catalog));
-  add("s3", options.gateways.s3, s3_gateway::make_handler);
+  add("s3", wanted.s3, s3_gateway::make_handler);
+  add("webhdfs", wanted.webhdfs, hdfs_gateway::make_handler);
+  if (!wanted.nfs.empty())
+    nfs_ = std::make_unique<nfs::Server>(*gateway_, options.server.most_connections);
 }
 
 void Gateways::add(const std::string& flag, const std::string& address,
@@ -39,6 +48,10 @@ std::map<std::string, std::string> Gateways::start() {
     http.server->start(http.handler);
     addresses[flag] = fmt::format("{}://{}", scheme, http.server->address().text());
   }
+  if (nfs_) {
+    nfs_->start();
+    addresses["nfs"] = "nfs://" + nfs_->address().text();
+  }
   return addresses;
 }
 
@@ -46,7 +59,9 @@ void Gateways::stop(Duration grace) {
   const Clock::time_point start = Clock::now();
   const auto left = [&] { return std::max(grace - since(start), Duration::zero()); };
   for (auto& [flag, http] : http_) http.server->stop(left());
+  if (nfs_) nfs_->stop();
   if (gateway_) gateway_->stop();
+  nfs_.reset();
 }
 
 }  // namespace headrace

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "frontend/gateway/gateway.h"
+#include "frontend/nfs/nfs.h"
 
 namespace headrace {
 
@@ -29,6 +30,7 @@ class Gateways {
   node::Node& node_;
   std::unique_ptr<gateway::Gateway> gateway_;
   std::map<std::string, Http> http_;
+  std::unique_ptr<nfs::Server> nfs_;
 };
 
 }  // namespace headrace

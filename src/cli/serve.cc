@@ -35,6 +35,8 @@ node::Options options_of(const Context& context, ClusterArguments arguments) {
       arguments, {"weight", "copies", "reads_per_copy", "max_connections", "decode_workers"});
   flags["origins"] = arguments.lists["origin"];
   flags["s3_domains"] = arguments.lists["s3_domains"];
+  flags["exports"] = arguments.lists["exports"];
+  if (arguments.flags.contains("trust-user-names")) flags["trust_user_names"] = true;
   apply_settings(Field::adopt(flags, "serve", Code::kUsage), std::filesystem::current_path(),
                  options);
   options.catalog = db::catalog_or_default(options.catalog);

@@ -1,68 +1,22 @@
 #include "net/http_server.h"
 
-#include <arpa/inet.h>
-#include <netinet/in.h>
-#include <sys/socket.h>
-
 #include <algorithm>
 #include <cerrno>
 #include <thread>
 
 #include "base/error.h"
 #include "base/process.h"
+#include "net/listener.h"
 #include "net/server_lane.h"
 
 namespace headrace {
 namespace {
 
 constexpr unsigned kMostDefaultThreads = 16;
-constexpr int kBacklog = 65535;  // The kernel lowers it to somaxconn.
 constexpr int kAcceptsPerTurn = 64;
 // Past this, a client that finds the server full is not even told so.
 constexpr uint64_t kMostTurnedAway = 256;
 constexpr Duration kAcceptPause = std::chrono::milliseconds(10);
-
-union SocketAddress {
-  sockaddr any;
-  sockaddr_in v4;
-  sockaddr_in6 v6;
-};
-
-bool is_loopback(const SocketAddress& peer) {
-  if (peer.any.sa_family == AF_INET) return ntohl(peer.v4.sin_addr.s_addr) >> 24U == IN_LOOPBACKNET;
-  const in6_addr& number = peer.v6.sin6_addr;
-  return IN6_IS_ADDR_LOOPBACK(&number) ||
-         (IN6_IS_ADDR_V4MAPPED(&number) && number.s6_addr[12] == IN_LOOPBACKNET);
-}
-
-// Fills in the port that it got.
-Socket listen_on(ListenAddress& address) {
-  const bool is_v6 = address.host.find(':') != std::string::npos;
-  SocketAddress local{};
-  socklen_t size = is_v6 ? sizeof local.v6 : sizeof local.v4;
-  if (is_v6) {
-    local.v6 = {.sin6_family = AF_INET6, .sin6_port = htons(address.port)};
-    ::inet_pton(AF_INET6, address.host.c_str(), &local.v6.sin6_addr);
-  } else {
-    local.v4 = {.sin_family = AF_INET, .sin_port = htons(address.port)};
-    ::inet_pton(AF_INET, address.host.c_str(), &local.v4.sin_addr);
-  }
-  Socket socket(::socket(local.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
-  if (socket.is_open()) {
-    socket.set(SOL_SOCKET, SO_REUSEADDR, 1);
-    if (is_v6) socket.set(IPPROTO_IPV6, IPV6_V6ONLY, 0);
-    if (::bind(socket.get(), &local.any, size) == 0 && ::listen(socket.get(), kBacklog) == 0 &&
-        ::getsockname(socket.get(), &local.any, &size) == 0) {
-      address.port = ntohs(is_v6 ? local.v6.sin6_port : local.v4.sin_port);
-      return socket;
-    }
-  }
-  const int number = errno;
-  throw Error(Code::kIo, "cannot listen on {}:{}: {}",
-              is_v6 ? "[" + address.host + "]" : address.host, address.port,
-              std::generic_category().message(number))
-      .with_hint(number == EADDRINUSE ? "choose another port; 0 takes a free one" : "");
-}
 
 }  // namespace
 
@@ -74,12 +28,11 @@ struct HttpServer::Parts {
 
   void accept_some() {
     for (int count = 0; count < kAcceptsPerTurn && watch; ++count) {
-      SocketAddress peer{};
-      socklen_t size = sizeof peer.v6;
-      Socket socket(::accept4(listener.get(), &peer.any, &size, SOCK_NONBLOCK | SOCK_CLOEXEC));
+      Peer peer;
+      Socket socket = accept_from(listener, peer);
       if (socket.is_open()) {
         const auto accepted =
-            std::make_shared<Accepted>(Accepted{std::move(socket), is_loopback(peer)});
+            std::make_shared<Accepted>(Accepted{std::move(socket), peer.is_loopback()});
         ServerLane& lane = *lanes[dealt++ % lanes.size()];
         lane.loop()->post([this, &lane, accepted] { admit(lane, accepted, false); });
       } else if (errno == EAGAIN || count > 0) {

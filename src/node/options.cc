@@ -84,6 +84,11 @@ void read_gateways(const Field& root, const std::string& folder, GatewayOptions&
   for (std::string& domain : options.s3_domains) domain = lower_case(domain);
   if (const auto region = root.find("s3_region")) options.s3_region = read_plain_name(*region);
   if (const auto pool = root.find("bucket_pool")) options.bucket_pool = path_of(*pool, folder);
+  if (const auto address = root.find("webhdfs")) options.webhdfs = address_of(*address);
+  if (const auto trusts = root.find("trust_user_names"))
+    options.trusts_user_names = trusts->boolean();
+  if (const auto address = root.find("nfs")) options.nfs = address_of(*address);
+  add_texts(root.find("exports"), options.exports);
 }
 
 }  // namespace
@@ -113,7 +118,11 @@ void apply_settings(const Field& root, const std::string& folder, Options& optio
                    "s3",
                    "s3_domains",
                    "s3_region",
-                   "bucket_pool"});
+                   "bucket_pool",
+                   "webhdfs",
+                   "trust_user_names",
+                   "nfs",
+                   "exports"});
   if (const auto listen = root.find("listen")) options.server.listen = address_of(*listen);
   if (const auto url = root.find("advertise")) options.advertise = url->text();
   if (const auto zone = root.find("zone")) options.zone = read_plain_name(*zone);

@@ -29,6 +29,8 @@ struct Counters {
   std::atomic<uint64_t> failed_decodes{0};
   std::atomic<uint64_t> decode_held_bytes{0};
   std::atomic<uint64_t> s3_requests{0};
+  std::atomic<uint64_t> webhdfs_requests{0};
+  std::atomic<uint64_t> nfs_requests{0};
   std::atomic<uint64_t> gateway_received_bytes{0};
   std::atomic<uint64_t> gateway_sent_bytes{0};
 };

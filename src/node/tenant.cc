@@ -27,7 +27,8 @@ Error no_grant(const Tenant& tenant, std::string_view verb, std::string_view pla
     return Error(Code::kDenied,
                  "{}: the tenant {} has a user, whose permissions only gateways check",
                  printable(place), quote(tenant.name))
-        .with_hint("reach the volume over S3, or with the key of a tenant that has none");
+        .with_hint(
+            "reach the volume over S3 or WebHDFS, or with the key of a tenant that has none");
   }
   return Error(Code::kDenied, "{}: the tenant {} has no grant to {} it", printable(place),
                quote(tenant.name), verb)

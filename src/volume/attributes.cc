@@ -19,19 +19,21 @@ std::vector<std::string> names_of(Scope& scope, Id id) {
 
 }  // namespace
 
+Inode& change(Edit& edit, Id id, const Changes& changes) {
+  if (changes.size) truncate(edit, id, *changes.size);
+  Inode& inode = edit.change(id);
+  inode.mode = (inode.mode & S_IFMT) | (changes.permissions.value_or(inode.mode) & ALLPERMS);
+  inode.uid = changes.uid.value_or(inode.uid);
+  inode.gid = changes.gid.value_or(inode.gid);
+  inode.accessed = changes.accessed.value_or(inode.accessed);
+  inode.modified = changes.modified.value_or(inode.modified);
+  inode.changed_ns = edit.now_ns();
+  return inode;
+}
+
 Inode change(Volume& volume, Id id, const Changes& changes) {
   Inode changed;
-  const auto operation = [&](Edit& edit) {
-    if (changes.size) truncate(edit, id, *changes.size);
-    Inode& inode = edit.change(id);
-    inode.mode = (inode.mode & S_IFMT) | (changes.permissions.value_or(inode.mode) & ALLPERMS);
-    inode.uid = changes.uid.value_or(inode.uid);
-    inode.gid = changes.gid.value_or(inode.gid);
-    inode.accessed = changes.accessed.value_or(inode.accessed);
-    inode.modified = changes.modified.value_or(inode.modified);
-    inode.changed_ns = edit.now_ns();
-    changed = inode;
-  };
+  const auto operation = [&](Edit& edit) { changed = change(edit, id, changes); };
   const bool sets_id = (changes.permissions.value_or(0) & (S_ISUID | S_ISGID)) != 0;
   if (changes.size || changes.modified || sets_id) return edit_file(volume, id, operation);
   const uint64_t mark = volume.files().mark();

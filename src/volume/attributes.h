@@ -20,6 +20,8 @@ struct Changes {
 
 // This process's pending writes are committed first where their order matters.
 Inode change(Volume& volume, Id id, const Changes& changes);
+// As part of an operation for `edit_file`.
+Inode& change(Edit& edit, Id id, const Changes& changes);
 
 enum class Setting : std::uint8_t { kAny, kCreate, kReplace };
 

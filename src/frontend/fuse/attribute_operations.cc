@@ -6,13 +6,12 @@
 #include "frontend/fuse/mount_table.h"
 #include "volume/attributes.h"
 #include "volume/names.h"
+#include "volume/space.h"
 
 namespace headrace::fuse {
 namespace {
 
 constexpr int64_t kUnitBytes = 4096;
-// What is shown as free where nothing sets a limit.
-constexpr volume::Usage kPlenty{int64_t{1} << 50, int64_t{1} << 32};
 
 void get_status(fuse_req_t request, fuse_ino_t node, fuse_file_info* /*info*/) {
   answer(request, [&] {
@@ -107,24 +106,10 @@ void remove_attribute(fuse_req_t request, fuse_ino_t node, const char* name) {
   });
 }
 
-// As the nearest quota has it, within those around it and within the pool's disk.
 void get_space(fuse_req_t request, fuse_ino_t node) {
   answer(request, [&] {
     FileSystem& system = FileSystem::of(request);
-    const volume::Id nearest = volume::stat(system.volume, system.id_of(node)).quota;
-    volume::Quotas quotas = system.volume.tables().get(volume::read_quotas);
-    const volume::Usage used = quotas[nearest].used;
-    volume::Usage free = kPlenty;
-    const std::string& pool = system.volume.description().pool;
-    if (struct statvfs disk = {}; !has_scheme(pool) && ::statvfs(pool.c_str(), &disk) == 0)
-      free.bytes = static_cast<int64_t>(disk.f_bavail * disk.f_frsize);
-    for (auto outer = quotas.extract(nearest); outer;
-         outer = quotas.extract(outer.mapped().parent)) {
-      const auto& [parent, most, taken] = outer.mapped();
-      if (most.bytes > 0) free.bytes = std::clamp<int64_t>(most.bytes - taken.bytes, 0, free.bytes);
-      if (most.inodes > 0)
-        free.inodes = std::clamp<int64_t>(most.inodes - taken.inodes, 0, free.inodes);
-    }
+    const auto [used, free] = volume::space_at(system.volume, system.id_of(node));
     struct statvfs space = {};
     space.f_bsize = space.f_frsize = kUnitBytes;
     space.f_blocks = (used.bytes + free.bytes) / kUnitBytes;

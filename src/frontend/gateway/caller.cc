@@ -54,6 +54,31 @@ bool Caller::has_business_in(std::string_view volume, std::string_view path) con
   return std::ranges::any_of(tenant->read, touches) || std::ranges::any_of(tenant->write, touches);
 }
 
+bool Caller::may_see(std::string_view volume, std::string_view path) const {
+  if (!tenant || is_allowed(volume, path, Right::kList)) return tenant != nullptr;
+  const std::string place = place_of(volume, path);
+  const auto is_inside = [&](const std::string& grant) { return cluster::covers(place, grant); };
+  return std::ranges::any_of(tenant->read, is_inside) ||
+         std::ranges::any_of(tenant->write, is_inside);
+}
+
+void Caller::allow_removing(std::string_view volume, std::string_view path,
+                            const volume::Inode& inode) const {
+  if (inode.quota == inode.id &&
+      !is_allowed(volume, path.substr(0, path.rfind('/')), Right::kWrite))
+    throw Denial(
+        {Code::kDenied, "{}: has a quota, so it stays", printable(place_of(volume, path))});
+}
+
+bool Caller::has_rules_in(std::string_view volume, std::string_view path,
+                          bool of_other_zones) const {
+  const std::string place = known->rules.empty() ? "" : place_of(volume, path);
+  return std::ranges::any_of(known->rules, [&](const node::Rule& rule) {
+    return (!of_other_zones || rule.zone != zone) &&
+           (cluster::covers(rule.prefix, place) || cluster::covers(place, rule.prefix));
+  });
+}
+
 void Caller::check_rules(std::string_view volume, std::string_view from, std::string_view to_volume,
                          std::string_view to) const {
   const std::string source = place_of(volume, from);

@@ -31,6 +31,18 @@ struct Caller {
   // Whether it has any grant on the path, above it or below it.
   bool has_business_in(std::string_view volume, std::string_view path = "") const;
 
+  // Whether it may list the path, or has a grant there or below it.
+  bool may_see(std::string_view volume, std::string_view path) const;
+
+  // Throws Denial for a directory that has a quota, unless it may write the one above: it could
+  // make it again without the quota.
+  void allow_removing(std::string_view volume, std::string_view path,
+                      const volume::Inode& inode) const;
+
+  // Whether a rule is on the path, above it or below it.
+  bool has_rules_in(std::string_view volume, std::string_view path = "",
+                    bool of_other_zones = false) const;
+
   // Throws Denial if a move or a clone would take bytes out from under a rule.
   void check_rules(std::string_view volume, std::string_view from, std::string_view to_volume,
                    std::string_view to) const;

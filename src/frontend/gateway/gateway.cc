@@ -7,7 +7,6 @@
 namespace headrace::gateway {
 namespace {
 
-constexpr Duration kLongestTask = std::chrono::seconds(100);
 constexpr uint64_t kSmallBodyBytes = 16 * kKiB;
 
 // The nodes of the zone keep remote pools' blocks, this one among them.
@@ -46,8 +45,10 @@ Caller Gateway::caller_for(std::shared_ptr<const node::Snapshot> known,
   return Caller::of(std::move(known), std::move(tenant), site_.self.zone);
 }
 
+bool Gateway::is_open(const node::Snapshot& known) const { return node_.is_open(known); }
+
 bool Gateway::is_open_to(const node::Snapshot& known, const Incoming& request) const {
-  if (!node_.is_open(known) || !request.is_from_loopback || !request.header("origin").empty())
+  if (!is_open(known) || !request.is_from_loopback || !request.header("origin").empty())
     return false;
   const auto host = parse_url("http://" + std::string(request.header("host")));
   return !host || host->is_loopback() || host->host.ends_with(".localhost");

@@ -15,6 +15,8 @@ class Node;
 
 namespace headrace::gateway {
 
+inline constexpr Duration kLongestTask = std::chrono::seconds(100);
+
 // Reads never wait behind writes, which may be waiting for a pool.
 enum class Work : std::uint8_t { kRead, kWrite };
 
@@ -52,12 +54,15 @@ class Gateway {
 
   Caller caller_for(std::shared_ptr<const node::Snapshot> known,
                     std::shared_ptr<const node::Tenant> tenant) const;
-  // Whether the request needs no key: the node has none and serves only loopback, and it does not
-  // come from a web page.
+  bool has_tls() const { return !site_.options.server.certificate_file.empty(); }
+  const std::string& zone() const { return site_.self.zone; }
+  // Whether the node has no key, and serves only loopback.
+  bool is_open(const node::Snapshot& known) const;
+  // Whether the request needs no key then: it does not come from a web page.
   bool is_open_to(const node::Snapshot& known, const Incoming& request) const;
 
   // No owner, such as a tenant, can take all the threads. `task` must not throw. Its waits end
-  // after 100 s, or when the gateway is dropped.
+  // after kLongestTask, or when the gateway is dropped.
   void post(Work work, const std::string& owner, std::function<void()> task);
 
   // Call it on one of the gateway's threads. It takes the body from the request.

@@ -1,9 +1,6 @@
 #include "frontend/s3/digests.h"
 
-#include <openssl/crypto.h>
 #include <openssl/evp.h>
-
-#include <charconv>
 
 #include "base/crcs.h"
 #include "base/text.h"
@@ -127,31 +124,6 @@ std::string join_crcs(Algorithm algorithm, std::string_view first, std::string_v
     power = multiply(crc, power, power);
   }
   return bytes_of(shifted ^ number_of(second), crc.bytes);
-}
-
-std::optional<std::string> from_base64(std::string_view text) {
-  std::string bytes(text.size(), '\0');
-  const int size = EVP_DecodeBlock(reinterpret_cast<unsigned char*>(bytes.data()),
-                                   reinterpret_cast<const unsigned char*>(text.data()),
-                                   static_cast<int>(text.size()));
-  const int padding = (text.ends_with('=') ? 1 : 0) + (text.ends_with("==") ? 1 : 0);
-  if (size < padding) return std::nullopt;
-  bytes.resize(size - padding);
-  return s3::to_base64(bytes) == text ? std::optional(bytes) : std::nullopt;
-}
-
-std::optional<std::string> from_hex(std::string_view text) {
-  std::string bytes;
-  for (size_t at = 0; at + 2 <= text.size(); at += 2) {
-    uint8_t byte = 0;
-    std::from_chars(text.data() + at, text.data() + at + 2, byte, 16);
-    bytes += static_cast<char>(byte);
-  }
-  return s3::to_hex(bytes) == text ? std::optional(bytes) : std::nullopt;
-}
-
-bool is_same_secret(std::string_view a, std::string_view b) {
-  return a.size() == b.size() && CRYPTO_memcmp(a.data(), b.data(), a.size()) == 0;
 }
 
 }  // namespace headrace::s3_gateway

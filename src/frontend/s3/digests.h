@@ -6,11 +6,15 @@
 #include <optional>
 #include <string>
 
-#include "base/integers.h"
+#include "frontend/gateway/text.h"
 
 struct evp_md_ctx_st;
 
 namespace headrace::s3_gateway {
+
+using gateway::from_base64;
+using gateway::from_hex;
+using gateway::is_same_secret;
 
 enum class Algorithm : std::uint8_t { kCrc32, kCrc32c, kCrc64Nvme, kSha1, kSha256, kMd5 };
 
@@ -46,12 +50,5 @@ std::string hash_of(Algorithm algorithm, std::string_view bytes);
 // The CRC of two pieces, one after the other.
 std::string join_crcs(Algorithm algorithm, std::string_view first, std::string_view second,
                       uint64_t second_bytes);
-
-// None unless it is the one spelling of some bytes.
-std::optional<std::string> from_base64(std::string_view text);
-std::optional<std::string> from_hex(std::string_view text);
-
-// In a time that does not show where they differ.
-bool is_same_secret(std::string_view a, std::string_view b);
 
 }  // namespace headrace::s3_gateway

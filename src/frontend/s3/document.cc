@@ -9,38 +9,17 @@
 namespace headrace::s3_gateway {
 namespace {
 
-constexpr char32_t kInvalid = 0x110000;
 constexpr int64_t kLastSecond = 253'402'300'799;  // Of the year 9999.
-
-// Takes one byte for what is not a character.
-char32_t take_character(std::string_view& text) {
-  constexpr std::array<char32_t, 5> kLeast{0, 0, 0x80, 0x800, 0x10000};
-  const std::string_view whole = text;
-  const auto first = static_cast<uint8_t>(whole[0]);
-  text.remove_prefix(1);
-  if (first < 0x80) return first;
-  const auto size = static_cast<size_t>(std::countl_one(first));
-  if (size < 2 || size > 4 || size > whole.size()) return kInvalid;
-  char32_t code = first & (0x7FU >> size);
-  for (const char next : whole.substr(1, size - 1)) {
-    if ((next & 0xC0) != 0x80) return kInvalid;
-    code = (code << 6U) | (next & 0x3FU);
-  }
-  if (code < kLeast.at(size) || code >= kInvalid || (code >= 0xD800 && code < 0xE000))
-    return kInvalid;
-  text.remove_prefix(size - 1);
-  return code;
-}
 
 bool is_xml_character(char32_t code) {
   if (code < 0x20) return code == '\t' || code == '\n' || code == '\r';
-  return code != 0xFFFE && code != 0xFFFF && code != kInvalid;
+  return code != 0xFFFE && code != 0xFFFF && code != gateway::kNoCharacter;
 }
 
 void append_escaped(std::string& out, std::string_view text) {
   while (!text.empty()) {
     const std::string_view from = text;
-    const char32_t code = take_character(text);
+    const char32_t code = gateway::take_character(text);
     if (!is_xml_character(code)) {
       out += "\xEF\xBF\xBD";
     } else if (code == '&') {
@@ -66,16 +45,9 @@ std::tm utc_of(int64_t seconds) {
 
 }  // namespace
 
-bool is_utf8(std::string_view text) {
-  while (!text.empty()) {
-    if (take_character(text) == kInvalid) return false;
-  }
-  return true;
-}
-
 bool is_xml_text(std::string_view text) {
   while (!text.empty()) {
-    if (!is_xml_character(take_character(text))) return false;
+    if (!is_xml_character(gateway::take_character(text))) return false;
   }
   return true;
 }

@@ -3,12 +3,14 @@
 
 #include <concepts>
 
+#include "frontend/gateway/text.h"
 #include "net/http_server.h"
 #include "store/s3/xml.h"
 
 namespace headrace::s3_gateway {
 
-bool is_utf8(std::string_view text);
+using gateway::is_utf8;
+
 // Whether XML can carry it: it is UTF-8, with no control character but tabs and line ends.
 bool is_xml_text(std::string_view text);
 

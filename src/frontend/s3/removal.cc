@@ -35,12 +35,6 @@ void check_conditions(const Removal& removal, const Object& object) {
     throw precondition_failed("on the time of the last change");
 }
 
-// One that could take away the top directory of its grant could make it again without the quota.
-bool must_stay(const Call& call, const Inode& directory, const Path& path) {
-  return directory.quota == directory.id &&
-         !call.caller.is_allowed(call.target.bucket, Key{path.parent()}.text(), Right::kWrite);
-}
-
 void remove_object(Edit& edit, const Call& call, const Removal& removal, const Key& key,
                    const Name& name) {
   const std::optional<Object> object = take_object(edit, name, key.is_directory);
@@ -52,8 +46,7 @@ void remove_object(Edit& edit, const Call& call, const Removal& removal, const K
     put_attribute(edit, object->inode.id, kImpliedAttribute, "");
     return;
   }
-  if (key.is_directory && must_stay(call, object->inode, key.path))
-    throw access_denied("The directory has a quota, so it stays.");
+  call.caller.allow_removing(call.target.bucket, key.text(), object->inode);
   remove(edit, name, key.is_directory);
 }
 

@@ -9,13 +9,6 @@
 namespace headrace::s3_gateway {
 namespace {
 
-constexpr size_t kMostParameters = 256;
-
-std::string decode_parameter(std::string text) {
-  std::ranges::replace(text, '+', ' ');
-  return percent_decode(text);
-}
-
 // The longest domain wins, since one may lie in another.
 std::string bucket_in(std::string_view header, std::span<const std::string> domains) {
   const std::string host = lower_case(header.substr(0, header.find(':')));
@@ -28,28 +21,6 @@ std::string bucket_in(std::string_view header, std::span<const std::string> doma
 }
 
 }  // namespace
-
-std::vector<std::string_view> split_at(char mark, std::string_view text) {
-  std::vector<std::string_view> parts;
-  while (!text.empty()) {
-    const std::string_view part = text.substr(0, text.find(mark));
-    if (!s3::trimmed(part).empty()) parts.push_back(s3::trimmed(part));
-    text.remove_prefix(std::min(part.size() + 1, text.size()));
-  }
-  return parts;
-}
-
-std::vector<std::pair<std::string, std::string>> parse_query(std::string_view text) {
-  std::vector<std::pair<std::string, std::string>> query;
-  for (const std::string_view part : split_at('&', text)) {
-    if (query.size() == kMostParameters) throw invalid_argument("There are over 256 parameters.");
-    const std::string_view name = part.substr(0, part.find('='));
-    query.emplace_back(
-        decode_parameter(std::string(name)),
-        decode_parameter(std::string(part.substr(std::min(name.size() + 1, part.size())))));
-  }
-  return query;
-}
 
 Target Target::parse(const Incoming& request, std::span<const std::string> domains) {
   const std::string_view whole = request.target;

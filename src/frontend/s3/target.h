@@ -1,16 +1,20 @@
 // What a request's URL and host name.
 #pragma once
 
+#include "frontend/gateway/text.h"
 #include "net/http_server.h"
 
 namespace headrace::s3_gateway {
+
+using gateway::parse_query;
+using gateway::split_at;
 
 struct Target {
   std::string bucket;  // Empty for the service.
   std::string key;     // Empty for the bucket.
   bool has_bucket_in_host = false;
-  std::string path;                                        // As it was sent.
-  std::vector<std::pair<std::string, std::string>> query;  // Decoded, and in the order of sending.
+  std::string path;  // As it was sent.
+  gateway::Query query;
 
   // `domains` are in lower case. BUCKET.localhost names a bucket too. Throws a Fault.
   static Target parse(const Incoming& request, std::span<const std::string> domains);
@@ -22,11 +26,5 @@ struct Target {
   // Throws a Fault for one that is not a number.
   std::optional<uint64_t> number(std::string_view parameter) const;
 };
-
-// "a=1&b=2", where a '+' is a space.
-std::vector<std::pair<std::string, std::string>> parse_query(std::string_view text);
-
-// The parts between `mark`s, without the space around them. Empty ones are left out.
-std::vector<std::string_view> split_at(char mark, std::string_view text);
 
 }  // namespace headrace::s3_gateway
