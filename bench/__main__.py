@@ -8,7 +8,7 @@ from pathlib import Path
 from bench import chat_packing, copy, prepare, quality, shaping, startup, throughput
 from bench.checkpoints import local, many_ranks, remote
 from bench.cluster import cached_reads, contention, evaluation, rollout, start_up
-from bench.gateways import s3
+from bench.gateways import nfs, s3
 from bench.media import clips, images, offload
 from bench.remote import amplification, bad_network, cold, eviction, resume, soak
 from bench.volumes import creates, directory, overwrites, sequential, small_files
@@ -52,6 +52,7 @@ _BENCHMARKS: dict[str, Callable[[Workspace], None]] = {
     "s3": s3.rates,
     "s3-tls": partial(s3.rates, with_tls=True),
     "s3-sizes": s3.sizes,
+    "nfs": nfs.run,
     "volume-directory-postgres": partial(directory.run, database="PostgreSQL"),
     "soak": soak.run,
 }

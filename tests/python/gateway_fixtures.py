@@ -1,6 +1,7 @@
 """Gateways for one test. A test file asks with `pytest_plugins = ["gateway_fixtures"]`."""
 
 import http.client
+import os
 import urllib.parse
 from contextlib import closing, contextmanager
 from xml.etree import ElementTree
@@ -18,6 +19,8 @@ from tests.servers.nodes import run_nodes
 pytest_plugins = ["volume_fixtures"]
 
 B = {"Bucket": "data"}
+# A sanitizer's own memory is many times the gateway's.
+WEIGHS = "HEADRACE_TEST_COMMAND" not in os.environ
 
 
 @contextmanager

@@ -1,7 +1,6 @@
 """The S3 gateway under cut connections, crowds, crashes and damage."""
 
 import http.client
-import os
 import resource
 import socket
 import threading
@@ -11,13 +10,20 @@ from contextlib import ExitStack
 import pytest
 from botocore.exceptions import BotoCoreError
 from cluster_support import MIB, noise
-from gateway_fixtures import B, code_of, collect, head_of, keys_in, pool_bytes, read, send_signed
+from gateway_fixtures import (
+    WEIGHS,
+    B,
+    code_of,
+    collect,
+    head_of,
+    keys_in,
+    pool_bytes,
+    read,
+    send_signed,
+)
 from support import command, wait_until
 
 pytest_plugins = ["gateway_fixtures"]
-
-# A sanitizer's own memory is many times the gateway's.
-WEIGHS = "HEADRACE_TEST_COMMAND" not in os.environ
 
 
 def connect(gateway, receive_bytes=None):

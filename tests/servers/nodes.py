@@ -32,7 +32,7 @@ class Node:
     folder: Path
     keys: Mapping[str, str]
     ca_file: Path | None
-    # What it printed when it was ready. Its gateway is under "s3".
+    # What it printed when it was ready. Its gateways are under "s3", "webhdfs" and "nfs".
     said: Mapping[str, str]
 
     def request(
