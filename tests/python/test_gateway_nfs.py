@@ -100,7 +100,7 @@ def test_attributes_links_special_files_and_quotas(start_gateway, mount):
     assert refused(lambda: nfs.write("/f", b"", flags=os.O_CREAT | os.O_EXCL)) == errno.EEXIST
     assert refused(lambda: nfs.call("mkdir", "/" + "x" * 256)) == errno.ENAMETOOLONG
     nfs.call("mkdir", "/q")
-    command("volume", "quota", "data/q", "--size", "1MiB")
+    command("volume", "quota", "data/q", "--bytes", "1MiB")
     assert refused(lambda: nfs.write("/q/f", noise(2 * MIB)))
     assert nfs.stat("/q/f").size <= MIB
     nfs.call("statvfs", "/q", space := (ctypes.c_ulong * 16)())

@@ -8,6 +8,8 @@
 namespace headrace::hdfs_gateway {
 namespace {
 
+constexpr const char* kJson = "application/json";
+
 std::optional<int64_t> number_in(std::string_view text, int base) {
   int64_t number = 0;
   const auto [end, problem] = std::from_chars(text.begin(), text.end(), number, base);
@@ -87,6 +89,9 @@ Reply Call::second_step() const {
 }
 
 void Call::answer(Reply reply) const {
+  // The Hadoop inside Spark 4.3 lacks a class that it needs to parse a type, and does without one.
+  if (request.header("user-agent").starts_with("Java/"))
+    std::erase(reply.headers, std::pair<std::string, std::string>("Content-Type", kJson));
   reply.headers.emplace_back("Cache-Control", "no-cache");
   reply.headers.emplace_back("X-Content-Type-Options", "nosniff");
   respond(std::move(reply));
@@ -129,7 +134,7 @@ std::string json_text(std::string_view text) {
 }
 
 Reply json_reply(std::string body) {
-  return {.headers = {{"Content-Type", "application/json"}}, .body = std::move(body)};
+  return {.headers = {{"Content-Type", kJson}}, .body = std::move(body)};
 }
 
 Reply boolean_reply(bool value) { return json_reply(fmt::format(R"({{"boolean":{}}})", value)); }

@@ -10,7 +10,7 @@ using namespace volume;
 
 Location Location::parse(std::string_view path) {
   const auto invalid = [whole = path] {
-    return Fault(Thrown::kInvalidPath, "Invalid path name {}", quote(whole));
+    return Fault(Thrown::kIllegalArgument, "Invalid path name {}", quote(whole));
   };
   if (!path.starts_with('/') || !gateway::is_utf8(path) || path.size() > 2 * kLongestPath)
     throw invalid();

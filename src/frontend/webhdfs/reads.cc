@@ -97,7 +97,7 @@ Reply get_checksum(const Call& call) {
   std::string digests;
   for (uint64_t at = 0; at < size; at += kBlockBytes)
     digests += digest_of_block(call, *opened.source, {at, std::min(at + kBlockBytes, size)});
-  // Hadoop hashes its whole buffer, which doubles from 32 bytes.
+  // Hadoop hashes its whole buffer, which doubles from 32 bytes, and shows another whole.
   digests.resize(std::bit_ceil(std::max<size_t>(digests.size(), 32)));
   const uint64_t chunk_bytes = size > 0 ? kChunkBytes : 0;
   const uint64_t chunks = size > kBlockBytes ? kBlockBytes / kChunkBytes : 0;
@@ -107,7 +107,8 @@ Reply get_checksum(const Call& call) {
   bytes += s3::md5(digests);
   return json_reply(fmt::format(
       R"({{"FileChecksum":{{"algorithm":"MD5-of-{}MD5-of-{}CRC32{}","bytes":"{}","length":{}}}}})",
-      chunks, chunk_bytes, size > 0 ? "C" : "", s3::to_hex(bytes), bytes.size()));
+      chunks, chunk_bytes, size > 0 ? "C" : "", s3::to_hex(bytes + std::string(4, 0)),
+      bytes.size()));
 }
 
 // Schedulers take "localhost" to mean that no host is nearer than another.
@@ -135,9 +136,10 @@ Reply get_located_blocks(const Call& call) {
         block.begin / kBlockBytes, file.version, block.size(), block.begin);
   };
   return json_reply(fmt::format(
-      R"({{"LocatedBlocks":{{"fileLength":{},"isLastBlockComplete":true,"isUnderConstruction":false,)"
+      R"({{"LocatedBlocks":{{"fileLength":{},"isLastBlockComplete":{},"isUnderConstruction":false,)"
       R"("lastLocatedBlock":{},"locatedBlocks":[{}]}}}})",
-      file.size, file.size == 0 ? "null" : blocks_of(file, {file.size - 1, file.size}, describe),
+      file.size, file.size > 0,
+      file.size == 0 ? "null" : blocks_of(file, {file.size - 1, file.size}, describe),
       blocks_of(file, range_in(call, file), describe)));
 }
 

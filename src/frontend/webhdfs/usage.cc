@@ -71,9 +71,10 @@ std::optional<uint64_t> limit_in(const Call& call, std::string_view parameter) {
 Reply get_content_summary(const Call& call) {
   const Totals totals = totals_for(call);
   return json_reply(fmt::format(
-      R"({{"ContentSummary":{{"directoryCount":{},"ecPolicy":"","fileCount":{},"length":{},)"
+      R"({{"ContentSummary":{{"directoryCount":{},"ecPolicy":"{}","fileCount":{},"length":{},)"
       R"("snapshotDirectoryCount":0,"snapshotFileCount":0,"snapshotLength":0,"snapshotSpaceConsumed":0,{}}}}})",
-      totals.directories, totals.files, totals.length, quota_members(totals)));
+      totals.directories, totals.directories == 0 ? "Replicated" : "", totals.files, totals.length,
+      quota_members(totals)));
 }
 
 Reply get_quota_usage(const Call& call) {

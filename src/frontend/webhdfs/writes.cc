@@ -138,23 +138,27 @@ void create_file(const SharedCall& call) {
   const uint32_t permissions = call->permissions().value_or(0644);
   Open opened;
   Trail trail;
+  // A directory that is made on the way is no more open than the one above it.
+  Author author{call->caller.user};
   Id near = 0;
   call->use_to_add([&](const Open& volume) {
     opened = volume;
     volume->tables().read([&](Scope& scope) {
       trail = reach(scope, call->caller, call->location, Right::kWrite, Last::kKeep);
       check_creating(scope, *call, trail, replaces);
+      if (trail.missing.size() > 1)
+        author.directory_permissions &= named_inode(scope, trail.id()).mode | S_IRWXU;
     });
     near = admit_early(*volume, plain_path(trail), 0, call->caller.user);
   });
-  const auto commit = [call, replaces, permissions, path = plain_path(trail)](
+  const auto commit = [call, replaces, permissions, author, path = plain_path(trail)](
                           Volume& volume, const Staging& staging, const Needs& needs) {
     const User& user = call->caller.user;
     const auto placing = [&](Edit& edit, const Name& name, Id id) {
       vacate(edit, name, replaces ? IfExists::kReplace : IfExists::kFail, user);
       staging.place(edit, id, name, {S_IFREG | permissions, user.uid, user.gid});
     };
-    edit_at(volume, path, needs, placing, {.user = user});
+    edit_at(volume, path, needs, placing, author);
     const std::string url = fmt::format("{}webhdfs://{}{}", call->gateway.has_tls() ? "s" : "",
                                         percent_encode(call->request.header("host"), ":[]"),
                                         percent_encode(call->location.shown(), "/"));
@@ -168,6 +172,9 @@ void append_to_file(const SharedCall& call) {
   Id id = 0;
   call->use([&](const Open& volume) {
     opened = volume;
+    if (inode_of(*call, *volume, Right::kWrite).is_directory())
+      throw Fault(Thrown::kAlreadyExists, "{} already exists as a directory",
+                  call->location.shown());
     id = writable_file(*call, *volume).inode.id;
   });
   const auto commit = [call, id](Volume& volume, const Staging& staging, const Needs& /*needs*/) {

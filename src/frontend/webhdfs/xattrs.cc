@@ -58,6 +58,12 @@ std::vector<std::string> names_of(const Volume& volume, Id id) {
   return names;
 }
 
+std::string value_of(const Volume& volume, Id id, const std::string& name) {
+  auto value = volume.tables().get([&](Scope& scope) { return read_attribute(scope, id, name); });
+  if (!value) throw Fault(Thrown::kNoAttribute, "The attribute {} was not found.", quote(name));
+  return std::move(*value);
+}
+
 }  // namespace
 
 Reply get_xattrs(const Call& call) {
@@ -71,7 +77,7 @@ Reply get_xattrs(const Call& call) {
     const Id id = readable(call, *volume);
     for (const std::string& name : asked.empty() ? names_of(*volume, id) : asked) {
       json += fmt::format(R"({}{{"name":{},"value":{}}})", json.empty() ? "" : ",", json_text(name),
-                          json_text(encode(get_attribute(*volume, id, name), encoding)));
+                          json_text(encode(value_of(*volume, id, name), encoding)));
       if (json.size() > 4 * kMiB) throw Fault(Thrown::kIo, "They hold over 4 MiB. Ask for fewer.");
     }
   });
