@@ -29,6 +29,8 @@ void Gateways::add(const std::string& flag, const std::string& address,
   ServerOptions options = node_.site().options.server;
   options.listen = address;
   options.streams_bodies = true;
+  // Hadoop keeps a request open for as long as its program keeps the file.
+  if (flag == "webhdfs") options.stall = std::chrono::hours(12);
   if (const ListenAddress where = parse_listen_address("--" + flag, address); !where.is_loopback) {
     if (!node_.site().snapshot()->has_administrator) {
       throw Error(Code::kUsage, "with no key --{} serves only loopback, not {}", flag, where.host)

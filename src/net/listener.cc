@@ -2,6 +2,7 @@
 
 #include <arpa/inet.h>
 #include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <sys/socket.h>
 
 #include <algorithm>
@@ -55,6 +56,10 @@ Socket listen_on(ListenAddress& address) {
   Socket socket(::socket(local.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
   if (socket.is_open()) {
     socket.set(SOL_SOCKET, SO_REUSEADDR, 1);
+    // Its connections inherit these, and so find a host that has died in about four minutes.
+    socket.set(SOL_SOCKET, SO_KEEPALIVE, 1);
+    socket.set(IPPROTO_TCP, TCP_KEEPIDLE, 60);
+    socket.set(IPPROTO_TCP, TCP_KEEPINTVL, 20);
     if (is_v6) socket.set(IPPROTO_IPV6, IPV6_V6ONLY, 0);
     if (::bind(socket.get(), &local.any, size) == 0 && ::listen(socket.get(), kBacklog) == 0 &&
         ::getsockname(socket.get(), &local.any, &size) == 0) {

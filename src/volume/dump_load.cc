@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "volume/dump.h"
+#include "volume/progress.h"
 #include "volume/survey.h"
 
 namespace headrace::volume {
@@ -150,6 +151,7 @@ Loaded load_dump(const Catalog& catalog, DumpDecoder& decoder, const LoadOptions
     compare_pool(tables, folder, header.dumped_ms, done.warnings);
     weigh(done.warnings, folder, options.is_forced);
     has_taken_tenure = true;
+    skip_ids(catalog.tables_of(done.volume));
     catalog.publish(done.volume, opener);
   } catch (...) {
     const Interruptible to_the_end([] {});

@@ -1,6 +1,7 @@
 #include "volume/progress.h"
 
 #include <charconv>
+#include "base/random.h"
 
 #include "base/process.h"
 #include "base/text.h"
@@ -54,7 +55,18 @@ void take_pool(const Catalog& catalog, Description volume, const Opener& opener)
     scope.transaction().post("UPDATE volumes SET tenure = $2 WHERE id = $1",
                              {volume.id, volume.tenure});
   });
+  skip_ids(catalog.tables_of(volume));
   catalog.publish(volume, opener);
+}
+
+// By a random count, since the same rows may be brought back twice.
+void skip_ids(const Tables& tables) {
+  constexpr uint64_t kLeast = uint64_t{1} << 32;
+  const uint64_t count = kLeast + scale_to(derive(0, random_id()), 2 * kLeast);
+  tables.transact({}, [&](Scope& scope) {
+    for (const Range& range : tables.ranges())
+      scope.range(range.number).post("UPDATE @counter SET next_id = next_id + $1", {count});
+  });
 }
 
 }  // namespace headrace::volume

@@ -18,4 +18,8 @@ void check_ownership(const Tables& tables, const Description& volume, const Plac
 // Gives the catalog a new tenure, which shuts out all other copies.
 void take_pool(const Catalog& catalog, Description volume, const Opener& opener);
 
+// For rows from an earlier moment. Clients of NFS may hold the ids that have been drawn since, so
+// those must not come to name other files.
+void skip_ids(const Tables& tables);
+
 }  // namespace headrace::volume

@@ -40,6 +40,20 @@ def test_handles_outlive_a_gateway_and_the_verifier_does_not(start_on_either):
     assert status_of(lambda: wire.call(nfs.GETATTR, file)) == nfs.STALE
 
 
+def test_a_handle_from_after_a_dump_names_no_other_file_after_its_load(start_gateway, tmp_path):
+    command("volume", "dump", "data", tmp_path / "dump")
+    wire = Wire(gateway := start_gateway(*ALL))
+    lost = wire.create(root := wire.mount(), "lost")
+    gateway.node.stop()
+    other = "--catalog", tmp_path / "other.db"
+    command("volume", "load", "data", tmp_path / "dump", *other)
+    wire = Wire(gateway := start_gateway(*ALL, *other))
+    assert wire.create(root, "other") != lost
+    assert status_of(lambda: wire.read(lost)) == nfs.STALE
+    gateway.node.stop()
+    command("volume", "set", "data", "--take-pool")
+
+
 def test_writes_that_the_pool_refuses_are_not_taken_for_committed(start_gateway, tmp_path):
     wire = Wire(start_gateway(*ALL))
     file = wire.create(wire.mount(), "f")
@@ -78,7 +92,7 @@ def test_a_call_that_is_sent_again_is_carried_out_once(start_gateway):
     wire.write(file, 0, b"new", 2)
     again = Wire(gateway)
     for record, reply in zip(records, replies, strict=True):
-        again.send(record)
+        again.send(record[:32] + pack(99) + record[36:])  # With another stamp.
         assert again.result() == reply
     assert wire.read(file) == b"new"
     # The same number with other arguments is another call.
@@ -114,7 +128,7 @@ def test_a_listing_goes_on_whatever_has_changed_and_on_any_gateway(start_gateway
         if turn < 2:
             wire = Wire(start_gateway(*ALL))
     assert seen == [".", "..", *sorted(names)]
-    assert status_of(lambda: wire.page(root, 12345)) == nfs.BAD_COOKIE
+    assert status_of(lambda: wire.page(root, 12345)) == nfs.IO
     assert status_of(lambda: wire.page(root, 0, 100)) == nfs.TOO_SMALL
 
 
@@ -122,7 +136,9 @@ def test_an_export_holds_for_its_network_and_its_directory_alone(start_gateway):
     whole = Wire(first := start_gateway(*ALL))
     for key in "in/d/f", "inner/f", "ruled/f":
         first.client().put_object(**B, Key=key, Body=key)
-    line = "/data/in 127.0.0.0/24(insecure) 127.0.0.2(RW,insecure,no_root_squash) 127.0.0.3(rw)"
+    line = (
+        "/data/in 127.0.0.0/24(insecure) 127.0.0.2(RW,stable,insecure,no_root_squash) 127.0.0.3(rw)"
+    )
     gateway = start_gateway("--nfs", "0", "--export", line)
     reader, writer, unprivileged = (Wire(gateway, source=f"127.0.0.{n}") for n in (1, 2, 3))
     with pytest.raises((struct.error, ConnectionError)):
@@ -133,7 +149,7 @@ def test_an_export_holds_for_its_network_and_its_directory_alone(start_gateway):
     assert status_of(lambda: unprivileged.mount("/data/in")) == nfs.ACCES
     assert status_of(lambda: unprivileged.lookup(top, "d")) == nfs.ACCES
     assert status_of(lambda: reader.create(top, "new")) == nfs.ROFS
-    writer.create(top, "new")
+    assert writer.write(writer.create(top, "new"), 0, b"x")[0] == 2
     inside = reader.mount("/data/in/d")
     assert reader.read(reader.lookup(inside, "f")) == b"in/d/f"
     assert reader.lookup(top, "..") == reader.lookup(inside, "..") == top
@@ -203,7 +219,7 @@ def test_a_thousand_idle_and_slow_connections_starve_nobody(start_gateway):
         for record in [wire.record(nfs.READ, file, Wide(0), MIB)] * 64
     )
     crowd = []
-    for count, sent in (400, b""), (460, start[:100]), (40, start[:20000]), (100, reads):
+    for count, sent in (100, b""), (100, start[:100]), (700, start[:20000]), (100, reads):
         for _ in range(count):
             crowd.append(other := Wire(gateway))
             other.socket.sendall(sent)

@@ -5,7 +5,7 @@ import resource
 import socket
 import threading
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 import pytest
 from botocore.exceptions import BotoCoreError
@@ -13,6 +13,7 @@ from cluster_support import MIB, noise
 from gateway_fixtures import (
     WEIGHS,
     B,
+    as_tenant,
     code_of,
     collect,
     head_of,
@@ -150,3 +151,62 @@ def test_a_pool_on_s3_is_read_through_the_nodes_cache(bucket, start_gateway):
     assert read(s3, "a/k", Bucket="far") == read(s3, "a/k", Bucket="far") == data
     assert read(s3, "a/k", Bucket="far", Range="bytes=5-9") == data[5:10]
     assert gateway.node.figure("origin_bytes") == len(data)
+
+
+def test_what_was_not_done_is_not_acknowledged(gateway, s3):
+    upload = {"Key": "k", "UploadId": s3.create_multipart_upload(**B, Key="k")["UploadId"]}
+    first, second = (
+        {
+            "Parts": [
+                {
+                    "PartNumber": n,
+                    "ETag": s3.upload_part(**B, **upload, PartNumber=n, Body=str(n))["ETag"],
+                }
+            ]
+        }
+        for n in (1, 2)
+    )
+    for parts, code in (first, None), (first, None), (second, "NoSuchUpload"):
+        assert code_of(s3.complete_multipart_upload, **upload, MultipartUpload=parts) == code
+    for method, headers, code in (
+        ("PUT", {"Content-Range": "bytes 2-3/10"}, "NotImplemented"),
+        ("PUT", {"Content-Encoding": "aws-chunked"}, "InvalidRequest"),
+        ("DELETE", {"If-None-Match": "*"}, "NotImplemented"),
+    ):
+        assert send_signed(gateway, method, "/data/k", b"", headers)[0] == code
+    s3.put_object(**B, Key="k&l", Body=b"")
+    body = b"<Delete><Object><Key>k<![CDATA[&]]><!-- -->l</Key></Object></Delete>"
+    send_signed(gateway, "POST", "/data?delete", body)
+    assert (keys_in(s3), read(s3, "k")) == (["k"], b"1")
+
+
+def test_a_write_that_races_the_removal_of_its_bucket_is_kept_or_refused(s3):
+    own = {"Bucket": "raced"}
+    for _ in range(25):
+        s3.create_bucket(**own)
+        removal = threading.Thread(target=code_of, args=[s3.delete_bucket], kwargs=own)
+        removal.start()
+        is_written = not any(
+            code_of(s3.create_bucket, **own) or code_of(s3.put_object, **own, Key="k")
+            for _ in "abc"
+        )
+        removal.join()
+        assert not is_written or read(s3, "k", **own) == b""
+        code_of(s3.delete_object, **own, Key="k")
+
+
+def test_one_tenant_can_take_neither_anothers_upload_nor_all_room_for_documents(gateway, s3):
+    grants = "--read", "headrace://data", "--write", "headrace://data"
+    bob = as_tenant(gateway, "bob", *grants, "--user", "1001:100")
+    wait_until(lambda: code_of(bob.client().head_bucket) is None)
+    upload = {"Key": "k", "UploadId": s3.create_multipart_upload(**B, Key="k")["UploadId"]}
+    assert code_of(bob.client().upload_part, **upload, PartNumber=1, Body=b"x") == "AccessDenied"
+    assert code_of(bob.client().abort_multipart_upload, **upload) == "AccessDenied"
+    with ExitStack() as stack:
+        head = head_of(bob, "POST", "/data?delete", {"Content-Length": str(4 * MIB)})
+        for body in [b"x" * (4 * MIB - 9)] * 14 + [b"<a/>" * MIB] * 7:
+            with suppress(ConnectionError):
+                stack.enter_context(connect(gateway)).sendall(head + body)
+        keys = [{"Key": f"{number:0200}"} for number in range(1000)]
+        assert code_of(s3.delete_objects, Delete={"Objects": keys}) is None
+    assert not WEIGHS or gateway.peak_mib() < 256

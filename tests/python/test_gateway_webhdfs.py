@@ -4,6 +4,7 @@ import base64
 import socket
 import time
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 
 import fsspec
 import pyarrow as pa
@@ -161,7 +162,10 @@ def test_the_checksum_of_several_blocks_is_hadoops(web, hadoop):
     data, path = noise(MIB) * 257, f"/data/{uuid.uuid4().hex}"
     for one in web, hadoop:
         assert one.ask("CREATE", path, data, **BLOCK) == b""
-    for op, options in ("GETFILECHECKSUM", {}), ("GETFILEBLOCKLOCATIONS", {"offset": 200 * MIB}):
+    for op, options in (
+        ("GETFILECHECKSUM", {}),
+        ("GETFILEBLOCKLOCATIONS", {"offset": 200 * MIB, "length": 99 * MIB}),
+    ):
         own, other = (shared_part(one.ask(op, path, **options)) for one in (web, hadoop))
         assert own == other and isinstance(own, dict)
     hadoop.ask("DELETE", path)
@@ -216,6 +220,50 @@ def test_large_directories_are_listed_in_pages_and_removed(web, tmp_path):
     assert web.ask("DELETE", "/data", recursive=True) is False
     assert web.ask("DELETE", "/data/d", recursive=True) and web.names("/data") == []
     assert web.ask("CREATESNAPSHOT", "/data") == "UnsupportedOperationException"
+
+
+def test_a_tree_that_is_renamed_is_not_deleted_any_further(web, tmp_path):
+    with mounted("data", tmp_path / "mnt"):
+        (folder := tmp_path / "mnt/tree/a/b").mkdir(parents=True)
+        for number in range(6000):
+            (folder / f"{number:04}").touch()
+    with ThreadPoolExecutor() as other:
+        deleting = other.submit(web.ask, "DELETE", "/data/tree", recursive=True)
+        while web.ask("GETFILESTATUS", "/data/tree/a/b/0000") != "FileNotFoundException":
+            pass
+        is_renamed = web.ask("RENAME", "/data/tree", destination="/data/kept")
+        left = web.ask("GETCONTENTSUMMARY", "/data/kept")
+    assert deleting.result() == ("IOException" if is_renamed else True)
+    assert web.ask("GETCONTENTSUMMARY", "/data/kept") == left
+
+
+def test_odd_requests_and_rules_lose_nothing(gateway, web):
+    for name in "a", "b", "b ", "z/eu/f", "y/x/f", "job/f", "t/1:2":
+        web.ask("CREATE", f"/data/{name}", name.encode())
+    assert web.ask("TRUNCATE", "/data/a", newlength="null") == "IllegalArgumentException"
+    assert web.ask("CONCAT", "/data/a", sources=",") == "IllegalArgumentException"
+    web.ask("CONCAT", "/data/a", sources="/data/b ")
+    assert [web.ask("OPEN", f"/data/{name}") for name in "ab"] == [b"ab ", b"b"]
+    web.ask("CREATESYMLINK", "/data/y/l", destination="/data/a")
+    assert web.ask("LISTSTATUS", "/data/y")["FileStatus"][0]["length"] == 3
+    assert web.ask("GETXATTRS", "/") == [] and web.ask("GETSTATUS", "/")["used"] > 0
+    url = f"{web.endpoint}/webhdfs/v1/data/t?op=LISTSTATUS"
+    answer = requests.get(url, auth=web.auth, headers={"User-Agent": "Java/17"}, timeout=60)
+    assert "rename /data/t/1:2" in answer.json()["RemoteException"]["message"]
+
+    def outliving_its_job():
+        before = gateway.node.figure("gateway_received_bytes")
+        yield noise(MIB)
+        wait_until(lambda: gateway.node.figure("gateway_received_bytes") > before)
+        assert web.ask("DELETE", "/data/job", recursive=True)
+
+    assert web.ask("CREATE", "/data/job/late", outliving_its_job()) == "FileNotFoundException"
+    assert "job" not in web.names("/data")
+    for path in "z/eu", "q/x":
+        command("rule", "add", f"headrace://data/{path}", "--zone", "eu")
+    wait_until(lambda: web.ask("OPEN", "/data/q/x/f") == DENIED)
+    assert web.ask("DELETE", "/data/z", recursive=True) == DENIED
+    assert web.ask("RENAME", "/data/y", destination="/data/q") == DENIED
 
 
 def test_only_a_valid_token_or_key_reads_or_changes_anything(gateway, web, start_gateway):
@@ -310,6 +358,7 @@ def test_grants_and_permissions_both_hold(gateway, web):
         ("DELETE", "/data/ada/root", {"recursive": "true"}),
     ):
         assert ada.ask(op, path, b"x", **options) == DENIED, (op, path)
+    assert ada.ask("GETTRASHROOT", "/data/ada/new/f") == "/data/ada/.Trash-ada"
     escape = {"destination": "/data/ada/../secret/x"}
     assert ada.ask("RENAME", "/data/ada/new", **escape) == "IllegalArgumentException"
     assert web.names("/data/secret") == ["f"] and web.ask("OPEN", "/data/ada/root/f") == b"f"

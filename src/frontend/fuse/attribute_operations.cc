@@ -61,7 +61,7 @@ void reply_sized(fuse_req_t request, const std::string& bytes, size_t room) {
 
 void get_attribute(fuse_req_t request, fuse_ino_t node, const char* name, size_t room) {
   answer(request, [&] {
-    FileSystem& system = FileSystem::of(request);
+    const FileSystem& system = FileSystem::of(request);
     if (node == FUSE_ROOT_ID && name == std::string_view(kProcessAttribute)) {
       reply_sized(request, std::to_string(::getpid()), room);
     } else if (is_stored(name)) {
@@ -74,7 +74,7 @@ void get_attribute(fuse_req_t request, fuse_ino_t node, const char* name, size_t
 
 void list_attributes(fuse_req_t request, fuse_ino_t node, size_t room) {
   answer(request, [&] {
-    FileSystem& system = FileSystem::of(request);
+    const FileSystem& system = FileSystem::of(request);
     std::string names;
     for (const std::string& name : volume::list_attributes(system.volume, system.id_of(node))) {
       if (is_stored(name) && (!name.starts_with("trusted.") || fuse_req_ctx(request)->uid == 0))

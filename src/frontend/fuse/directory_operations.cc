@@ -53,7 +53,7 @@ std::vector<volume::Entry> entries_after(const FileSystem& system, volume::Id di
 }
 
 // Leaves the cursor with the name of entry `number` alone. False if there are not so many.
-bool seek(FileSystem& system, volume::Id directory, Cursor& cursor, uint64_t number) {
+bool seek(const FileSystem& system, volume::Id directory, Cursor& cursor, uint64_t number) {
   if (number < cursor.first) {
     cursor.names = {""};
     cursor.first = 0;

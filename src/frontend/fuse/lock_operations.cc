@@ -33,7 +33,7 @@ void commit_quietly(volume::File& file) {
   }
 }
 
-bool try_lock(FileSystem& system, Handle& handle, const FileLock& wanted) {
+bool try_lock(FileSystem& system, const Handle& handle, const FileLock& wanted) {
   const volume::Id id = handle.file->id();
   const bool may_release = system.volume.locks().holds(id, wanted.owner, wanted.is_flock);
   if (may_release) commit_quietly(*handle.file);
@@ -97,7 +97,7 @@ void release_process_locks(FileSystem& system, Handle& handle, uint64_t owner) {
     try_lock(system, handle, {.owner = owner});
 }
 
-void release_file_locks(FileSystem& system, Handle& handle, uint64_t number) {
+void release_file_locks(FileSystem& system, const Handle& handle, uint64_t number) {
   const volume::Id id = handle.file->id();
   if (system.volume.locks().taken_through(id, number).empty()) return;
   commit_quietly(*handle.file);

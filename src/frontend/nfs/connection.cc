@@ -12,6 +12,8 @@ namespace {
 constexpr size_t kMostCallsOfOne = 16;
 constexpr uint64_t kMostCalls = 256;
 constexpr uint64_t kAllLargeRecordsBytes = 32 * kMiB;
+// Beyond that, for records that lie whole in their sockets, which no slow client can hold for long.
+constexpr uint64_t kReserveBytes = 16 * kMiB;
 constexpr int kMovesPerTurn = 32;
 
 // Clients connect again when they need to.
@@ -36,7 +38,7 @@ Connection::Connection(Commons& commons, std::shared_ptr<EventLoop> loop, Socket
     : commons_(commons),
       loop_(std::move(loop)),
       socket_(std::move(socket)),
-      watch_(std::in_place, *loop_, socket_.get()),
+      watch_(std::make_unique<Watch>(*loop_, socket_.get())),
       peer_(peer),
       reader_(commons.small_records) {
   socket_.set(IPPROTO_TCP, TCP_NODELAY, 1);
@@ -58,12 +60,13 @@ void Connection::close() {
 
 bool Connection::is_over() const {
   if (!watch_ || (!outgoing_.empty() && since(wrote_at_) > kLongestStall)) return true;
-  if (is_paused_ || is_starved_) return false;
+  if (is_paused_ || want_ == Want::kBuffer) return false;
   if (!reader_.has_begun())
     return calls_ == 0 && since(std::max(read_at_, wrote_at_)) > kLongestIdle;
   const bool holds_others_up =
       reader_.is_large() && since(commons_.starved_at) < std::chrono::seconds(1);
-  return since(read_at_) > (holds_others_up ? kLongestStallOfOthers : kLongestStall);
+  return since(read_at_) > kLongestStall ||
+         (holds_others_up && since(enlarged_at_) > kLongestStallOfOthers);
 }
 
 EventLoop::Task Connection::later(void (Connection::*step)()) {
@@ -87,26 +90,39 @@ void Connection::read() {
   }
 }
 
-// False if it has arranged to be called again, or has closed.
+// False if it has arranged to be called again.
+bool Connection::take_buffer() {
+  const uint64_t held = commons_.large_records.held_bytes();
+  if (held < kAllLargeRecordsBytes + (want_ == Want::kNothing ? 0 : kReserveBytes)) {
+    if (std::exchange(want_, Want::kNothing) != Want::kNothing)
+      socket_.set(SOL_SOCKET, SO_RCVLOWAT, 1);
+    reader_.enlarge(commons_.large_records);
+    enlarged_at_ = read_at_ = Clock::now();
+    return true;
+  }
+  if (want_ == Want::kNothing) {
+    want_ = Want::kRest;
+    socket_.set(SOL_SOCKET, SO_RCVLOWAT, static_cast<int>(reader_.left_in_fragment()));
+    watch_->when_readable(later(&Connection::read));
+  } else {
+    want_ = Want::kBuffer;
+    commons_.starved_at = Clock::now();
+    loop_->after(kBufferPause, later(&Connection::read));
+  }
+  return false;
+}
+
+// The same, or if it has closed.
 bool Connection::read_some() {
   is_paused_ = !reader_.has_begun() && !may_start_call();
   if (is_paused_ || !watch_) return false;
-  if (reader_.room().empty()) {
-    is_starved_ = commons_.large_records.held_bytes() >= kAllLargeRecordsBytes;
-    if (is_starved_) {
-      commons_.starved_at = Clock::now();
-      loop_->after(kBufferPause, later(&Connection::read));
-      return false;
-    }
-    reader_.enlarge(commons_.large_records);
-    read_at_ = Clock::now();
-  }
+  if (reader_.room().empty() && !take_buffer()) return false;
   const Moved moved = receive_from(socket_.get(), reader_.room(), 0);
   if (!moved.is_done()) {
     moved.must_wait() ? watch_->when_readable(later(&Connection::read)) : close();
     return false;
   }
-  if (!reader_.has_begun()) read_at_ = Clock::now();
+  read_at_ = Clock::now();
   reader_.advance(moved.bytes);
   if (reader_.is_whole()) dispatch();
   return true;

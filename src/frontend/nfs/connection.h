@@ -16,7 +16,7 @@ struct Commons {
   BufferPool large_records{8 * kMiB};
   std::atomic<uint64_t> calls{0};  // Read, and not yet answered to the end.
   std::atomic<uint64_t> connections{0};
-  std::atomic<Clock::time_point> starved_at{};  // When one last waited for a large buffer.
+  std::atomic<Clock::time_point> starved_at;  // When one last waited for a large buffer.
 };
 
 // Only its loop's thread may call it. Dropping it closes it.
@@ -32,6 +32,9 @@ class Connection : public std::enable_shared_from_this<Connection> {
   bool is_over() const;
 
  private:
+  // For a large record, when buffers are short.
+  enum class Want : std::uint8_t { kNothing, kRest, kBuffer };
+
   struct Outgoing {
     RpcReply reply;
     size_t sent = 0;  // Of the head.
@@ -41,6 +44,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   EventLoop::Task later(void (Connection::*step)());
   void read();
   bool read_some();
+  bool take_buffer();
   bool may_start_call() const;
   void dispatch();
   void queue(RpcReply reply);
@@ -51,14 +55,15 @@ class Connection : public std::enable_shared_from_this<Connection> {
   Commons& commons_;
   std::shared_ptr<EventLoop> loop_;
   Socket socket_;
-  std::optional<Watch> watch_;
+  std::unique_ptr<Watch> watch_;
   Peer peer_;
   RecordReader reader_;
   size_t calls_ = 0;
   bool is_paused_ = false;  // Until one of its calls ends.
-  bool is_starved_ = false;
+  Want want_ = Want::kNothing;
   std::deque<Outgoing> outgoing_;
-  Clock::time_point read_at_ = Clock::now();  // When its latest record began, or got its buffer.
+  Clock::time_point read_at_ = Clock::now();
+  Clock::time_point enlarged_at_;
   Clock::time_point wrote_at_ = Clock::now();
 };
 

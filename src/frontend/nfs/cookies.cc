@@ -56,7 +56,8 @@ std::string Cookies::name_of(const Tables& tables, Id directory, uint64_t cookie
   for (const Range& range : tables.ranges()) {
     if (auto name = search(tables, range.number, kSearches[1], directory, cookie)) return *name;
   }
-  throw Refusal(kBadCookie, "a cookie");
+  // Linux would take BAD_COOKIE for the directory's end, and skip the rest without a word.
+  throw Refusal(EIO, "a cookie");
 }
 
 }  // namespace headrace::nfs

@@ -20,7 +20,7 @@ class Cookies {
   void remember(const std::string& name);
 
   // One that it has forgotten costs a search of the directory, and then of what has been removed
-  // from it. Refuses with kBadCookie.
+  // from it. Refuses with EIO.
   std::string name_of(const volume::Tables& tables, volume::Id directory, uint64_t cookie);
 
  private:

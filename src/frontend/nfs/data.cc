@@ -33,6 +33,7 @@ Inode read_pending(Request& request, const WireRange& asked, File& open) {
   const Interval range = range_in(asked, file, kLargestPendingRead);
   const auto bytes = std::make_shared<std::string>(range.size(), '\0');
   bytes->resize(open.read(range.begin, *bytes));
+  if (bytes->size() < range.size()) file.size = range.begin + bytes->size();  // It has been cut.
   request.data = {.bytes = *bytes, .file = {.owner = bytes}};
   return file;
 }
@@ -74,7 +75,8 @@ void write_bytes(Request& request) {
   const bool drops_privileges = !request.user.is_root() && (file.mode & (S_ISUID | S_ISGID)) != 0;
   const Drafts::Receipt receipt = request.drafts.write(
       request.volume, file.id, range.offset, request.arguments.substr(0, range.count),
-      asked->stability != kUnstable || drops_privileges, drops_privileges);
+      asked->stability != kUnstable || request.terms.is_stable || drops_privileges,
+      drops_privileges);
   request.gateway.counters().gateway_received_bytes += range.count;
   request.put_changed(file.id);
   request.results.put(xdr_WireWriteResult,

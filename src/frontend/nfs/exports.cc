@@ -49,6 +49,8 @@ void read_option(std::string_view option, Export& into) {
   } else if (option == "root_squash" || option == "no_root_squash") {
     if (into.squash != Squash::kAll)
       into.squash = option == "root_squash" ? Squash::kRoot : Squash::kNone;
+  } else if (option == "stable") {
+    into.is_stable = true;
   } else if (option == "all_squash") {
     into.squash = Squash::kAll;
   } else if (option.starts_with("anonuid=")) {
@@ -57,7 +59,8 @@ void read_option(std::string_view option, Export& into) {
     into.anonymous_gid = id_in(option);
   } else if (option != "sync" && option != "no_subtree_check" && option != "sec=sys") {
     throw complaint(
-        "{} is not one of ro, rw, secure, insecure, root_squash, no_root_squash, all_squash, "
+        "{} is not one of ro, rw, stable, secure, insecure, root_squash, no_root_squash, "
+        "all_squash, "
         "anonuid and anongid",
         quote(option));
   }
@@ -90,6 +93,7 @@ void read_line(std::string line, std::vector<Export>& exports) {
   if (clients.empty()) throw complaint("it names no network");
   for (const std::string_view client : clients) {
     Export& one = exports.emplace_back(directory);
+    one.number = exports.size();
     const size_t open = client.find('(');
     if (open == 0 || (open != std::string_view::npos && !client.ends_with(')')))
       throw complaint("options follow their network in brackets, with no space");
@@ -133,8 +137,8 @@ std::vector<Export> parse_exports(std::span<const std::string> lines) {
           .with_hint("one looks like '/corpus 10.0.0.0/8(rw) 192.168.1.7(ro)'");
     }
   }
-  std::ranges::stable_sort(exports, std::greater(), [](const Export& one) {
-    return std::tuple(one.path.size(), !one.volume.empty(), one.bits);
+  std::ranges::sort(exports, std::greater(), [](const Export& one) {
+    return std::tuple(one.path.size(), !one.volume.empty(), one.bits, ~one.number);
   });
   return exports;
 }

@@ -18,8 +18,10 @@ struct Export {
   std::string network;
   std::array<uint8_t, 16> address{};
   unsigned bits = 0;
+  size_t number = 0;  // In the order of writing.
 
   bool is_writable = false;
+  bool is_stable = false;      // No write is left unstable.
   bool needs_low_port = true;  // Only the client's root can send from one.
   Squash squash = Squash::kRoot;
   uint32_t anonymous_uid = kNobody;

@@ -24,7 +24,6 @@ uint64_t key_of(std::string_view text);
 // NFS's own statuses, as a Refusal's numbers.
 inline constexpr int kBadHandle = 10001;
 inline constexpr int kNotInSync = 10002;
-inline constexpr int kBadCookie = 10003;
 inline constexpr int kTooSmall = 10005;
 inline constexpr int kBadType = 10007;
 inline constexpr int kTryLater = 10008;

@@ -33,6 +33,7 @@ class RecordReader {
 
   bool has_begun() const { return has_begun_; }
   bool is_large() const { return capacity_ > kSmallRecordBytes; }
+  size_t left_in_fragment() const { return left_; }
   bool is_whole() const { return is_last_ && left_ == 0; }
   Record take();
 

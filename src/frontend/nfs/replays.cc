@@ -1,6 +1,7 @@
 #include "frontend/nfs/replays.h"
 
 #include "base/checksum.h"
+#include "base/random.h"
 
 namespace headrace::nfs {
 namespace {
@@ -12,8 +13,10 @@ constexpr size_t kComparedBytes = 8 * kKiB;
 
 }  // namespace
 
-Replays::Key Replays::key_of(const Peer& peer, uint32_t xid, std::string_view record) {
-  return {peer.address, xid, (record.size() << 32U) | crc32c(record.substr(0, kComparedBytes))};
+Replays::Key Replays::key_of(const Peer& peer, const RpcCall& call) {
+  const uint64_t who = mix(call.procedure, call.user ? call.user->uid : kNever);
+  const uint32_t what = crc32c(call.arguments.substr(0, kComparedBytes));
+  return {peer.address, call.xid, mix(who, (call.arguments.size() << 32U) | what)};
 }
 
 bool Replays::begin(const Key& key, Answer answer) {

@@ -14,10 +14,10 @@ namespace headrace::nfs {
 // The latest replies. Thread-safe.
 class Replays {
  public:
-  // It leaves out the port, which may change when a client connects again.
+  // It leaves out the port and the credential's stamp, which may differ the second time.
   using Key = std::tuple<std::array<uint8_t, 16>, uint32_t, uint64_t>;
 
-  static Key key_of(const Peer& peer, uint32_t xid, std::string_view record);
+  static Key key_of(const Peer& peer, const RpcCall& call);
 
   // True if the call is new. Either way `answer` gets the reply, now or at `finish`.
   bool begin(const Key& key, Answer answer);

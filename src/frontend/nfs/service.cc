@@ -145,7 +145,7 @@ void Service::start(const std::shared_ptr<const Call>& call, const Procedure& pr
     });
     return;
   }
-  const Replays::Key key = Replays::key_of(call->peer, call->rpc.xid, call->record.bytes());
+  const Replays::Key key = Replays::key_of(call->peer, call->rpc);
   if (!replays_.begin(key, std::move(answer))) return;
   const auto task = [this, call, &procedure, key] {
     uint32_t status = 0;

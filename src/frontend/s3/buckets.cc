@@ -12,6 +12,7 @@ using namespace volume;
 
 constexpr uint64_t kMostBucketsInPage = 10'000;
 // A root that counts as removed takes no entries, and this is too late for garbage collection.
+// The time of the sealing is added to it.
 constexpr int64_t kSealed = INT64_MAX / 2;
 
 void check_bucket_name(const std::string& name) {
@@ -57,9 +58,20 @@ void change_root(const Call& call, const std::function<void(Edit&)>& operation) 
   call.use([&](const Open& volume) { volume->session().run({.taken = {kRoot}}, operation); });
 }
 
-void unseal(const Call& call) {
-  if (call.ask([](Scope& scope) { return named_inode(scope, kRoot).removed_ms; }) != 0)
-    change_root(call, [](Edit& edit) { edit.change(kRoot).removed_ms = 0; });
+Fault in_removal() { return {409, "OperationAborted", "The bucket is being removed."}; }
+
+// A seal that is older than a request can be was left by one that was cut off.
+void check_unsealed(Edit& edit) {
+  const int64_t age_ms = edit.now_ms() - (edit.take(kRoot).removed_ms - kSealed);
+  if (age_ms < 2 * gateway::kLongestTask / std::chrono::milliseconds(1)) throw in_removal();
+}
+
+void lift_old_seal(const Call& call) {
+  if (call.ask([](Scope& scope) { return named_inode(scope, kRoot).removed_ms; }) == 0) return;
+  change_root(call, [](Edit& edit) {
+    check_unsealed(edit);
+    edit.change(kRoot).removed_ms = 0;
+  });
 }
 
 void check_empty(Scope& scope) {
@@ -134,8 +146,7 @@ Reply create_bucket(const Call& call) {
   if (exists(call)) {
     if (!call.caller.has_business_in(name))
       throw Fault(409, "BucketAlreadyExists", "The name is taken.");
-    // A removal may have been cut off.
-    if (call.caller.is_allowed(name, "", Right::kWrite)) unseal(call);
+    if (call.caller.is_allowed(name, "", Right::kWrite)) lift_old_seal(call);
     if (region == "us-east-1") return made;  // As there.
     throw Fault(409, "BucketAlreadyOwnedByYou", "The bucket exists.");
   }
@@ -170,14 +181,14 @@ Reply delete_bucket(const Call& call) {
     throw access_denied("Only the owner of its root directory may remove a bucket.");
   close_and_remove(call, true);
   change_root(call, [](Edit& edit) {
-    edit.take(kRoot);
+    check_unsealed(edit);
     check_empty(edit.reading());
-    edit.change(kRoot).removed_ms = kSealed;
+    edit.change(kRoot).removed_ms = kSealed + edit.now_ms();
   });
   try {
     close_and_remove(call, false);
   } catch (const Fault&) {
-    unseal(call);
+    change_root(call, [](Edit& edit) { edit.change(kRoot).removed_ms = 0; });
     throw;
   }
   return {.status = 204};

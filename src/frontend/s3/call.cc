@@ -5,14 +5,17 @@
 #include "base/process.h"
 #include "base/random.h"
 #include "base/text.h"
+#include "frontend/gateway/spool.h"
 
 namespace headrace::s3_gateway {
 namespace {
 
+constexpr size_t kLargestHeldBytes = 64 * kKiB;
+
 constexpr auto kNotOffered = std::to_array<std::string_view>(
     {"x-amz-server-side-encryption", "x-amz-copy-source-server-side-encryption", "x-amz-grant-",
      "x-amz-object-lock-", "x-amz-website-redirect-location", "x-amz-write-offset-bytes",
-     "x-amz-rename-source", "x-amz-mfa", "x-amz-if-match-initiated-time"});
+     "x-amz-rename-source", "x-amz-mfa", "content-range", "x-amz-if-match-initiated-time"});
 
 std::string next_request_id() {
   static const uint64_t seed = derive(0, random_id());
@@ -38,7 +41,14 @@ void Call::admit(std::shared_ptr<const node::Tenant> tenant) {
   caller = gateway.caller_for(caller.known, std::move(tenant));
 }
 
-void Call::answer(Reply reply) const { send(*this, std::move(reply), next_request_id()); }
+void Call::answer(Reply reply) const {
+  if (reply.body.size() > kLargestHeldBytes) {
+    gateway::Spool spool;
+    spool.add(reply.body);
+    reply = std::move(spool).finish(std::move(reply));
+  }
+  send(*this, std::move(reply), next_request_id());
+}
 
 void Call::fail(const std::exception_ptr& failure) const {
   const Fault fault = fault_of(failure);

@@ -51,8 +51,11 @@ std::string join_checksums(const Checksum& kind, std::span<const PartRecord> par
   std::string joined;
   for (const PartRecord& part : parts) {
     const std::string own = from_base64(part.checksum).value_or("");
-    joined =
-        is_composite ? std::move(joined) + own : join_crcs(kind.algorithm, joined, own, part.size);
+    if (is_composite) {
+      joined += own;
+    } else {
+      joined = join_crcs(kind.algorithm, joined, own, part.size);
+    }
   }
   if (!is_composite) return s3::to_base64(joined);
   return fmt::format("{}-{}", s3::to_base64(hash_of(kind.algorithm, joined)), parts.size());
@@ -112,13 +115,23 @@ Whole assemble(Scope& scope, const Call& call, const Multipart& upload,
 }
 
 // A client that has missed the answer asks again.
-Record record_if_completed(Scope& scope, const Key& key, const Multipart& upload, size_t parts) {
+Record record_if_completed(Scope& scope, const Call& call, const Key& key, const Multipart& upload,
+                           const std::vector<Claimed>& claims) {
   const Trail trail = resolve(scope, key.path);
-  if (trail.exists() && trail.id() == upload.inode) {
-    Record record = Record::read(scope, named_inode(scope, upload.inode));
-    if (record.upload == upload.id() && record.parts == parts) return record;
+  if (!trail.exists() || trail.id() != upload.inode) throw no_such_upload();
+  const Inode file = named_inode(scope, upload.inode);
+  Record record = Record::read(scope, file);
+  Hasher etags(Algorithm::kMd5);
+  for (const Claimed& claim : claims) {
+    std::string etag(s3::trimmed(claim.etag));
+    std::erase(etag, '"');
+    etags.update(from_hex(etag).value_or(""));
   }
-  throw no_such_upload();
+  if (record.upload != upload.id() ||
+      record.etag != fmt::format("{}-{}", s3::to_hex(etags.finish()), claims.size()))
+    throw no_such_upload();
+  check_promises(call, record, file.size);
+  return record;
 }
 
 }  // namespace
@@ -143,7 +156,7 @@ Reply complete_upload(const Call& call) {
     } catch (const Fault&) {
       if (volume->tables().get([&](Scope& scope) { return is_open(scope, upload); })) throw;
       record = volume->tables().get(
-          [&](Scope& scope) { return record_if_completed(scope, key, upload, claims.size()); });
+          [&](Scope& scope) { return record_if_completed(scope, call, key, upload, claims); });
     }
   });
   Document document("CompleteMultipartUploadResult");

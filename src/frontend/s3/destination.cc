@@ -11,12 +11,21 @@ using namespace volume;
 // Less costs little to send in vain.
 constexpr uint64_t kLeastCheckedBytes = kMiB;
 
+void check_owner(const Call& call, const Multipart& upload) {
+  const bool is_anothers = call.ask([&](Scope& scope) {
+    return is_open(scope, upload) && !call.caller.user.owns(named_inode(scope, upload.inode));
+  });
+  if (is_anothers) throw access_denied("Another user has begun this upload.");
+}
+
 }  // namespace
 
 Multipart upload_of(const Call& call) {
   allow_key(call.caller, call.target.bucket, call.target.key, Right::kWrite);
-  if (auto upload = Multipart::parse(call.target.key, call.target.text("uploadId")))
+  if (auto upload = Multipart::parse(call.target.key, call.target.text("uploadId"))) {
+    if (!call.caller.user.is_root()) check_owner(call, *upload);
     return std::move(*upload);
+  }
   call.ask([](Scope& scope) { return named_inode(scope, kRoot); });
   throw no_such_upload();
 }

@@ -1,3 +1,5 @@
+#include <ranges>
+
 #include "frontend/s3/key_walk.h"
 #include "frontend/s3/operations.h"
 #include "frontend/s3/paging.h"
@@ -27,6 +29,10 @@ std::vector<Listed> read_keys(volume::Scope& scope, const Call& call, const Pagi
   for (auto walk = walk_from(after); entries.size() <= paging.most;) {
     std::optional<Listed> next = walk->next();
     if (!next) break;
+    if (std::optional<Object>& object = next->object) {
+      object->record.headers.clear();
+      object->record.tags.clear();
+    }
     std::string group(paging.group_of(next->key));
     if (group.empty()) {
       entries.push_back(std::move(*next));
@@ -45,11 +51,19 @@ Page read_page(const Call& call, const Paging& paging, const std::string& after)
   page.is_truncated = paging.most > 0 && entries.size() > paging.most;
   entries.resize(std::min(entries.size(), paging.most));
   // Clients go on from the last key as it is shown, so that should be one that XML can carry.
-  const auto last = std::find_if(entries.rbegin(), entries.rend(),
-                                 [](const Listed& one) { return is_xml_text(one.key); });
+  const auto last = std::ranges::find_if(std::views::reverse(entries),
+                                         [](const Listed& one) { return is_xml_text(one.key); });
   if (page.is_truncated && !paging.encodes && last != entries.rend())
     entries.erase(last.base(), entries.end());
   return page;
+}
+
+// A client that went on from an altered key would skip others.
+std::string next_marker(const Paging& paging, const Page& page) {
+  std::string marker = paging.shown(page.entries.back().key);
+  if (!is_xml_text(marker))
+    throw invalid_argument("XML cannot carry any key of this page. Ask with encoding-type=url.");
+  return marker;
 }
 
 void add_entries(Document& document, const Paging& paging, const Page& page,
@@ -90,7 +104,7 @@ Reply list_version_1(const Call& call, const Paging& paging) {
   // S3 does not encode the prefix in this version, and clients do not decode it.
   Document document = begin("ListBucketResult", call, paging, page, paging.prefix);
   document.add("Marker", paging.shown(marker));
-  if (page.is_truncated) document.add("NextMarker", paging.shown(page.entries.back().key));
+  if (page.is_truncated) document.add("NextMarker", next_marker(paging, page));
   add_entries(document, paging, page, "Contents", true);
   return document.reply();
 }
@@ -129,8 +143,7 @@ Reply list_versions(const Call& call) {
   document.add("KeyMarker", paging.shown(marker))
       .add("VersionIdMarker", call.target.text("version-id-marker"));
   if (page.is_truncated)
-    document.add("NextKeyMarker", paging.shown(page.entries.back().key))
-        .add("NextVersionIdMarker", "null");
+    document.add("NextKeyMarker", next_marker(paging, page)).add("NextVersionIdMarker", "null");
   add_entries(document, paging, page, "Version", true);
   return document.reply();
 }

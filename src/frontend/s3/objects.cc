@@ -81,7 +81,8 @@ std::optional<Object> follow_link(Scope& scope, const gateway::Caller& caller,
       !caller.is_allowed(scope.tables().name(), target->text(), Right::kRead))
     return std::nullopt;
   std::optional<Object> object = as_object(scope, named_inode(scope, target->id()));
-  if (object) object->path = target->text();
+  if (!object || !may(caller.user, object->inode, kMayRead)) return std::nullopt;
+  object->path = target->text();
   return object;
 }
 

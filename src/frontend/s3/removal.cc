@@ -1,4 +1,6 @@
 // Deleted objects go to the volume's trash, like any removed file.
+#include <ranges>
+
 #include "frontend/s3/conditions.h"
 #include "frontend/s3/objects.h"
 #include "frontend/s3/operations.h"
@@ -56,6 +58,7 @@ void prune(const Call& call, Volume& volume, Path path) {
     return read_entries(scope, id, "", 1).empty() && read_attribute(scope, id, kImpliedAttribute);
   };
   for (; !path.names.empty(); path = path.parent()) {
+    if (!call.caller.is_allowed(call.target.bucket, Key{path}.text(), Right::kWrite)) return;
     const std::optional<Name> name = volume.tables().get([&](Scope& scope) -> std::optional<Name> {
       Trail trail = resolve(scope, path);
       if (!trail.is_directory() || !is_spent(scope, trail.id())) return std::nullopt;
@@ -69,7 +72,10 @@ void prune(const Call& call, Volume& volume, Path path) {
         if (!entry) return;
         const Inode& directory = edit.take(entry->inode);
         check_removing(call.caller.user, edit.share(name->directory), directory);
-        if (directory.quota == directory.id || !is_spent(edit.reading(), directory.id))
+        const bool is_looked_after =
+            directory.quota == directory.id ||
+            (directory.mode & ACCESSPERMS) != Author().directory_permissions;
+        if (is_looked_after || !is_spent(edit.reading(), directory.id))
           throw Refusal(ENOTEMPTY, name->text);
         remove(edit, *name, true);
       });
@@ -119,14 +125,17 @@ void remove_all(const Call& call, Volume& volume, std::span<Removal> removals) {
   if (!jobs.empty()) volume.session().run_all(jobs);
   for (size_t number = 0; number < jobs.size(); ++number)
     owners[number]->failure = jobs[number].failure;
-  for (auto next = parents.rbegin(); next != parents.rend(); ++next)
-    prune(call, volume, {next->first, false});
+  for (const auto& [names, trail] : std::views::reverse(parents))
+    prune(call, volume, {names, false});
 }
 
 }  // namespace
 
 Reply delete_object(const Call& call) {
   allow_key(call.caller, call.target.bucket, call.target.key, Right::kWrite);
+  if (call.has_header("if-none-match")) throw not_implemented("If-None-Match on a delete");
+  if (call.has_header("if-match") && call.header("if-match").empty())
+    throw precondition_failed("If-Match");
   Removal removal{call.target.key, std::string(call.header("if-match")),
                   std::string(call.header("x-amz-if-match-size")),
                   std::string(call.header("x-amz-if-match-last-modified-time"))};

@@ -3,19 +3,13 @@
 #include <array>
 
 #include "base/text.h"
+#include "frontend/s3/document_sink.h"
 #include "frontend/s3/operations.h"
-#include "frontend/s3/payload.h"
 
 namespace headrace::s3_gateway {
 namespace {
 
 using gateway::Work;
-using Operation = std::function<Reply(const Call&)>;
-
-// Room for 10,000 parts with their checksums.
-constexpr uint64_t kLargestDocumentBytes = 4 * kMiB;
-constexpr uint64_t kAllDocumentsBytes = 32 * kMiB;
-constexpr uint64_t kSmallDocumentBytes = 8 * kKiB;
 
 enum class Level : std::uint8_t { kBucket, kObject };
 
@@ -116,48 +110,6 @@ Operation operation_for(const Call& call, std::string_view chooser) {
   throw not_implemented(fmt::format("{} ?{}", method, printable(chooser)));
 }
 
-// Takes a body whole, and then carries the operation out.
-class DocumentSink final : public gateway::BodySink {
- public:
-  DocumentSink(SharedCall call, Operation operation)
-      : call_(std::move(call)),
-        operation_(std::move(operation)),
-        payload_(headers_of_body(*call_), call_->chain, std::nullopt, kLargestDocumentBytes) {}
-  ~DocumentSink() override { all_bytes -= call_->body.size(); }
-  DocumentSink(const DocumentSink&) = delete;
-  DocumentSink& operator=(const DocumentSink&) = delete;
-
-  void take(std::string_view bytes) override {
-    payload_.add(bytes, [this](std::string_view decoded) {
-      call_->body += decoded;
-      if ((all_bytes += decoded.size()) > kAllDocumentsBytes &&
-          call_->body.size() > kSmallDocumentBytes)
-        throw Fault(503, "SlowDown", "The gateway has no room for this body now.");
-    });
-  }
-  void finish() override {
-    payload_.finish();
-    call_->answer(operation_(*call_));
-  }
-  void fail(std::exception_ptr failure) override { call_->fail(failure); }
-
- private:
-  // The checksum of a completion is the object's, and not its body's.
-  static Headers headers_of_body(const Call& call) {
-    Headers headers = call.request.headers;
-    if (call.target.has("uploadId"))
-      std::erase_if(headers,
-                    [](const auto& one) { return one.first.starts_with("x-amz-checksum-"); });
-    return headers;
-  }
-
-  static inline std::atomic<uint64_t> all_bytes{0};
-
-  SharedCall call_;
-  Operation operation_;
-  Payload payload_;
-};
-
 void later(const SharedCall& call, Work work, std::function<void(const SharedCall&)> task) {
   call->gateway.post(work, call->owner(), [call, task = std::move(task)] {
     try {
@@ -195,8 +147,7 @@ void route(const SharedCall& call) {
           if (is_read) {
             own->answer(operation(*own));
           } else {
-            own->gateway.receive(own->request, own->owner(),
-                                 std::make_shared<DocumentSink>(own, operation));
+            receive_document(own, operation);
           }
         });
 }

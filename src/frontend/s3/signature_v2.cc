@@ -76,6 +76,9 @@ Signer check_version_2(Incoming& request, const Target& target, const Keys& keys
   std::string access = target.text("AWSAccessKeyId");
   std::string signature = target.text("Signature");
   if (target.has("Signature")) {
+    // It leaves some settings' names unsigned, and without one it would name the bucket itself.
+    if (target.key.empty() && (request.method == "PUT" || request.method == "DELETE"))
+      throw not_implemented("changes to a bucket by a URL of Signature Version 2");
     adopt_parameters(request, target);
   } else {
     const std::string_view proof = request.header("authorization").substr(4);

@@ -63,6 +63,7 @@ Reply create_upload(const Call& call) {
     const Id id = new_id(*volume, admit_early(*volume, key.path, 1, call.caller.user), S_IFREG);
     volume->session().run({}, [&](Edit& edit) {
       upload = begin_multipart(edit, id, call.target.key);
+      edit.change(id).uid = call.caller.user.uid;
       record.write(edit, edit.take(id));
     });
   });

@@ -62,8 +62,9 @@ Reply set_replication(const Call& call) {
 }
 
 Reply get_acl_status(const Call& call) {
-  Inode inode;
-  call.use([&](const Open& volume) { inode = inode_of(call, *volume, Right::kList); });
+  Inode inode = top_inode();
+  if (!call.location.is_top())
+    call.use([&](const Open& volume) { inode = inode_of(call, *volume, Right::kList); });
   People people(*call.caller.known);
   return json_reply(fmt::format(
       R"({{"AclStatus":{{"entries":[],"group":{},"owner":{},"permission":"{:o}","stickyBit":{}}}}})",

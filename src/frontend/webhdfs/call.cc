@@ -90,7 +90,7 @@ Reply Call::second_step() const {
 
 void Call::answer(Reply reply) const {
   // The Hadoop inside Spark 4.3 lacks a class that it needs to parse a type, and does without one.
-  if (request.header("user-agent").starts_with("Java/"))
+  if (is_from_java())
     std::erase(reply.headers, std::pair<std::string, std::string>("Content-Type", kJson));
   reply.headers.emplace_back("Cache-Control", "no-cache");
   reply.headers.emplace_back("X-Content-Type-Options", "nosniff");

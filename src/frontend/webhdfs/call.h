@@ -31,6 +31,8 @@ struct Call {
   std::optional<int64_t> number(std::string_view parameter, int64_t least = 0) const;
   std::optional<uint32_t> permissions() const;
 
+  // As Hadoop's client is.
+  bool is_from_java() const { return request.header("user-agent").starts_with("Java/"); }
   // Whose share of the threads it takes.
   const std::string& owner() const { return caller.tenant->name; }
 

@@ -28,7 +28,6 @@ SharedTenant tenant_of(Call& call) {
   const node::Snapshot& known = *call.caller.known;
   const std::string_view header = call.request.header("authorization");
   const std::string name = call.text("user.name");
-  const bool is_open = call.gateway.is_open_to(known, call.request);
   if (const std::string text = call.text("delegation"); !text.empty()) {
     call.proof = Proof::kToken;
     return known.keys.at(read_token(text, known).access_key);
@@ -40,11 +39,7 @@ SharedTenant tenant_of(Call& call) {
     call.proof = Proof::kKey;
     return by_key(header.substr(6), known);
   }
-  if (call.gateway.options().trusts_user_names && !name.empty() &&
-      (!is_open || known.tenants.contains(name))) {
-    return by_name(name, known);
-  }
-  if (is_open) return known.tenant(node::kOperator);
+  if (call.gateway.options().trusts_user_names && !name.empty()) return by_name(name, known);
   throw Fault(Thrown::kSecurity,
               "The gateway needs a token, which `headrace token` makes, or a key.");
 }
@@ -52,7 +47,14 @@ SharedTenant tenant_of(Call& call) {
 }  // namespace
 
 void authenticate(Call& call) {
-  SharedTenant tenant = tenant_of(call);
+  SharedTenant tenant;
+  try {
+    tenant = tenant_of(call);
+  } catch (const Fault&) {
+    if (!call.gateway.is_open_to(*call.caller.known, call.request)) throw;
+    call.proof = Proof::kNone;
+    tenant = call.caller.known->tenant(node::kOperator);
+  }
   if (const std::string other = call.text("doas"); !other.empty() && other != tenant->name) {
     if (!tenant->is_admin)
       throw Fault(Thrown::kAccessControl, "Only an administrator may act as {}.", quote(other));

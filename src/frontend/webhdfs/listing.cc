@@ -1,22 +1,17 @@
-#include <fcntl.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <filesystem>
 
+#include "frontend/gateway/spool.h"
 #include "frontend/webhdfs/operations.h"
 #include "frontend/webhdfs/people.h"
-#include "store/local_file.h"
 #include "volume/names.h"
 
 namespace headrace::hdfs_gateway {
 namespace {
 
 using namespace volume;
+using gateway::Spool;
 
 constexpr size_t kPageEntries = 1000;
-constexpr size_t kLargestHeldBytes = 256 * kKiB;
-constexpr Id kTopId = 0;
 
 // Takes a page, and how many more are known to follow. Returns whether it wants those.
 using Visit = std::function<bool(const std::vector<Listed>&, size_t)>;
@@ -42,7 +37,7 @@ std::string status_of(const Listed& entry, People& people) {
 }
 
 Found found_by(const Call& call, Last last) {
-  Found found{{.id = kTopId, .mode = S_IFDIR | 0555}};
+  Found found{top_inode()};
   if (call.location.is_top()) return found;
   call.use([&](const Open& volume) {
     const uint64_t mark = volume->files().mark();
@@ -79,6 +74,22 @@ bool is_shown(const Call& call, const Found& directory, const Listed& entry, boo
          (may_list || call.caller.may_see(call.location.volume, directory.path + "/" + entry.name));
 }
 
+// Hadoop plans a job by the lengths in a listing, and fails on a whole one for a name with a ':'.
+void adapt(const Call& call, const Volume& volume, Listed& entry) {
+  if (call.is_from_java() && entry.name.find(':') != std::string::npos) {
+    throw Fault(Thrown::kIo, "Hadoop cannot have a ':' in a name, so rename {}/{}",
+                call.location.shown(), entry.name);
+  }
+  if (!entry.inode.is_link()) return;
+  Location link = call.location;
+  link.names.push_back(entry.name);
+  try {
+    entry.inode = volume.tables().get(
+        [&](Scope& scope) { return find(scope, call.caller, link, Right::kList).inode; });
+  } catch (const Refusal&) {  // NOLINT(bugprone-empty-catch): it is shown as a link.
+  }
+}
+
 void for_each_page(const Call& call, std::string after, const Visit& visit) {
   if (call.location.is_top()) {
     visit(volumes_after(call, after), 0);
@@ -100,49 +111,11 @@ void for_each_page(const Call& call, std::string after, const Visit& visit) {
       page.resize(page.size() - more);
       if (!page.empty()) after = page.back().name;
       std::erase_if(page, [&](const Listed& one) { return !is_shown(call, found, one, may_list); });
+      for (Listed& entry : page) adapt(call, *volume, entry);
       goes_on = visit(page, more) && more > 0;
     }
   });
 }
-
-// An answer's length comes before it, so a long one gathers in a file that has no name.
-class Spool {
- public:
-  void add(std::string_view text) {
-    held_ += text;
-    if (held_.size() > kLargestHeldBytes) spill();
-  }
-
-  Reply reply() && {
-    if (!file_) return json_reply(std::move(held_));
-    spill();
-    Reply reply = json_reply("");
-    reply.file = {file_->get(), {0, size_}, file_};
-    return reply;
-  }
-
- private:
-  void spill() {
-    const std::string folder = std::filesystem::temp_directory_path();
-    if (!file_) {
-      std::string name = folder + "/headrace-listing-XXXXXX";
-      const int number = ::mkostemp(name.data(), O_CLOEXEC);
-      if (number < 0) throw system_error(errno, "hold a listing", folder);
-      file_ = std::make_shared<Descriptor>(number);
-      ::unlink(name.c_str());
-    }
-    for (std::string_view rest = held_; !rest.empty();) {
-      const ssize_t count = ::write(file_->get(), rest.data(), rest.size());
-      if (count < 0) throw system_error(errno, "hold a listing", folder);
-      rest.remove_prefix(count);
-    }
-    size_ += std::exchange(held_, {}).size();
-  }
-
-  std::string held_;
-  std::shared_ptr<Descriptor> file_;
-  uint64_t size_ = 0;
-};
 
 // Returns how many more are known to follow.
 size_t add_statuses(const Call& call, const std::string& after, bool wants_all, Spool& spool) {
@@ -176,7 +149,7 @@ Reply get_link_target(const Call& call) {
 Reply list_all(const Call& call) {
   Spool spool;
   add_statuses(call, "", true, spool);
-  return std::move(spool).reply();
+  return std::move(spool).finish(json_reply(""));
 }
 
 Reply list_batch(const Call& call) {
@@ -184,7 +157,7 @@ Reply list_batch(const Call& call) {
   spool.add(R"({"DirectoryListing":{"partialListing":)");
   const size_t remaining = add_statuses(call, call.text("startafter"), false, spool);
   spool.add(fmt::format(R"(,"remainingEntries":{}}}}})", remaining));
-  return std::move(spool).reply();
+  return std::move(spool).finish(json_reply(""));
 }
 
 }  // namespace headrace::hdfs_gateway

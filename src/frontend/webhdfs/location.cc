@@ -30,6 +30,12 @@ void allow(const gateway::Caller& caller, std::string_view volume, std::string_v
     caller.allow(volume, path, right);
 }
 
+void allow_tree(const gateway::Caller& caller, std::string_view volume, std::string_view path) {
+  if (caller.has_rules_in(volume, path, true))
+    throw Fault(Thrown::kAccessControl, "A rule keeps a part of /{}{} in another zone.", volume,
+                path);
+}
+
 Trail reach(Scope& scope, const gateway::Caller& caller, const Location& location, Right right,
             Last last) {
   const Path path{location.names};

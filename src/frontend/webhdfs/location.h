@@ -28,11 +28,16 @@ struct Location {
 void allow(const gateway::Caller& caller, std::string_view volume, std::string_view path,
            Right right);
 
+// Throws a Fault if a rule keeps anything below the path in another zone.
+void allow_tree(const gateway::Caller& caller, std::string_view volume, std::string_view path);
+
 enum class Last : std::uint8_t { kFollow, kKeep };
 
 // As far as it exists.
 volume::Trail reach(volume::Scope& scope, const gateway::Caller& caller, const Location& location,
                     Right right, Last last = Last::kFollow);
+
+inline volume::Inode top_inode() { return {.mode = S_IFDIR | 0555}; }
 
 struct Found {
   volume::Inode inode;

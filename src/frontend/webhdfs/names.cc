@@ -40,11 +40,12 @@ Move plan_move(Scope& scope, const Call& call, Location target, bool has_options
   call.caller.allow(source.volume, from.text(), Right::kRead);
   if (!from.exists())
     throw Fault(Thrown::kNotFound, "rename source {} is not found.", source.shown());
-  if (!has_options && resolve(scope, {target.names}, call.caller.user).is_directory())
+  if (!has_options && reach(scope, call.caller, target, Right::kList).is_directory())
     target.names.push_back(source.names.back());
   const Trail to = reach(scope, call.caller, target, Right::kWrite, Last::kKeep);
   call.caller.check_rules(source.volume, from.text(), source.volume, to.text());
   if (target.names.empty()) throw Fault(Thrown::kIo, "rename destination cannot be the root");
+  allow_tree(call.caller, source.volume, to.text());
   if (to.text().starts_with(from.text() + "/")) {
     throw Fault(Thrown::kIo, "Rename destination {} is a directory or file under source {}",
                 target.shown(), source.shown());
@@ -153,7 +154,9 @@ Reply rename_path(const Call& call) {
     move_path(call, target, options);
   } catch (const Fault& fault) {
     // The older call gives no reasons.
-    if (!options.empty() || fault.thrown() == Thrown::kParentNotDirectory) throw;
+    if (!options.empty() || fault.thrown() == Thrown::kParentNotDirectory ||
+        fault.thrown() == Thrown::kAccessControl)
+      throw;
     return boolean_reply(false);
   } catch (const gateway::NoSuchVolume&) {
     if (!options.empty()) throw;

@@ -1,6 +1,7 @@
 #include <bit>
 
 #include "base/checksum.h"
+#include "frontend/gateway/spool.h"
 #include "frontend/webhdfs/operations.h"
 #include "store/s3/encoding.h"
 #include "volume/file.h"
@@ -9,6 +10,7 @@ namespace headrace::hdfs_gateway {
 namespace {
 
 using namespace volume;
+using gateway::Spool;
 
 constexpr uint64_t kChunkBytes = 512;
 constexpr uint64_t kMostBlocks = 16384;
@@ -58,16 +60,19 @@ std::string digest_of_block(const Call& call, gateway::Source& source, Interval 
   return s3::md5(sums);
 }
 
-// The blocks that a range touches, joined with commas.
-std::string blocks_of(const Inode& file, Interval range,
-                      const std::function<std::string(Interval)>& describe) {
+// Adds the blocks that a range touches, and ends the answer.
+Reply with_blocks(std::string_view start, const Inode& file, Interval range,
+                  const std::function<std::string(Interval)>& describe) {
   if (range.size() / kBlockBytes > kMostBlocks)
     throw Fault(Thrown::kIllegalArgument, "Ask for the blocks of at most 2 TiB at once.");
-  std::string json;
+  Spool spool;
+  spool.add(start);
   for (uint64_t at = range.begin / kBlockBytes * kBlockBytes; range.size() > 0 && at < range.end;
        at += kBlockBytes)
-    json += (json.empty() ? "" : ",") + describe({at, std::min(at + kBlockBytes, file.size)});
-  return json;
+    spool.add((at > range.begin ? "," : "") +
+              describe({at, std::min(at + kBlockBytes, file.size)}));
+  spool.add("]}}");
+  return std::move(spool).finish(json_reply(""));
 }
 
 }  // namespace
@@ -114,13 +119,13 @@ Reply get_checksum(const Call& call) {
 // Schedulers take "localhost" to mean that no host is nearer than another.
 Reply get_block_locations(const Call& call) {
   const Inode file = opened_by(call, false).inode;
-  const std::string blocks = blocks_of(file, range_in(call, file), [](Interval block) {
-    return fmt::format(
-        R"({{"cachedHosts":[],"corrupt":false,"hosts":["localhost"],"length":{},"names":["localhost:9866"],)"
-        R"("offset":{},"storageTypes":["DISK"],"topologyPaths":["/default-rack/localhost:9866"]}})",
-        block.size(), block.begin);
-  });
-  return json_reply(fmt::format(R"({{"BlockLocations":{{"BlockLocation":[{}]}}}})", blocks));
+  return with_blocks(
+      R"({"BlockLocations":{"BlockLocation":[)", file, range_in(call, file), [](Interval block) {
+        return fmt::format(
+            R"({{"cachedHosts":[],"corrupt":false,"hosts":["localhost"],"length":{},"names":["localhost:9866"],)"
+            R"("offset":{},"storageTypes":["DISK"],"topologyPaths":["/default-rack/localhost:9866"]}})",
+            block.size(), block.begin);
+      });
 }
 
 // For clients before Hadoop 3.4.
@@ -135,12 +140,13 @@ Reply get_located_blocks(const Call& call) {
         R"("startOffset":{},"storageTypes":["DISK"]}})",
         block.begin / kBlockBytes, file.version, block.size(), block.begin);
   };
-  return json_reply(fmt::format(
+  const std::string last =
+      file.size == 0 ? "null" : describe({(file.size - 1) / kBlockBytes * kBlockBytes, file.size});
+  const std::string start = fmt::format(
       R"({{"LocatedBlocks":{{"fileLength":{},"isLastBlockComplete":{},"isUnderConstruction":false,)"
-      R"("lastLocatedBlock":{},"locatedBlocks":[{}]}}}})",
-      file.size, file.size > 0,
-      file.size == 0 ? "null" : blocks_of(file, {file.size - 1, file.size}, describe),
-      blocks_of(file, range_in(call, file), describe)));
+      R"("lastLocatedBlock":{},"locatedBlocks":[)",
+      file.size, file.size > 0, last);
+  return with_blocks(start, file, range_in(call, file), describe);
 }
 
 }  // namespace headrace::hdfs_gateway

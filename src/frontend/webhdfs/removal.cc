@@ -1,4 +1,6 @@
 // A tree goes as with `rm -r`: from the bottom, in many commits, into the volume's trash.
+#include <algorithm>
+
 #include "frontend/webhdfs/operations.h"
 #include "volume/user_edits.h"
 
@@ -9,10 +11,13 @@ using namespace volume;
 
 constexpr size_t kEntriesAtOnce = 1000;
 
-struct Level {
+struct Step {
   Name name;
-  Id directory = 0;
+  Id inode = 0;
 };
+
+// From the top of the tree down to a directory in it.
+using Way = std::vector<Step>;
 
 bool has_failed(const std::exception_ptr& failure, int number) {
   try {
@@ -24,47 +29,67 @@ bool has_failed(const std::exception_ptr& failure, int number) {
   return false;
 }
 
-// It leaves alone whatever else has come to have the name.
-Job job_to_remove(const User& user, const Name& name, Id id) {
-  return {{.shared = {name.directory}, .taken_names = {name}}, [&user, name, id](Edit& edit) {
-            share_directory(edit, name.directory);
-            const std::optional<Entry> entry = edit.take_entry(name);
-            if (entry && entry->inode == id) remove_as(edit, user, name, S_ISDIR(entry->type));
+bool is_there(Edit& edit, const Step& step) {
+  share_directory(edit, step.name.directory);
+  const std::optional<Entry> entry = edit.take_entry(step.name);
+  return entry && entry->inode == step.inode;
+}
+
+// It leaves alone what has been moved away meanwhile, and whatever else has come to have its name.
+Job job_to_remove(const User& user, const Way& way, const Step& last) {
+  return {{.shared = {last.name.directory}, .taken_names = {last.name}},
+          [&user, &way, last](Edit& edit) {
+            if (std::ranges::all_of(way, std::bind_front(is_there, std::ref(edit))) &&
+                is_there(edit, last))
+              remove_as(edit, user, last.name, edit.take(last.inode).is_directory());
           }};
 }
 
 // False if it is a directory that is not empty.
-bool remove_one(Volume& volume, const User& user, const Name& name, Id id) {
-  Job job = job_to_remove(user, name, id);
+bool remove_one(Volume& volume, const User& user, const Way& way, const Step& last) {
+  Job job = job_to_remove(user, way, last);
   volume.session().run_all({&job, 1});
   return !has_failed(job.failure, ENOTEMPTY);
 }
 
-// None if it has been moved away.
-std::optional<std::vector<Entry>> entries_in(Scope& scope, const User& user, const Level& level) {
-  const std::optional<Entry> entry = read_entry(scope, level.name);
-  if (!entry || entry->inode != level.directory) return std::nullopt;
-  check_access(user, named_inode(scope, level.directory), kMayRead | kMayWrite | kMaySearch);
-  return read_entries(scope, level.directory, "", kEntriesAtOnce);
+// Of the way's last directory, once it has been cut short to what is still in its place.
+std::vector<Entry> entries_at(Scope& scope, const User& user, Way& way) {
+  const auto has_left = [&](const Step& step) {
+    return read_entry(scope, step.name).value_or(Entry()).inode != step.inode;
+  };
+  const auto first = std::ranges::find_if(way, has_left);
+  if (first == way.begin() && read_inode(scope, first->inode).value_or(Inode()).links > 0)
+    throw Fault(Thrown::kIo, "{} was renamed while it was being deleted.", first->name.text);
+  way.erase(first, way.end());
+  if (way.empty()) return {};
+  check_access(user, named_inode(scope, way.back().inode), kMayRead | kMayWrite | kMaySearch);
+  return read_entries(scope, way.back().inode, "", kEntriesAtOnce);
 }
 
-void remove_tree(Volume& volume, const User& user, const Level& top) {
-  for (std::vector<Level> levels{top}; !levels.empty(); check_interrupt()) {
-    const Level level = levels.back();
-    const auto entries =
-        volume.tables().get([&](Scope& scope) { return entries_in(scope, user, level); });
-    if (!entries || entries->empty()) {
-      if (!entries || remove_one(volume, user, level.name, level.directory)) levels.pop_back();
-      continue;
-    }
-    std::vector<Job> jobs;
-    for (const Entry& entry : *entries)
-      jobs.push_back(job_to_remove(user, {level.directory, entry.name}, entry.inode));
-    volume.session().run_all(jobs);
-    for (size_t number = 0; number < jobs.size(); ++number) {
-      const Entry& entry = (*entries)[number];
-      if (has_failed(jobs[number].failure, ENOTEMPTY))
-        levels.push_back({{level.directory, entry.name}, entry.inode});
+// Up to the first directory that is not empty, which it returns. One that is empty goes at once.
+std::optional<Step> remove_entries(Volume& volume, const User& user, const Way& way,
+                                   const std::vector<Entry>& entries) {
+  std::vector<Job> jobs;
+  Step last;
+  for (const Entry& entry : entries) {
+    last = {{way.back().inode, entry.name}, entry.inode};
+    jobs.push_back(job_to_remove(user, way, last));
+    if (S_ISDIR(entry.type)) break;
+  }
+  volume.session().run_all(jobs);
+  bool is_full = false;
+  for (const Job& job : jobs) is_full = has_failed(job.failure, ENOTEMPTY);
+  return is_full ? std::optional(last) : std::nullopt;
+}
+
+void remove_tree(Volume& volume, const User& user, const Step& top) {
+  for (Way way{top}; !way.empty(); check_interrupt()) {
+    const std::vector<Entry> entries =
+        volume.tables().get([&](Scope& scope) { return entries_at(scope, user, way); });
+    if (!entries.empty()) {
+      if (const auto inner = remove_entries(volume, user, way, entries)) way.push_back(*inner);
+    } else if (!way.empty() && remove_one(volume, user, {way.begin(), way.end() - 1}, way.back())) {
+      way.pop_back();
     }
   }
 }
@@ -78,10 +103,11 @@ bool remove_location(const Call& call, Volume& volume, bool is_recursive) {
   });
   const std::optional<Name> name = last_name(trail);
   if (!name || !trail.exists()) return false;
-  if (remove_one(volume, call.caller.user, *name, trail.id())) return true;
+  if (remove_one(volume, call.caller.user, {}, {*name, trail.id()})) return true;
   if (!is_recursive)
     throw Fault(Thrown::kNotEmpty, "`{} is non empty': Directory is not empty",
                 call.location.shown());
+  allow_tree(call.caller, volume.name(), trail.text());
   remove_tree(volume, call.caller.user, {*name, trail.id()});
   return true;
 }

@@ -66,6 +66,28 @@ std::optional<uint64_t> limit_in(const Call& call, std::string_view parameter) {
   return limit == kNoQuota ? 0 : limit;
 }
 
+Space space_of(const Call& call) {
+  Space space;
+  call.use([&](const Open& volume) {
+    space = space_at(*volume, inode_of(call, *volume, Right::kList).id);
+  });
+  return space;
+}
+
+// Volumes may share a disk, so their room does not add up.
+Space space_of_all(const Call& call) {
+  Space all;
+  for (const Description& one : call.gateway.volumes().catalog().list()) {
+    if (!one.is_ready || !call.caller.has_business_in(one.name)) continue;
+    call.gateway.volumes().use(one.name, [&](const Open& volume) {
+      const Space own = space_at(*volume, kRoot);
+      all.used += own.used;
+      all.free.bytes = std::max(all.free.bytes, own.free.bytes);
+    });
+  }
+  return all;
+}
+
 }  // namespace
 
 Reply get_content_summary(const Call& call) {
@@ -98,10 +120,7 @@ Reply set_limits(const Call& call) {
 }
 
 Reply get_space(const Call& call) {
-  Space space;
-  call.use([&](const Open& volume) {
-    space = space_at(*volume, inode_of(call, *volume, Right::kList).id);
-  });
+  const Space space = call.location.is_top() ? space_of_all(call) : space_of(call);
   return json_reply(fmt::format(R"({{"FsStatus":{{"capacity":{},"remaining":{},"used":{}}}}})",
                                 space.used.bytes + space.free.bytes, space.free.bytes,
                                 space.used.bytes));

@@ -15,10 +15,15 @@ Reply path_reply(std::string_view path) {
 
 Reply get_home(const Call& call) { return path_reply("/user/" + call.owner()); }
 
-// In the path's own volume, since Hadoop renames into it.
+// At the top of the caller's grant on the path, since Hadoop renames into it.
 Reply get_trash_root(const Call& call) {
   if (call.location.is_top()) return path_reply(fmt::format("/user/{}/.Trash", call.owner()));
-  return path_reply(fmt::format("/{}/.Trash/{}", call.location.volume, call.owner()));
+  Location top{call.location.volume};
+  for (const std::string& name : call.location.names) {
+    if (call.caller.is_allowed(top.volume, top.path(), Right::kWrite)) break;
+    top.names.push_back(name);
+  }
+  return path_reply(fmt::format("{}/.Trash-{}", top.shown(), call.owner()));
 }
 
 Reply get_defaults(const Call& /*call*/) {

@@ -102,7 +102,9 @@ std::vector<Name> sources_of(Scope& scope, const Call& call) {
   const Location& target = call.location;
   const std::string listed = call.required("sources");
   std::vector<Name> names;
-  for (const std::string_view text : gateway::split_at(',', listed)) {
+  for (size_t at = 0; at <= listed.size();) {
+    const std::string text = listed.substr(at, listed.find(',', at) - at);
+    at += text.size() + 1;
     const Location source = Location::parse(text);
     if (source.volume != target.volume || source.names.size() != target.names.size() ||
         !std::equal(source.names.begin(), source.names.end() - 1, target.names.begin()))
@@ -151,10 +153,13 @@ void create_file(const SharedCall& call) {
     });
     near = admit_early(*volume, plain_path(trail), 0, call->caller.user);
   });
-  const auto commit = [call, replaces, permissions, author, path = plain_path(trail)](
+  const Id directory = last_name(trail).value_or(Name()).directory;
+  const auto commit = [call, replaces, permissions, author, directory, path = plain_path(trail)](
                           Volume& volume, const Staging& staging, const Needs& needs) {
     const User& user = call->caller.user;
     const auto placing = [&](Edit& edit, const Name& name, Id id) {
+      // A task that outlives its job must not bring the job's directories back.
+      if (directory != 0 && name.directory != directory) throw not_found(call->location.shown());
       vacate(edit, name, replaces ? IfExists::kReplace : IfExists::kFail, user);
       staging.place(edit, id, name, {S_IFREG | permissions, user.uid, user.gid});
     };
@@ -206,8 +211,9 @@ Reply concatenate(const Call& call) {
 }
 
 Reply truncate_file(const Call& call) {
-  call.required("newlength");
-  const uint64_t size = call.number("newlength").value_or(0);
+  const std::optional<int64_t> asked = call.number("newlength");
+  if (!asked) throw invalid_parameter("newlength", "it is missing");
+  const uint64_t size = *asked;
   call.use([&](const Open& volume) {
     const Id id = writable_file(call, *volume).inode.id;
     edit_file(*volume, id, [&](Edit& edit) {

@@ -1,5 +1,6 @@
 // Those of the namespace "user", which are a mount's too.
 #include "base/text.h"
+#include "frontend/gateway/spool.h"
 #include "frontend/webhdfs/operations.h"
 #include "store/s3/encoding.h"
 #include "volume/attributes.h"
@@ -8,6 +9,7 @@ namespace headrace::hdfs_gateway {
 namespace {
 
 using namespace volume;
+using gateway::Spool;
 
 constexpr std::string_view kNamespace = "user.";
 
@@ -72,16 +74,21 @@ Reply get_xattrs(const Call& call) {
     if (parameter == "xattr.name") asked.push_back(checked_name(value));
   }
   const std::string encoding = lower_case(call.text("encoding"));
-  std::string json;
+  // DistCp asks the top whether there are such things.
+  if (call.location.is_top()) return json_reply(R"({"XAttrs":[]})");
+  Spool spool;
+  spool.add(R"({"XAttrs":[)");
   call.use([&](const Open& volume) {
     const Id id = readable(call, *volume);
+    std::string_view comma;
     for (const std::string& name : asked.empty() ? names_of(*volume, id) : asked) {
-      json += fmt::format(R"({}{{"name":{},"value":{}}})", json.empty() ? "" : ",", json_text(name),
-                          json_text(encode(value_of(*volume, id, name), encoding)));
-      if (json.size() > 4 * kMiB) throw Fault(Thrown::kIo, "They hold over 4 MiB. Ask for fewer.");
+      spool.add(fmt::format(R"({}{{"name":{},"value":{}}})", std::exchange(comma, ","),
+                            json_text(name),
+                            json_text(encode(value_of(*volume, id, name), encoding))));
     }
   });
-  return json_reply(fmt::format(R"({{"XAttrs":[{}]}})", json));
+  spool.add("]}");
+  return std::move(spool).finish(json_reply(""));
 }
 
 Reply list_xattrs(const Call& call) {

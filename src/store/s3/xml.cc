@@ -32,7 +32,11 @@ std::vector<Xml> Xml::children(const char* name) const {
 }
 
 std::string Xml::operator[](const char* name) const {
-  return pugi::xml_node(node_).child_value(name);
+  // A comment or a CDATA section cuts a text in parts.
+  std::string text;
+  for (const pugi::xml_node part : pugi::xml_node(node_).child(name).children())
+    text += part.value();
+  return text;
 }
 
 std::string xml_element(std::string_view name, std::string_view text) {
