@@ -23,11 +23,11 @@ from tests.servers.process import MissingServerError, free_port, running
 _FILE_MIB = 1024
 # libnfs cuts a read into calls of 1 MiB, and sends them at once.
 _DEPTHS = 1, 8
-_NEW_NETWORK = 0x40000000
+_NEW_NETWORK, _NEW_MOUNTS = 0x40000000, 0x20000
 
 _GANESHA = """
 NFS_CORE_PARAM {{
-  Bind_addr = 127.0.0.1; NFS_Port = {port}; MNT_Port = {mount_port}; Protocols = 3;
+  NFS_Port = {port}; MNT_Port = {mount_port}; Protocols = 3;
   Enable_NLM = false; Enable_RQUOTA = false; Enable_UDP = false;
 }}
 NFSV4 {{ Graceless = true; RecoveryRoot = "{folder}"; }}
@@ -55,6 +55,11 @@ def _start_ganesha(lab: Lab) -> Export:
         socket.create_connection(("127.0.0.1", mount_port), 5).close()
         return "NFS SERVER INITIALIZED" in (folder / "log").read_text()
 
+    Path("/run/rpcbind").mkdir()
+    binder = running(
+        ["rpcbind", "-f"], log=folder / "rpcbind.log", is_ready=Path("/run/rpcbind.sock").exists
+    )
+    lab.stack.enter_context(binder)
     command = "ganesha.nfsd", "-F", "-f", settings, "-L", "STDERR", "-p", folder / "pid"
     lab.stack.enter_context(running(command, log=folder / "log", is_ready=is_ready))
     return port, str(folder / "export"), mount_port
@@ -82,17 +87,19 @@ def _read_seconds(export: Export, size: int, depth: int) -> float:
     return seconds
 
 
-def _turn(export: Export, content: bytes) -> list[float]:
-    """The first read after a write is the one in which the gateway verifies."""
-    reads = (_read_seconds(export, len(content), depth) for depth in (1, *_DEPTHS))
-    return [_write_seconds(export, content), *reads]
+def _turn(lab: Lab, export: Export, content: bytes) -> list[float]:
+    written = _write_seconds(export, content)
+    lab.forget_pages()
+    return [written, *(_read_seconds(export, len(content), depth) for depth in (1, *_DEPTHS))]
 
 
 def _isolate() -> None:
-    """Ganesha listens on all addresses whatever it is told, so all runs in a network of its own."""
-    if ctypes.CDLL(None, use_errno=True).unshare(_NEW_NETWORK) != 0:
+    """Ganesha and its rpcbind listen on all addresses, so all runs in a network of its own."""
+    if ctypes.CDLL(None, use_errno=True).unshare(_NEW_NETWORK | _NEW_MOUNTS) != 0:
         raise SystemExit(f"a network namespace needs root: {os.strerror(ctypes.get_errno())}")
     output_of("ip", "link", "set", "lo", "up")
+    output_of("mount", "--make-rprivate", "/")
+    output_of("mount", "-t", "tmpfs", "run", "/run")
 
 
 def _measure(workspace: Workspace) -> None:
@@ -106,7 +113,9 @@ def _measure(workspace: Workspace) -> None:
         exports = {OURS: (int(node.said["nfs"].rpartition(":")[2]), f"/{volume.NAME}", 0)}
         if workspace.with_peers:
             exports["NFS-Ganesha"] = _start_ganesha(lab)
-        runs = lab.in_turns({name: partial(_turn, one, content) for name, one in exports.items()})
+        runs = lab.in_turns(
+            {name: partial(_turn, lab, one, content) for name, one in exports.items()}
+        )
         for port, path, mount_port in exports.values():
             with nfs_mount(port, path, mount_port=mount_port) as client:
                 if client.read("/file") != content:
@@ -121,8 +130,8 @@ def _measure(workspace: Workspace) -> None:
         [name, *(rate(median(one)) for one in zip(*turns, strict=True))]
         for name, turns in runs.items()
     ]
-    columns = "Write", "First read", *(f"Later reads, {depth} at once" for depth in _DEPTHS)
-    print_table(["MB/s", *columns], [*rows, ["`headrace mount`", "", rate(mounted), "", ""]])
+    columns = "Write", "Read from the disk", *(f"From memory, {depth} at once" for depth in _DEPTHS)
+    print_table(["MB/s", *columns], [*rows, ["`headrace mount`", "", "", rate(mounted), ""]])
     print(f"\nThe gateway's peak: {int(status.partition('VmHWM:')[2].split()[0]) / 1024:.0f} MiB.")
 
 

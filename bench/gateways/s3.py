@@ -15,8 +15,8 @@ _SMALL_BYTES, _SMALL_COUNT, _SMALL_CLIENTS = 4096, 4000, 16
 _PART_COUNT = 80
 _COLUMNS = (
     "64 MiB PUT, MB/s",
-    "First GET",
-    "Later GETs",
+    "GET from the disk",
+    "From memory",
     "4 KiB PUT, a second",
     "4 KiB GET",
 )
@@ -27,16 +27,18 @@ def _rates(lab: Lab, server: Server) -> list[float]:
     turn = next(_turns)
     large = [f"large/{turn}/{number}" for number in range(lab.scaled(_LARGE_COUNT))]
     small = [f"small/{turn}/{number}" for number in range(lab.scaled(_SMALL_COUNT))]
-    return [
-        len(keys) * unit / server.seconds(method, keys, size, clients)
-        for method, keys, size, clients, unit in [
-            ("PUT", large, _LARGE_BYTES, _LARGE_CLIENTS, _LARGE_BYTES / 1e6),
-            ("GET", large, _LARGE_BYTES, _LARGE_CLIENTS, _LARGE_BYTES / 1e6),
-            ("GET", 3 * large, _LARGE_BYTES, _LARGE_CLIENTS, _LARGE_BYTES / 1e6),
-            ("PUT", small, _SMALL_BYTES, _SMALL_CLIENTS, 1),
-            ("GET", 2 * small, _SMALL_BYTES, _SMALL_CLIENTS, 1),
-        ]
-    ]
+
+    def large_rate(method: str, keys: list[str]) -> float:
+        seconds = server.seconds(method, keys, _LARGE_BYTES, _LARGE_CLIENTS)
+        return len(keys) * _LARGE_BYTES / 1e6 / seconds
+
+    def small_rate(method: str, keys: list[str]) -> float:
+        return len(keys) / server.seconds(method, keys, _SMALL_BYTES, _SMALL_CLIENTS)
+
+    written = large_rate("PUT", large)
+    lab.forget_pages()
+    reads = large_rate("GET", large), large_rate("GET", 3 * large)
+    return [written, *reads, small_rate("PUT", small), small_rate("GET", 2 * small)]
 
 
 def rates(workspace: Workspace, with_tls: bool = False) -> None:

@@ -5,7 +5,7 @@ import random
 import re
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -63,6 +63,13 @@ class Lab:
         if database == "SQLite":
             return str(self.new_folder() / "catalog.db")
         return self.postgres.new_database()
+
+    def forget_pages(self) -> None:
+        """Some servers write around the page cache and some through it. This makes them level."""
+        os.sync()
+        for path in filter(Path.is_file, self.folder.rglob("*")):
+            with suppress(FileNotFoundError), path.open("rb") as file:
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
     def scaled(self, count: int) -> int:
         return max(1, round(count * self.workspace.scale))

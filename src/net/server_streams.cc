@@ -67,8 +67,8 @@ bool ServerConnection::stream() {
 }
 
 void ServerConnection::ask_for_piece() {
-  if (!writer_) return;
   enter(Phase::kProducing);
+  if (!writer_) return;
   writer_->ask([weak = weak_from_this(), loop = lane_.loop()](ReplyPiece piece) {
     loop->post([weak, piece = std::move(piece)]() mutable {
       const auto self = weak.lock();

@@ -13,6 +13,8 @@ constexpr uint32_t kUnstable = 0;
 constexpr uint32_t kFileSync = 2;
 // A client asks for the rest.
 constexpr uint64_t kLargestPendingRead = 128 * kKiB;
+constexpr uint64_t kAheadBytes = 4 * kMiB;
+constexpr unsigned kMostAhead = 16;
 
 void check_file(const Request& request, const Inode& file, unsigned right) {
   if (file.links == 0) throw Refusal(ESTALE, file.name);
@@ -38,6 +40,30 @@ Inode read_pending(Request& request, const WireRange& asked, File& open) {
   return file;
 }
 
+// A client may send one READ at a time. So while it takes these bytes, later ones are fetched from
+// the disk and verified.
+void look_ahead(const Request& request, const std::shared_ptr<gateway::Source>& source,
+                const Inode& file, Interval read) {
+  static std::array<std::atomic<uint64_t>, 1024> last_ends;
+  const bool goes_on = last_ends.at(file.id % last_ends.size()).exchange(read.end) == read.begin;
+  const uint64_t step = read.end / kAheadBytes;
+  const Interval later{(step + 2) * kAheadBytes, std::min((step + 3) * kAheadBytes, file.size)};
+  if (!goes_on || step == read.begin / kAheadBytes || later.begin >= later.end) return;
+  static std::atomic<unsigned> under_way{0};
+  if (under_way >= kMostAhead) return;
+  ++under_way;
+  request.gateway.post(
+      gateway::Work::kRead, "", [&sources = request.gateway.sources(), source, later] {
+        try {
+          for (Interval rest = later; rest.size() > 0;)
+            rest.begin += sources.piece(*source, rest).size();
+        } catch (
+            const std::exception&) {  // NOLINT(bugprone-empty-catch): its READ will meet it too.
+        }
+        --under_way;
+      });
+}
+
 Inode read_committed(Request& request, const WireRange& asked) {
   Inode file;
   std::shared_ptr<gateway::Source> source;
@@ -46,8 +72,12 @@ Inode read_committed(Request& request, const WireRange& asked) {
     check_file(request, file, kMayRead);
     source = request.gateway.sources().open(request.volume, scope, file);
   });
-  if (const Interval range = range_in(asked, file, kLargestTransferBytes); range.size() > 0)
-    request.data = request.gateway.sources().piece(*source, range);
+  const Interval range = range_in(asked, file, kLargestTransferBytes);
+  if (range.size() == 0) return file;
+  request.data = request.gateway.sources().piece(*source, range);
+  // A remote pool has a read-ahead of its own.
+  if (request.data.bytes.empty())
+    look_ahead(request, source, file, {range.begin, range.begin + request.data.size()});
   return file;
 }
 
