@@ -100,7 +100,7 @@ struct stat status_of(const volume::Inode& inode);
 
 // These commit what is pending. The first gives up the `fcntl` locks of a process that closes the
 // file, and the second those that belong to the open file itself.
-void release_process_locks(FileSystem& system, Handle& handle, uint64_t owner);
+void release_process_locks(FileSystem& system, const Handle& handle, uint64_t owner);
 void release_file_locks(FileSystem& system, const Handle& handle, uint64_t number);
 
 }  // namespace headrace::fuse

@@ -92,7 +92,7 @@ void test_range(fuse_req_t request, fuse_ino_t node, fuse_file_info* info, struc
 
 }  // namespace
 
-void release_process_locks(FileSystem& system, Handle& handle, uint64_t owner) {
+void release_process_locks(FileSystem& system, const Handle& handle, uint64_t owner) {
   if (system.volume.locks().holds(handle.file->id(), owner, false))
     try_lock(system, handle, {.owner = owner});
 }

@@ -24,7 +24,8 @@ class DocumentRoom {
     if (held_ == 0) return;
     const std::lock_guard lock(mutex);
     all_bytes -= held_;
-    if ((by_owner[owner_] -= held_) == 0) by_owner.erase(owner_);
+    by_owner[owner_] -= held_;
+    if (by_owner[owner_] == 0) by_owner.erase(owner_);
   }
 
   void add(std::string_view text) {
@@ -33,8 +34,8 @@ class DocumentRoom {
     const std::lock_guard lock(mutex);
     const uint64_t more = needed_ - std::exchange(held_, needed_);
     all_bytes += more;
-    if ((by_owner[owner_] += more) <= kAllDocumentsBytes / 2 && all_bytes <= kAllDocumentsBytes)
-      return;
+    by_owner[owner_] += more;
+    if (by_owner[owner_] <= kAllDocumentsBytes / 2 && all_bytes <= kAllDocumentsBytes) return;
     if (needed_ > kAllDocumentsBytes / 2) throw malformed_xml();
     throw Fault(503, "SlowDown", "The gateway has no room for this body now.");
   }
