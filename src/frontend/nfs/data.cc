@@ -52,16 +52,15 @@ void look_ahead(const Request& request, const std::shared_ptr<gateway::Source>& 
   static std::atomic<unsigned> under_way{0};
   if (under_way >= kMostAhead) return;
   ++under_way;
-  request.gateway.post(
-      gateway::Work::kRead, "", [&sources = request.gateway.sources(), source, later] {
-        try {
-          for (Interval rest = later; rest.size() > 0;)
-            rest.begin += sources.piece(*source, rest).size();
-        } catch (
-            const std::exception&) {  // NOLINT(bugprone-empty-catch): its READ will meet it too.
-        }
-        --under_way;
-      });
+  const auto task = [&sources = request.gateway.sources(), source, later] {
+    try {
+      for (Interval rest = later; rest.size() > 0;)
+        rest.begin += sources.piece(*source, rest).size();
+    } catch (...) {  // NOLINT(bugprone-empty-catch): its READ will meet it too.
+    }
+    --under_way;
+  };
+  request.gateway.post(gateway::Work::kRead, "", task);
 }
 
 Inode read_committed(Request& request, const WireRange& asked) {
