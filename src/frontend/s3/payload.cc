@@ -60,7 +60,8 @@ void Payload::read_encoding(const Headers& headers, std::optional<SignatureChain
     size_ = s3::parse_number(value_in(headers, "x-amz-decoded-content-length"));
   } else if (headers.contains("x-amz-decoded-content-length") ||
              headers.contains("x-amz-trailer") ||
-             lower_case(value_in(headers, "content-encoding")) == "aws-chunked") {
+             (hash == s3::kUnsignedPayload &&
+              value_in(headers, "content-encoding") == "aws-chunked")) {
     // The framing would be stored as if it were the object.
     throw invalid_request(
         "An aws-chunked body needs an x-amz-content-sha256 that starts with STREAMING-.");
