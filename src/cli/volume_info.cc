@@ -38,6 +38,8 @@ void describe_volume(const volume::Volume& volume, Json& json, Lines& lines) {
                {"extents", summary.extents},
                {"trashed", summary.trashed},
                {"trashed_bytes", summary.trashed_bytes},
+               {"versions", summary.versions},
+               {"version_bytes", summary.version_bytes},
                {"sessions", Json::array()}});
   lines = {{"volume", description.name},
            {"created", format_time(description.created_ms)},
@@ -49,6 +51,8 @@ void describe_volume(const volume::Volume& volume, Json& json, Lines& lines) {
            {"trash",
             fmt::format("{}, kept for {}", amount(summary.trashed, "inode", summary.trashed_bytes),
                         format_trash_time(description.trash))}};
+  if (summary.versions > 0)
+    lines.push_back({"versions", amount(summary.versions, "inode", summary.version_bytes)});
   for (const volume::SessionRow& session : summary.sessions) {
     const std::chrono::milliseconds silent(session.silent_ms);
     json["sessions"].push_back(

@@ -1,5 +1,7 @@
+#include "base/text.h"
 #include "volume/checker.h"
 #include "volume/survey.h"
+#include "volume/versions.h"
 
 namespace headrace::volume {
 namespace {
@@ -97,7 +99,11 @@ void check_tree(Checker& checker, const Spot& top) {
 }  // namespace
 
 void Look::add(std::string kind, const Inode& inode, std::string message, Repair repair) {
-  if (inode.removed_ms != 0) message += " (in the trash)";
+  if (is_kept(inode)) {
+    message += fmt::format(" (kept as {})", quote(inode.name));
+  } else if (inode.removed_ms != 0) {
+    message += " (in the trash)";
+  }
   found.emplace_back(
       Problem{std::move(kind), inode.id, ancestry.path_of(inode), std::move(message)},
       std::move(repair));

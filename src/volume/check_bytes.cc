@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "volume/checker.h"
 #include "volume/survey.h"
+#include "volume/versions.h"
 
 namespace headrace::volume {
 namespace {
@@ -112,7 +113,7 @@ void name_users(Checker& checker, const Object& object, const Fault& fault, bool
     for (const auto& [id, own] : affected) {
       const Inode* file = users.contains(id) ? look.ancestry.find(id) : nullptr;
       // A refresh puts into the trash what has gone at its source.
-      if (file != nullptr && (!object.is_foreign || file->removed_ms == 0))
+      if (file != nullptr && (!object.is_foreign || is_lasting(*file)))
         look.add(own.kind, *file, own.message);
     }
   });

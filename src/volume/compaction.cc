@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "volume/contents.h"
+#include "volume/versions.h"
 
 namespace headrace::volume {
 namespace {
@@ -14,6 +15,10 @@ constexpr int64_t kLeastUploadMs = 60'000;
 constexpr uint64_t kMostExtents = 512;
 // An extent so long costs little metadata, and much to move.
 constexpr uint64_t kLongBytes = kMiB;
+
+bool is_filling(const Inode& inode, int64_t now_ms) {
+  return inode.removed_ms > now_ms + kLeastUploadMs && !is_kept(inode);
+}
 
 // False if garbage collection has taken one, in the moment before it had a user.
 bool hold_objects(Edit& edit, const Extents& extents) {
@@ -91,7 +96,7 @@ void Mover::commit() {
                       bytes = 0;
                       // The parts of an upload change hands with no lock of their own.
                       if (!edit.exists(run.inode) ||
-                          edit.take(run.inode).removed_ms > edit.now_ms() + kLeastUploadMs ||
+                          is_filling(edit.take(run.inode), edit.now_ms()) ||
                           ExtentMap(edit.extents(run.inode, range)).within(range) != run.extents ||
                           !hold_objects(edit, fresh)) {
                         return;

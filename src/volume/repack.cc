@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "volume/survey.h"
+#include "volume/versions.h"
 
 namespace headrace::volume {
 namespace {
@@ -126,7 +127,7 @@ class Repacker {
       std::map<Id, std::vector<uint64_t>> offsets;
       for (const db::Row& row : page) offsets[row.integer(0)].push_back(row.integer(1));
       for (const auto& [id, file] : files) {
-        if (file.links > 0 && is_settled(file)) pack_inline_of(id, offsets[id]);
+        if (is_lasting(file) && is_settled(file)) pack_inline_of(id, offsets[id]);
       }
     }
   }
@@ -172,7 +173,7 @@ class Repacker {
       const std::map<Id, Inode> files = read_bare_inodes(scope, ids);
       const bool is_worth_it =
           found.size() <= kMostUses &&
-          std::ranges::any_of(files, [](const auto& file) { return file.second.links > 0; }) &&
+          std::ranges::any_of(files, [](const auto& file) { return is_lasting(file.second); }) &&
           std::ranges::all_of(files, [&](const auto& file) { return is_settled(file.second); });
       if (!is_worth_it) found.clear();
       return found;

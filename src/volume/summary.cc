@@ -1,5 +1,7 @@
 #include "volume/summary.h"
 
+#include "volume/versions.h"
+
 namespace headrace::volume {
 namespace {
 
@@ -37,17 +39,22 @@ Summary summarize(const Volume& volume) {
   const Sums objects =
       add_up(tables, "objects",
              {"1 - is_foreign", "size * (1 - is_foreign)", "is_foreign", "size * is_foreign"});
-  const Sums inodes = add_up(tables, "inodes",
-                             {"extents", "CASE WHEN removed_ms > 0 THEN 1 ELSE 0 END",
-                              "CASE WHEN removed_ms > 0 THEN stored ELSE 0 END"});
+  const Sums inodes =
+      add_up(tables, "inodes",
+             {"extents", "CASE WHEN removed_ms > 0 THEN 1 ELSE 0 END",
+              "CASE WHEN removed_ms > 0 THEN stored ELSE 0 END",
+              fmt::format("CASE WHEN removed_ms = {} THEN 1 ELSE 0 END", kKeptMs),
+              fmt::format("CASE WHEN removed_ms = {} THEN stored ELSE 0 END", kKeptMs)});
   return {.used = tables.get(read_quotas)[kRoot].used,
           .objects = objects[0],
           .pool_bytes = objects[1],
           .attached_files = objects[2],
           .attached_bytes = objects[3],
           .extents = inodes[0],
-          .trashed = inodes[1],
-          .trashed_bytes = inodes[2],
+          .trashed = inodes[1] - inodes[3],
+          .trashed_bytes = inodes[2] - inodes[4],
+          .versions = inodes[3],
+          .version_bytes = inodes[4],
           .sessions = tables.get(read_sessions)};
 }
 

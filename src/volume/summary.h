@@ -15,6 +15,8 @@ struct Summary {
   uint64_t extents = 0;
   uint64_t trashed = 0;
   uint64_t trashed_bytes = 0;
+  uint64_t versions = 0;  // With delete markers.
+  uint64_t version_bytes = 0;
   std::vector<SessionRow> sessions;
 };
 

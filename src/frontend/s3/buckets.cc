@@ -1,9 +1,12 @@
 // A bucket is a volume.
 #include <algorithm>
 
+#include "base/text.h"
 #include "frontend/s3/operations.h"
+#include "frontend/s3/versioning.h"
 #include "volume/paths.h"
 #include "volume/removal.h"
+#include "volume/versions.h"
 
 namespace headrace::s3_gateway {
 namespace {
@@ -77,6 +80,8 @@ void lift_old_seal(const Call& call) {
 void check_empty(Scope& scope) {
   if (!read_entries(scope, kRoot, "", 1).empty())
     throw Fault(409, "BucketNotEmpty", "The bucket is not empty.");
+  if (!volume::list_versions(scope, "", "", 1).empty())
+    throw Fault(409, "BucketNotEmpty", "The bucket has versions or delete markers.");
 }
 
 void close_and_remove(const Call& call, bool is_dry_run) {
@@ -143,11 +148,12 @@ Reply create_bucket(const Call& call) {
     }
   }
   Reply made{.headers = {{"Location", "/" + percent_encode(name)}}};
+  const bool wants_lock = lower_case(call.header("x-amz-bucket-object-lock-enabled")) == "true";
   if (exists(call)) {
     if (!call.caller.has_business_in(name))
       throw Fault(409, "BucketAlreadyExists", "The name is taken.");
     if (call.caller.is_allowed(name, "", Right::kWrite)) lift_old_seal(call);
-    if (region == "us-east-1") return made;  // As there.
+    if (region == "us-east-1" && !wants_lock) return made;  // As there.
     throw Fault(409, "BucketAlreadyOwnedByYou", "The bucket exists.");
   }
   call.caller.allow(name, "", Right::kWrite);
@@ -160,6 +166,7 @@ Reply create_bucket(const Call& call) {
       root.gid = user.gid;
     });
   }
+  if (wants_lock) change_root(call, [](Edit& edit) { Versioning{"Enabled", true}.write(edit); });
   return made;
 }
 

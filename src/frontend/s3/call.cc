@@ -14,8 +14,12 @@ constexpr size_t kLargestHeldBytes = 64 * kKiB;
 
 constexpr auto kNotOffered = std::to_array<std::string_view>(
     {"x-amz-server-side-encryption", "x-amz-copy-source-server-side-encryption", "x-amz-grant-",
-     "x-amz-object-lock-", "x-amz-website-redirect-location", "x-amz-write-offset-bytes",
-     "x-amz-rename-source", "x-amz-mfa", "content-range", "x-amz-if-match-initiated-time"});
+     "x-amz-website-redirect-location", "x-amz-write-offset-bytes", "x-amz-rename-source",
+     "x-amz-mfa", "content-range", "x-amz-if-match-initiated-time"});
+
+constexpr auto kLockHeaders =
+    std::to_array<std::string_view>({"x-amz-object-lock-legal-hold", "x-amz-object-lock-mode",
+                                     "x-amz-object-lock-retain-until-date"});
 
 std::string next_request_id() {
   static const uint64_t seed = derive(0, random_id());
@@ -61,6 +65,10 @@ void Call::fail(const std::exception_ptr& failure) const {
                     .add_unless_empty("Key", target.key)
                     .add("RequestId", id)
                     .reply(fault.status());
+  if (const std::string* marker = fault.marker()) {
+    reply.headers.emplace_back("x-amz-delete-marker", "true");
+    reply.headers.emplace_back("x-amz-version-id", *marker);
+  }
   send(*this, std::move(reply), std::move(id));
 }
 
@@ -74,11 +82,16 @@ void check_offered(const Headers& headers) {
   check("x-amz-acl", {"private", "bucket-owner-read", "bucket-owner-full-control"});
   check("x-amz-object-ownership", {"bucketownerenforced"});
   check("x-amz-storage-class", {"standard"});
-  check("x-amz-bucket-object-lock-enabled", {"false"});
+  check("x-amz-bucket-object-lock-enabled", {"false", "true"});
   for (const std::string_view prefix : kNotOffered) {
     const auto found = headers.lower_bound(prefix);
     if (found != headers.end() && found->first.starts_with(prefix))
       throw not_implemented("what the header " + quote(found->first) + " asks for");
+  }
+  for (auto one = headers.lower_bound("x-amz-object-lock-");
+       one != headers.end() && one->first.starts_with("x-amz-object-lock-"); ++one) {
+    if (std::ranges::count(kLockHeaders, one->first) == 0)
+      throw not_implemented("what the header " + quote(one->first) + " asks for");
   }
   for (const char* name : {"x-amz-expected-bucket-owner", "x-amz-source-expected-bucket-owner"}) {
     if (headers.contains(name) && value_in(headers, name) != kOwner)

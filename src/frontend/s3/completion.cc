@@ -2,6 +2,7 @@
 #include "frontend/s3/conditions.h"
 #include "frontend/s3/destination.h"
 #include "frontend/s3/operations.h"
+#include "frontend/s3/versions.h"
 #include "store/s3/encoding.h"
 #include "volume/attributes.h"
 
@@ -167,7 +168,9 @@ Reply complete_upload(const Call& call) {
   if (record.checksum)
     document.add(element_of(record.checksum->algorithm), record.checksum->text)
         .add("ChecksumType", record.checksum->type());
-  return document.reply();
+  Reply reply = document.reply();
+  add_new_version_id(reply, record);
+  return reply;
 }
 
 }  // namespace headrace::s3_gateway

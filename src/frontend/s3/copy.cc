@@ -3,6 +3,7 @@
 #include "frontend/s3/conditions.h"
 #include "frontend/s3/destination.h"
 #include "frontend/s3/operations.h"
+#include "frontend/s3/versions.h"
 #include "store/s3/encoding.h"
 #include "volume/snapshot.h"
 
@@ -18,8 +19,6 @@ Target source_of(const Call& call) {
   Target source =
       Target::parse({.target = fmt::format("{}{}", text.starts_with('/') ? "" : "/", text)}, {});
   if (source.key.empty()) throw invalid_argument("x-amz-copy-source must be BUCKET/KEY.");
-  if (source.has("versionId") && source.text("versionId") != "null")
-    throw not_implemented("versions");
   return source;
 }
 
@@ -85,7 +84,7 @@ class Copy : public std::enable_shared_from_this<Copy> {
     call_->gateway.volumes().use(source.bucket, [&](const Open& volume) {
       source_volume_ = volume;
       volume->tables().read([&](volume::Scope& scope) {
-        from_ = find_object(scope, call_->caller, source.key);
+        from_ = find_version(scope, call_->caller, source);
         if (from_.size() > 0) source_ = call_->gateway.sources().open(volume, scope, from_.inode);
       });
     });
@@ -97,7 +96,7 @@ class Copy : public std::enable_shared_from_this<Copy> {
     const bool has_tags = replaces(*call_, "x-amz-tagging-directive");
     const std::string_view algorithm = call_->header("x-amz-checksum-algorithm");
     if (source.bucket == call_->target.bucket && source.key == call_->target.key && !has_metadata &&
-        !has_tags && algorithm.empty())
+        !has_tags && algorithm.empty() && !source.has("versionId"))
       throw invalid_request(
           "A copy of an object onto itself must change its metadata, tags or checksum.");
     record_ = Record::from_request(call_->request.headers);
@@ -143,7 +142,10 @@ class Copy : public std::enable_shared_from_this<Copy> {
       document.add(element_of(checksum->algorithm), checksum->text);
       if (!destination_.is_part()) document.add("ChecksumType", checksum->type());
     }
-    call_->answer(document.reply());
+    Reply reply = document.reply();
+    add_new_version_id(reply, record_);
+    add_version_id(reply, from_, "x-amz-copy-source-version-id");
+    call_->answer(std::move(reply));
   }
 
   SharedCall call_;

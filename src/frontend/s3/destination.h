@@ -1,7 +1,7 @@
 // Where the bytes of a PUT, a copy or a form go: an object, or a part of an upload.
 #pragma once
 
-#include "frontend/s3/objects.h"
+#include "frontend/s3/placing.h"
 #include "volume/multipart.h"
 #include "volume/staging.h"
 

@@ -16,10 +16,17 @@ class Fault : public volume::Refusal {
 
   int status() const { return status_; }
   std::string_view name() const { return name_; }
+  // The id of the delete marker that the request has met, or null.
+  const std::string* marker() const { return marker_.get(); }
+  Fault with_marker(std::string id) && {
+    marker_ = std::make_shared<const std::string>(std::move(id));
+    return std::move(*this);
+  }
 
  private:
   int status_;
   std::string_view name_;
+  std::shared_ptr<const std::string> marker_;
 };
 
 Fault fault_of(const std::exception_ptr& failure);

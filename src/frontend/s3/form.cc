@@ -4,6 +4,7 @@
 #include "frontend/s3/form_parser.h"
 #include "frontend/s3/form_policy.h"
 #include "frontend/s3/operations.h"
+#include "frontend/s3/versions.h"
 
 namespace headrace::s3_gateway {
 namespace {
@@ -37,6 +38,7 @@ class FormSink final : public gateway::BodySink {
     destination_->commit(record_);
     Reply reply = chosen_reply();
     add_sums(reply, record_);
+    add_new_version_id(reply, record_);
     call_->answer(std::move(reply));
   }
 

@@ -1,7 +1,7 @@
 #include "frontend/s3/conditions.h"
-#include "frontend/s3/objects.h"
 #include "frontend/s3/operations.h"
 #include "frontend/s3/paging.h"
+#include "frontend/s3/versions.h"
 #include "store/s3/encoding.h"
 #include "volume/attributes.h"
 
@@ -19,7 +19,7 @@ Found find(const Call& call, bool wants_parts, bool wants_bytes) {
   Found found;
   call.use([&](const Open& volume) {
     volume->tables().read([&](volume::Scope& scope) {
-      found = {find_object(scope, call.caller, call.target.key)};
+      found = {find_version(scope, call.caller, call.target)};
       const Object& object = found.object;
       if (wants_parts && object.record.parts > 0)
         found.parts =
@@ -73,6 +73,7 @@ void add_headers(const Call& call, const Record& record, Reply& reply) {
   for (auto& [name, value] : headers) reply.headers.emplace_back(name, std::move(value));
   if (!record.tags.empty())
     reply.headers.emplace_back("x-amz-tagging-count", std::to_string(record.tags.size()));
+  record.lock.describe(reply);
   reply.headers.emplace_back("Accept-Ranges", "bytes");
 }
 
@@ -108,6 +109,7 @@ Reply get_object(const Call& call) {
   Record& record = found.object.record;
   const int64_t modified = found.object.inode.modified.seconds;
   Reply reply{.headers = {{"Last-Modified", http_date(modified)}}};
+  add_version_id(reply, found.object);
   if (call.header("x-amz-checksum-mode") != "ENABLED") record.checksum.reset();
   if (!meets_read_conditions(call.request.headers, "", record.etag, modified)) {
     reply.status = 304;
@@ -151,6 +153,7 @@ Reply get_attributes(const Call& call) {
   if (wants("ObjectSize")) document.add("ObjectSize", found.object.size());
   Reply reply = document.reply();
   reply.headers.emplace_back("Last-Modified", http_date(found.object.inode.modified.seconds));
+  add_version_id(reply, found.object);
   return reply;
 }
 

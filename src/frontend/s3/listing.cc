@@ -1,8 +1,8 @@
 #include <ranges>
 
-#include "frontend/s3/key_walk.h"
 #include "frontend/s3/operations.h"
-#include "frontend/s3/paging.h"
+#include "frontend/s3/version_walk.h"
+#include "frontend/s3/versions.h"
 #include "store/s3/encoding.h"
 
 namespace headrace::s3_gateway {
@@ -45,8 +45,8 @@ std::vector<Listed> read_keys(volume::Scope& scope, const Call& call, const Pagi
   return entries;
 }
 
-Page read_page(const Call& call, const Paging& paging, const std::string& after) {
-  Page page{call.ask([&](volume::Scope& scope) { return read_keys(scope, call, paging, after); })};
+Page page_of(std::vector<Listed> read, const Paging& paging) {
+  Page page{std::move(read)};
   std::vector<Listed>& entries = page.entries;
   page.is_truncated = paging.most > 0 && entries.size() > paging.most;
   entries.resize(std::min(entries.size(), paging.most));
@@ -58,6 +58,12 @@ Page read_page(const Call& call, const Paging& paging, const std::string& after)
   return page;
 }
 
+Page read_page(const Call& call, const Paging& paging, const std::string& after) {
+  return page_of(
+      call.ask([&](volume::Scope& scope) { return read_keys(scope, call, paging, after); }),
+      paging);
+}
+
 // A client that went on from an altered key would skip others.
 std::string next_marker(const Paging& paging, const Page& page) {
   std::string marker = paging.shown(page.entries.back().key);
@@ -66,19 +72,24 @@ std::string next_marker(const Paging& paging, const Page& page) {
   return marker;
 }
 
+void add_content(Document& document, const Object& object) {
+  document.add("ETag", object.record.quoted_etag())
+      .add("Size", object.size())
+      .add("StorageClass", "STANDARD");
+  if (const std::optional<Checksum>& checksum = object.record.checksum)
+    document.add("ChecksumAlgorithm", name_of(checksum->algorithm))
+        .add("ChecksumType", checksum->type());
+}
+
 void add_entries(Document& document, const Paging& paging, const Page& page,
                  std::string_view element, bool has_owners) {
   for (const auto& [key, object] : page.entries) {
     if (!object) continue;
-    document.open(element).add("Key", paging.shown(key));
-    if (element == "Version") document.add("VersionId", "null").add("IsLatest", true);
-    document.add("LastModified", iso_date(object->inode.modified.seconds))
-        .add("ETag", object->record.quoted_etag())
-        .add("Size", object->size())
-        .add("StorageClass", "STANDARD");
-    if (const std::optional<Checksum>& checksum = object->record.checksum)
-      document.add("ChecksumAlgorithm", name_of(checksum->algorithm))
-          .add("ChecksumType", checksum->type());
+    document.open(object->is_marker ? "DeleteMarker" : element).add("Key", paging.shown(key));
+    if (element == "Version")
+      document.add("VersionId", id_of(object->place)).add("IsLatest", object->is_latest);
+    document.add("LastModified", iso_date(object->inode.modified.seconds));
+    if (!object->is_marker) add_content(document, *object);
     if (has_owners) document.add_owner();
     document.close();
   }
@@ -134,16 +145,23 @@ Reply list_objects(const Call& call) {
                                               : list_version_1(call, paging);
 }
 
-// As in any bucket that has never had versioning, each object has one, called "null".
 Reply list_versions(const Call& call) {
   const Paging paging = Paging::of(call, "max-keys");
   const std::string marker = call.target.text("key-marker");
-  const Page page = read_page(call, paging, marker);
+  const std::string id = call.target.text("version-id-marker");
+  if (marker.empty() && !id.empty()) throw invalid_argument("version-id-marker needs key-marker.");
+  const auto read = [&](volume::Scope& scope) {
+    return merge_versions(scope, call.caller, paging, marker, id,
+                          read_keys(scope, call, paging, marker));
+  };
+  const Page page = page_of(call.ask(read), paging);
   Document document = begin("ListVersionsResult", call, paging, page, paging.shown(paging.prefix));
-  document.add("KeyMarker", paging.shown(marker))
-      .add("VersionIdMarker", call.target.text("version-id-marker"));
-  if (page.is_truncated)
-    document.add("NextKeyMarker", next_marker(paging, page)).add("NextVersionIdMarker", "null");
+  document.add("KeyMarker", paging.shown(marker)).add("VersionIdMarker", id);
+  if (page.is_truncated) {
+    document.add("NextKeyMarker", next_marker(paging, page));
+    if (const std::optional<Object>& last = page.entries.back().object)
+      document.add("NextVersionIdMarker", id_of(last->place));
+  }
   add_entries(document, paging, page, "Version", true);
   return document.reply();
 }

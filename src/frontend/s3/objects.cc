@@ -1,6 +1,5 @@
 #include "frontend/s3/objects.h"
 
-#include "frontend/s3/conditions.h"
 #include "volume/attributes.h"
 
 namespace headrace::s3_gateway {
@@ -15,21 +14,8 @@ std::optional<Object> as_object(Scope& scope, Inode inode) {
   if (inode.is_directory() && !stored && !read_entries(scope, inode.id, "", 1).empty())
     return std::nullopt;
   Record record = Record::of(inode, stored);
-  return Object{std::move(inode), std::move(record)};
-}
-
-Inode& mark_directory(Edit& edit, const Name& name, Id id, const User& user) {
-  const std::optional<Entry> there = edit.take_entry(name);
-  if (!there) {
-    check_adding(user, edit.share(name.directory));
-    return make(edit, id, name, {.mode = S_IFDIR | 0755, .uid = user.uid, .gid = user.gid});
-  }
-  if (!S_ISDIR(there->type)) throw Refusal(ENOTDIR, name.text);
-  check_adding(user, edit.take(there->inode));
-  drop_attribute(edit, there->inode, kImpliedAttribute);
-  Inode& directory = edit.change(there->inode);
-  directory.modified = Time::from_ns(directory.changed_ns = edit.now_ns());
-  return directory;
+  const bool is_link = inode.is_link();
+  return Object{.inode = std::move(inode), .record = std::move(record), .is_link = is_link};
 }
 
 }  // namespace
@@ -48,13 +34,17 @@ std::optional<Key> Key::parse(std::string_view text) {
   return key.path.names.empty() ? std::nullopt : std::optional(std::move(key));
 }
 
+void check_key_size(std::string_view key) {
+  const auto is_long = [](std::string_view name) { return name.size() > kLongestName; };
+  if (key.size() > kLongestKey || std::ranges::any_of(split_at('/', key), is_long))
+    throw Fault(400, "KeyTooLongError",
+                "A key has up to 1,024 bytes, and up to 255 between two '/'.");
+}
+
 Key Key::for_writing(const Call& call) {
   const std::string& text = call.target.key;
   allow_key(call.caller, call.target.bucket, text, Right::kWrite);
-  const auto is_long = [](std::string_view name) { return name.size() > kLongestName; };
-  if (text.size() > kLongestKey || std::ranges::any_of(split_at('/', text), is_long))
-    throw Fault(400, "KeyTooLongError",
-                "A key has up to 1,024 bytes, and up to 255 between two '/'.");
+  check_key_size(text);
   if (!is_utf8(text)) throw invalid_argument("A key must be UTF-8.");
   if (auto key = parse(text)) return std::move(*key);
   throw invalid_argument(
@@ -83,14 +73,16 @@ std::optional<Object> follow_link(Scope& scope, const gateway::Caller& caller,
   std::optional<Object> object = as_object(scope, named_inode(scope, target->id()));
   if (!object || !may(caller.user, object->inode, kMayRead)) return std::nullopt;
   object->path = target->text();
+  object->is_link = true;
   return object;
 }
 
-Object find_object(Scope& scope, const gateway::Caller& caller, std::string_view key) {
+std::optional<Object> look_up_object(Scope& scope, const gateway::Caller& caller,
+                                     std::string_view key) {
   const std::optional<Key> parsed = Key::parse(key);
   // Even for a key that cannot be, so that a bucket that has gone is found out.
   Trail trail = resolve(scope, parsed ? parsed->path : Path{{"/"}}, caller.user);
-  if (!parsed || !trail.exists()) throw no_such_key();
+  if (!parsed || !trail.exists()) return std::nullopt;
   std::optional<Object> object;
   if (trail.type() == (parsed->is_directory ? S_IFDIR : S_IFREG)) {
     object = as_object(scope, named_inode(scope, trail.id()));
@@ -100,9 +92,7 @@ Object find_object(Scope& scope, const gateway::Caller& caller, std::string_view
     trail.entries.pop_back();
     object = follow_link(scope, caller, trail, link);
   }
-  if (!object) throw no_such_key();
-  check_access(caller.user, object->inode, kMayRead);
-  return std::move(*object);
+  return object;
 }
 
 std::optional<Object> take_object(Edit& edit, const Name& name, bool is_directory) {
@@ -110,27 +100,6 @@ std::optional<Object> take_object(Edit& edit, const Name& name, bool is_director
   if (!entry || S_ISDIR(entry->type) != is_directory) return std::nullopt;
   Inode inode = edit.take(entry->inode);
   return as_object(edit.reading(), std::move(inode));
-}
-
-Inode put_object(const Call& call, Volume& volume, const Key& key, const Needs& needs,
-                 Record& record, const MakeFile& make_file) {
-  const User& user = call.caller.user;
-  const bool has_conditions = call.has_header("if-match") || call.has_header("if-none-match");
-  const Id directory = key.is_directory ? new_id(volume, kRoot, S_IFDIR) : 0;
-  Inode made;
-  const auto placing = [&](Edit& edit, const Name& name, Id id) {
-    if (has_conditions) {
-      check_adding(user, edit.share(name.directory));
-      const std::optional<Object> old = take_object(edit, name, key.is_directory);
-      check_write_conditions(call.request.headers, old ? &old->record : nullptr);
-    }
-    made = key.is_directory
-               ? mark_directory(edit, name, directory, user)
-               : make_file(edit, id, name, vacate(edit, name, IfExists::kReplace, user));
-    record.write(edit, made);
-  };
-  edit_at(volume, key.path, needs, placing, {.user = user, .implies_directories = true});
-  return made;
 }
 
 void add_sums(Reply& reply, const Record& record) {

@@ -27,6 +27,13 @@ struct Object {
   volume::Inode inode;
   Record record;
   std::string path;  // Where its links lead.
+  bool is_link = false;
+
+  // As one of its key's versions.
+  std::string place;
+  volume::Id kept = 0;  // The inode that keeps it, if any.
+  bool is_latest = true;
+  bool is_marker = false;
 
   uint64_t size() const { return inode.is_file() ? inode.size : 0; }
 };
@@ -35,8 +42,12 @@ struct Object {
 void allow_key(const gateway::Caller& caller, std::string_view bucket, std::string_view key,
                Right right);
 
-// Throws a Fault if there is none, or the caller's user may not read it.
-Object find_object(volume::Scope& scope, const gateway::Caller& caller, std::string_view key);
+// Throws a Fault for one that is longer than S3 allows.
+void check_key_size(std::string_view key);
+
+// What is at the key's path, whether or not the caller's user may read it.
+std::optional<Object> look_up_object(volume::Scope& scope, const gateway::Caller& caller,
+                                     std::string_view key);
 
 // The file that a link in `directory` leads to, if the caller may know of it.
 std::optional<Object> follow_link(volume::Scope& scope, const gateway::Caller& caller,
@@ -44,15 +55,6 @@ std::optional<Object> follow_link(volume::Scope& scope, const gateway::Caller& c
 
 // The object that has a name, taken for a change. A link counts, with an ETag of its own.
 std::optional<Object> take_object(volume::Edit& edit, const volume::Name& name, bool is_directory);
-
-// Makes the file at a name that is free. It may use the id.
-using MakeFile = std::function<volume::Inode&(volume::Edit&, volume::Id, const volume::Name&,
-                                              const volume::Making&)>;
-
-// One operation, which decides the call's conditions, makes the directories that are missing, and
-// replaces any object. For a directory's key, `make_file` is not called.
-volume::Inode put_object(const Call& call, volume::Volume& volume, const Key& key,
-                         const volume::Needs& needs, Record& record, const MakeFile& make_file);
 
 // The ETag and any checksum.
 void add_sums(Reply& reply, const Record& record);

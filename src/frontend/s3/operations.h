@@ -12,11 +12,21 @@ Reply create_bucket(const Call& call);
 Reply head_bucket(const Call& call);
 Reply delete_bucket(const Call& call);
 
-// The settings that no bucket or object can change, such as its ACL and versioning.
+// The settings that no bucket or object can change, such as its ACL.
 bool is_fixed_setting(std::string_view parameter);
 Reply get_setting(const Call& call, std::string_view parameter);
 Reply put_setting(const Call& call, std::string_view parameter);
 Reply delete_setting(const Call& call, std::string_view parameter);
+
+Reply get_versioning(const Call& call);
+Reply put_versioning(const Call& call);
+Reply get_bucket_lock(const Call& call);
+Reply put_bucket_lock(const Call& call);
+
+Reply get_retention(const Call& call);
+Reply put_retention(const Call& call);
+Reply get_legal_hold(const Call& call);
+Reply put_legal_hold(const Call& call);
 
 Reply list_objects(const Call& call);
 Reply list_versions(const Call& call);

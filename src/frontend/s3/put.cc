@@ -1,5 +1,6 @@
 #include "frontend/s3/destination.h"
 #include "frontend/s3/operations.h"
+#include "frontend/s3/versions.h"
 
 namespace headrace::s3_gateway {
 namespace {
@@ -26,6 +27,7 @@ class PutSink final : public gateway::BodySink {
     destination_.commit(record_);
     Reply reply;
     add_sums(reply, record_);
+    add_new_version_id(reply, record_);
     call_->answer(std::move(reply));
   }
 

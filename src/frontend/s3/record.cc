@@ -8,14 +8,13 @@
 #include "base/text.h"
 #include "frontend/s3/document.h"
 #include "frontend/s3/fault.h"
-#include "store/s3/encoding.h"
+#include "frontend/s3/record_lines.h"
 #include "volume/attributes.h"
 #include "volume/snapshot.h"
 
 namespace headrace::s3_gateway {
 namespace {
 
-constexpr std::string_view kFirstLine = "s3 1\n";
 constexpr std::string_view kEmptyMd5 = "d41d8cd98f00b204e9800998ecf8427e";
 constexpr size_t kMostMetadataBytes = 8 * kKiB;
 constexpr size_t kMostObjectTags = 10;
@@ -23,36 +22,6 @@ constexpr size_t kMostObjectTags = 10;
 constexpr auto kKeptHeaders =
     std::to_array<std::string_view>({"cache-control", "content-disposition", "content-encoding",
                                      "content-language", "content-type", "expires"});
-
-using Line = std::array<std::string, 3>;
-
-void add_line(std::string& text, const Line& line) {
-  text += fmt::format("{} {} {}\n", line[0], percent_encode(line[1], "/"),
-                      percent_encode(line[2], "/=+"));
-}
-
-Error damaged() { return {Code::kCorrupt, "the S3 record of an object is damaged"}; }
-
-std::vector<Line> lines_of(std::string_view text) {
-  if (!text.starts_with("s3 ") || !text.ends_with('\n')) throw damaged();
-  if (!text.starts_with(kFirstLine))
-    throw Error(Code::kUnsupported, "the S3 record of an object was written by a later release");
-  std::vector<Line> lines;
-  for (text.remove_prefix(kFirstLine.size()); !text.empty();) {
-    for (size_t word = 0; std::string & own : lines.emplace_back()) {
-      const size_t end = text.find_first_of(" \n");
-      if (end == std::string_view::npos || text[end] != (++word == 3 ? '\n' : ' ')) throw damaged();
-      own = percent_decode(text.substr(0, end));
-      text.remove_prefix(end + 1);
-    }
-  }
-  return lines;
-}
-
-uint64_t number_of(std::string_view text) {
-  if (const auto number = s3::parse_number(text)) return *number;
-  throw damaged();
-}
 
 // It says how the request was sent, and nothing of the object.
 std::string without_chunking(std::string_view encodings) {
@@ -73,6 +42,10 @@ std::string Record::encode() const {
   if (checksum)
     add_line(text, {"checksum", std::string(name_of(checksum->algorithm)), checksum->text});
   if (!upload.empty()) add_line(text, {"upload", upload, std::to_string(parts)});
+  if (!kept.empty()) add_line(text, {"kept", kept, ""});
+  if (const Retention& retention = lock.retention; !retention.mode.empty())
+    add_line(text, {"retention", retention.mode, std::to_string(retention.until)});
+  if (!lock.hold.empty()) add_line(text, {"hold", lock.hold, ""});
   for (const auto& [name, value] : headers) add_line(text, {"header", name, value});
   for (const auto& [name, value] : tags) add_line(text, {"tag", name, value});
   return text;
@@ -89,6 +62,12 @@ Record Record::decode(std::string_view text) {
     } else if (kind == "upload") {
       record.upload = std::move(name);
       record.parts = number_of(value);
+    } else if (kind == "kept") {
+      record.kept = std::move(name);
+    } else if (kind == "retention") {
+      record.lock.retention = {std::move(name), static_cast<int64_t>(number_of(value))};
+    } else if (kind == "hold") {
+      record.lock.hold = std::move(name);
     } else if (kind == "header") {
       record.headers[name] = std::move(value);
     } else if (kind == "tag") {
@@ -121,8 +100,9 @@ void Record::write(volume::Edit& edit, const volume::Inode& inode) {
 }
 
 Record Record::from_request(const Headers& headers) {
-  Record record{.tags =
-                    checked_tags(parse_query(value_in(headers, "x-amz-tagging")), kMostObjectTags)};
+  Record record{
+      .lock = Lock::from_request(headers),
+      .tags = checked_tags(parse_query(value_in(headers, "x-amz-tagging")), kMostObjectTags)};
   size_t bytes = 0;
   for (const auto& [name, value] : headers) {
     const bool is_metadata = name.starts_with("x-amz-meta-");

@@ -2,6 +2,7 @@
 // and so moves with the file. docs/formats.md describes it.
 #pragma once
 
+#include "frontend/s3/lock.h"
 #include "frontend/s3/payload.h"
 #include "volume/edit.h"
 
@@ -19,6 +20,8 @@ struct Record {
   std::optional<Checksum> checksum;
   std::string upload;  // The id of the one that made it.
   uint64_t parts = 0;
+  std::string kept;  // The place of the version that has this content.
+  Lock lock;         // Of a kept version, or of an upload.
 
   Headers headers;  // Such as content-type, and x-amz-meta-*.
   Tags tags;
@@ -33,7 +36,7 @@ struct Record {
   // For the inode's present version.
   void write(volume::Edit& edit, const volume::Inode& inode);
 
-  // The headers and the tags that a request gives an object. Throws a Fault.
+  // The headers, the tags and the lock that a request gives an object. Throws a Fault.
   static Record from_request(const Headers& headers);
 
   std::string quoted_etag() const { return '"' + etag + '"'; }

@@ -1,8 +1,9 @@
-// Deleted objects go to the volume's trash, like any removed file.
+// Deleted objects go to the volume's trash, like any removed file. Deleted versions do not.
+#include <deque>
 #include <ranges>
 
 #include "frontend/s3/conditions.h"
-#include "frontend/s3/objects.h"
+#include "frontend/s3/history.h"
 #include "frontend/s3/operations.h"
 #include "store/s3/encoding.h"
 #include "volume/attributes.h"
@@ -22,6 +23,8 @@ struct Removal {
   std::string modified;
 
   std::string version;
+
+  std::string marker;  // The id of the delete marker that it has added or deleted.
   std::exception_ptr failure;
 };
 
@@ -50,6 +53,62 @@ void remove_object(Edit& edit, const Call& call, const Removal& removal, const K
   }
   call.caller.allow_removing(call.target.bucket, key.text(), object->inode);
   remove(edit, name, key.is_directory);
+}
+
+void remove_version(History& history, Removal& removal) {
+  const bool has_id = !removal.version.empty();
+  const std::optional<Object> object = has_id ? history.find(removal.version) : history.latest();
+  if (object) check_conditions(removal, *object);
+  removal.marker.clear();
+  if (!has_id) {
+    removal.marker = history.add_marker();
+  } else if (object) {
+    history.erase(*object);
+    if (object->is_marker) removal.marker = removal.version;
+  }
+}
+
+bool lacks_directory(const std::exception_ptr& failure) {
+  try {
+    if (failure) std::rethrow_exception(failure);
+    return false;
+  } catch (const Refusal& refusal) {
+    return refusal.errno_value() == ENOENT || refusal.errno_value() == ESTALE;
+  } catch (const std::exception&) {
+    return false;
+  }
+}
+
+// Those that need their directories made again are tried once more, each by itself.
+void remove_versions(const Call& call, Volume& volume, const Versioning& versioning,
+                     const std::vector<std::pair<Removal*, Key>>& removals) {
+  std::deque<HistoryPlan> plans;
+  std::vector<Job> jobs;
+  jobs.reserve(removals.size());
+  for (const auto& one : removals) {
+    const HistoryPlan& plan = plans.emplace_back(volume, one.first->key, versioning);
+    jobs.push_back({plan.needs, [&](Edit& edit) {
+                      History history(edit, call, plan);
+                      remove_version(history, *one.first);
+                    }});
+  }
+  if (!jobs.empty()) volume.session().run_all(jobs);
+  for (size_t number = 0; number < jobs.size(); ++number) {
+    Removal& removal = *removals[number].first;
+    const auto placing = [&](Edit& edit, const Name& name, Id /*file*/) {
+      History history(edit, call, plans[number], name);
+      remove_version(history, removal);
+    };
+    removal.failure = jobs[number].failure;
+    if (!lacks_directory(removal.failure)) continue;
+    try {
+      edit_at(volume, removals[number].second.path, plans[number].needs, placing,
+              {.user = call.caller.user, .implies_directories = true});
+      removal.failure = nullptr;
+    } catch (const Refusal&) {
+      removal.failure = std::current_exception();
+    }
+  }
 }
 
 // It is a step of its own, or each removal would have to shut out the directory's other writers.
@@ -90,16 +149,23 @@ void remove_all(const Call& call, Volume& volume, std::span<Removal> removals) {
   std::map<std::vector<std::string>, Trail> parents;
   std::vector<Job> jobs;
   std::vector<Removal*> owners;
+  Versioning versioning;
+  std::vector<std::pair<Removal*, Key>> versioned;
   const auto add_job = [&](Scope& scope, Removal& removal) {
     allow_key(call.caller, call.target.bucket, removal.key, Right::kWrite);
-    if (!removal.version.empty() && removal.version != "null") throw not_implemented("versions");
+    if (!removal.version.empty()) check_version_id(removal.version);
     const std::optional<Key> key = Key::parse(removal.key);
     if (!key) return;
     const Path parent = key->path.parent();
     if (!parents.contains(parent.names))
       parents.emplace(parent.names, resolve(scope, parent, call.caller.user));
+    if (!versioning.is_off() && !key->is_directory) {
+      versioned.emplace_back(&removal, *key);
+      return;
+    }
     const Trail& trail = parents.at(parent.names);
-    if (!trail.is_directory()) return;
+    if (!trail.is_directory() || (!removal.version.empty() && removal.version != kNullVersion))
+      return;
     if (!call.caller.user.is_root())
       check_access(call.caller.user, named_inode(scope, trail.id()), kMaySearch);
     const Name name{trail.id(), key->path.names.back()};
@@ -114,6 +180,8 @@ void remove_all(const Call& call, Volume& volume, std::span<Removal> removals) {
     parents.clear();
     jobs.clear();
     owners.clear();
+    versioned.clear();
+    versioning = Versioning::read(scope);
     for (Removal& removal : removals) {
       try {
         add_job(scope, removal);
@@ -122,6 +190,7 @@ void remove_all(const Call& call, Volume& volume, std::span<Removal> removals) {
       }
     }
   });
+  remove_versions(call, volume, versioning, versioned);
   if (!jobs.empty()) volume.session().run_all(jobs);
   for (size_t number = 0; number < jobs.size(); ++number)
     owners[number]->failure = jobs[number].failure;
@@ -138,10 +207,17 @@ Reply delete_object(const Call& call) {
     throw precondition_failed("If-Match");
   Removal removal{call.target.key, std::string(call.header("if-match")),
                   std::string(call.header("x-amz-if-match-size")),
-                  std::string(call.header("x-amz-if-match-last-modified-time"))};
+                  std::string(call.header("x-amz-if-match-last-modified-time")),
+                  call.target.text("versionId")};
+  if (call.target.has("versionId")) check_version_id(removal.version);
   call.use([&](const Open& volume) { remove_all(call, *volume, {&removal, 1}); });
   if (removal.failure) std::rethrow_exception(removal.failure);
-  return {.status = 204};
+  Reply reply{.status = 204};
+  if (!removal.marker.empty()) reply.headers.emplace_back("x-amz-delete-marker", "true");
+  if (const std::string& id = removal.marker.empty() ? removal.version : removal.marker;
+      !id.empty())
+    reply.headers.emplace_back("x-amz-version-id", id);
+  return reply;
 }
 
 Reply delete_objects(const Call& call) {
@@ -163,6 +239,8 @@ Reply delete_objects(const Call& call) {
     if (removal.failure) {
       const Fault fault = fault_of(removal.failure);
       document.add("Code", fault.name()).add("Message", fault.what());
+    } else if (!removal.marker.empty()) {
+      document.add("DeleteMarker", true).add("DeleteMarkerVersionId", removal.marker);
     }
     document.close();
   }

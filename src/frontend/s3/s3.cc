@@ -28,6 +28,10 @@ constexpr std::array kRoutes{
     Route{Level::kObject, "GET", "tagging", get_tags},
     Route{Level::kObject, "PUT", "tagging", put_tags},
     Route{Level::kObject, "DELETE", "tagging", delete_tags},
+    Route{Level::kObject, "GET", "retention", get_retention},
+    Route{Level::kObject, "PUT", "retention", put_retention},
+    Route{Level::kObject, "GET", "legal-hold", get_legal_hold},
+    Route{Level::kObject, "PUT", "legal-hold", put_legal_hold},
     Route{Level::kObject, "POST", "uploads", create_upload},
     Route{Level::kObject, "POST", "uploadId", complete_upload},
     Route{Level::kObject, "GET", "uploadId", list_upload_parts},
@@ -37,6 +41,10 @@ constexpr std::array kRoutes{
     Route{Level::kBucket, "PUT", "", create_bucket},
     Route{Level::kBucket, "DELETE", "", delete_bucket},
     Route{Level::kBucket, "GET", "versions", list_versions},
+    Route{Level::kBucket, "GET", "versioning", get_versioning},
+    Route{Level::kBucket, "PUT", "versioning", put_versioning},
+    Route{Level::kBucket, "GET", "object-lock", get_bucket_lock},
+    Route{Level::kBucket, "PUT", "object-lock", put_bucket_lock},
     Route{Level::kBucket, "GET", "uploads", list_uploads},
     Route{Level::kBucket, "POST", "delete", delete_objects},
     Route{Level::kBucket, "GET", "tagging", get_tags},
@@ -133,11 +141,10 @@ void route(const SharedCall& call) {
   call->admit(std::move(signer.tenant));
   call->chain = std::move(signer.chain);
   check_offered(request.headers);
-  if (target.has("versionId") && target.text("versionId") != "null")
-    throw not_implemented("versions");
   const std::string_view chooser = chooser_of(*call);
   if (request.method == "PUT" && !target.key.empty() &&
       (chooser.empty() || chooser == "uploadId")) {
+    if (target.has("versionId")) throw invalid_argument("A write cannot name its version.");
     later(call, Work::kWrite, call->has_header("x-amz-copy-source") ? copy_bytes : put_bytes);
     return;
   }

@@ -2,8 +2,8 @@
 // is.
 #include <array>
 
-#include "frontend/s3/objects.h"
 #include "frontend/s3/operations.h"
+#include "frontend/s3/versions.h"
 
 namespace headrace::s3_gateway {
 namespace {
@@ -24,11 +24,9 @@ constexpr std::array kSettings{
     Setting{"policyStatus", "PolicyStatus"},
     Setting{"publicAccessBlock", "PublicAccessBlockConfiguration"},
     Setting{"requestPayment", "RequestPaymentConfiguration"},
-    Setting{"versioning", "VersioningConfiguration"},
     Setting{"cors", "NoSuchCORSConfiguration", true},
     Setting{"encryption", "ServerSideEncryptionConfigurationNotFoundError", true},
     Setting{"lifecycle", "NoSuchLifecycleConfiguration", true},
-    Setting{"object-lock", "ObjectLockConfigurationNotFoundError", true},
     Setting{"policy", "NoSuchBucketPolicy", true},
     Setting{"replication", "ReplicationConfigurationNotFoundError", true},
     Setting{"website", "NoSuchWebsiteConfiguration", true},
@@ -47,8 +45,7 @@ void check_exists(const Call& call, Right right) {
   if (call.target.key.empty()) {
     head_bucket(call);
   } else {
-    call.ask(
-        [&](volume::Scope& scope) { return find_object(scope, call.caller, call.target.key); });
+    call.ask([&](volume::Scope& scope) { return find_version(scope, call.caller, call.target); });
   }
 }
 

@@ -73,6 +73,9 @@ std::string sign_version_2(std::string_view secret, std::string_view text) {
 }
 
 Signer check_version_2(Incoming& request, const Target& target, const Keys& keys) {
+  // It would leave their names unsigned.
+  if (target.has("retention") || target.has("legal-hold"))
+    throw not_implemented("a version's lock under Signature Version 2");
   std::string access = target.text("AWSAccessKeyId");
   std::string signature = target.text("Signature");
   if (target.has("Signature")) {

@@ -4,6 +4,7 @@
 #include "frontend/s3/destination.h"
 #include "frontend/s3/operations.h"
 #include "frontend/s3/paging.h"
+#include "frontend/s3/versioning.h"
 
 namespace headrace::s3_gateway {
 namespace {
@@ -58,6 +59,7 @@ Reply create_upload(const Call& call) {
     throw invalid_argument("A key that ends in '/' is a directory, and holds no bytes.");
   Record record = Record::from_request(call.request.headers);
   record.checksum = checksum_to_be(call);
+  if (record.lock.is_set()) call.ask(Versioning::read).check_lock();
   Multipart upload;
   call.use([&](const Open& volume) {
     const Id id = new_id(*volume, admit_early(*volume, key.path, 1, call.caller.user), S_IFREG);
