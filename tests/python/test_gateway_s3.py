@@ -353,19 +353,17 @@ def test_what_is_not_offered_says_so_and_changes_nothing(gateway, s3):
         {"ACL": "public-read"},
         {"ServerSideEncryption": "AES256"},
         {"StorageClass": "GLACIER"},
-        {"ObjectLockLegalHoldStatus": "ON"},
         {"WriteOffsetBytes": 3},
         {"GrantRead": "id=x"},
     ]:
         assert code_of(s3.put_object, Key="k", Body=b"new", **asked) == "NotImplemented", asked
-    assert (
-        code_of(s3.put_bucket_versioning, VersioningConfiguration={"Status": "Enabled"})
-        == "NotImplemented"
-    )
+    guarded = {"Status": "Enabled", "MFADelete": "Enabled"}
+    assert code_of(s3.put_bucket_versioning, VersioningConfiguration=guarded) == "NotImplemented"
     assert code_of(s3.put_bucket_policy, Policy="{}") == "NotImplemented"
-    assert code_of(s3.delete_object, Key="k", VersionId="3") == "NotImplemented"
+    assert code_of(s3.delete_object, Key="k", VersionId="3") == "InvalidArgument"
+    s3.delete_object(**B, Key="k", VersionId="3" * 32)
     for method, target in (
-        ("PUT", "k?retention"),
+        ("POST", "k?restore"),
         ("PUT", "k?novel=1"),
         ("DELETE", "k?novel"),
         ("GET", "k?torrent"),

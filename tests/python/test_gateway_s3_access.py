@@ -26,6 +26,12 @@ EVERY_ROUTE = [
         for query in ("", "?tagging", "?acl")
     ],
     *[("GET", f"/data?{name}") for name in ("versions", "uploads", "location", "list-type=2")],
+    *[("GET", f"/data?{name}") for name in ("versioning", "object-lock")],
+    *[
+        (method, f"/data/k?{name}")
+        for method in ("GET", "PUT")
+        for name in ("retention", "legal-hold")
+    ],
     ("POST", "/data?delete"),
     *[
         (method, f"/data/k{query}")

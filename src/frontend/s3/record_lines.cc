@@ -1,6 +1,6 @@
 #include "frontend/s3/record_lines.h"
 
-#include "base/text.h"
+#include "net/http.h"
 #include "store/s3/encoding.h"
 
 namespace headrace::s3_gateway {
