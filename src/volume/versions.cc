@@ -83,6 +83,16 @@ Inode& add_version(Edit& edit, Id id, std::string_view key, std::string_view pla
   return add_nameless(edit, id, label_of(key, place), kKeptMs);
 }
 
+bool borrows_bytes(Scope& scope, Id file) {
+  std::set<Id> ids;
+  for (const db::Row& row :
+       scope.at(file).query("SELECT object FROM @extents WHERE inode = $1", {file}))
+    ids.insert(row.integer(0));
+  ids.erase(0);
+  return std::ranges::any_of(read_objects(scope, ids),
+                             [](const auto& one) { return one.second.is_foreign; });
+}
+
 Inode& imitate(Edit& edit, Id from, Id to) {
   clone(edit, from, {0, kLargestFileBytes}, to, 0);
   for (const db::Row& row :

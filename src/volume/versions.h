@@ -36,6 +36,9 @@ Name versions_lock(std::string_view key);
 // It is empty. `drop_nameless` ends it.
 Inode& add_version(Edit& edit, Id id, std::string_view key, std::string_view place);
 
+// Whether any of a file's bytes are in an attached one.
+bool borrows_bytes(Scope& scope, Id file);
+
 // Gives an empty file another's bytes, time of change, owner, permissions and attributes.
 Inode& imitate(Edit& edit, Id from, Id to);
 

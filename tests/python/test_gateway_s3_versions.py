@@ -1,5 +1,6 @@
 """The S3 gateway's versions and their locks."""
 
+import os
 import random
 import shutil
 import time
@@ -117,22 +118,36 @@ class Model:
         set_versioning(self.s3, self.status)
 
     def on_mount(self, key):
-        """It replaces what S3 has not kept, and comes after the rest."""
-        versions, path = self.keys[key], self.folder / key
+        path = self.folder / key
         body = self.bytes() if not path.exists() or self.generator.random() < 0.6 else None
-        if versions and key in self.unkept:
-            versions.pop(0)
         if body is None:
             path.unlink()
         else:
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(body)
+        self.follow(key, body)
+
+    def follow(self, key, body):
+        """A change on the mount replaces what S3 has not kept, and comes after the rest."""
+        versions = self.keys[key]
+        if versions and key in self.unkept:
+            versions.pop(0)
         self.unkept.discard(key)
-        if body is not None or (versions and versions[0][1] is not None):
-            (name,) = [one[1] for one in listed(self.s3) if one[0] == key and one[2]]
+        (name,) = [one[1] for one in listed(self.s3) if one[0] == key and one[2]] or [None]
+        # A file may come back to where it is kept.
+        if (name, body) not in versions[:1] and (body is not None or versions):
             assert (name == "null") == (not versions)
             versions.insert(0, (name, body))
             self.unkept.add(key)
+
+    def rename(self, key):
+        source = self.generator.choice([one for one in self.keys if one != key])
+        if (self.folder / source).exists():
+            (self.folder / key).parent.mkdir(parents=True, exist_ok=True)
+            (self.folder / source).rename(self.folder / key)
+            self.follow(key, self.keys[source][0][1])
+            self.follow(source, None)
+            self.check(source)
 
     def some(self, key):
         return self.generator.sample(self.keys[key], min(1, len(self.keys[key])))
@@ -174,7 +189,7 @@ def test_versions_follow_a_model_beside_a_mount(start_on_either, volume_catalog,
     with mounted("data", tmp_path / "mount", "--metadata-ttl", "0s", *flags):
         model = Model(s3, tmp_path / "mount", generator)
         steps = [model.put, model.upload, model.copy, model.delete, *[model.erase] * 3]
-        steps += [model.on_mount] * 2
+        steps += [model.on_mount, model.on_mount, model.rename]
         for turn in range(150):
             key = generator.choice(list(model.keys))
             (model.switch if turn % 20 == 15 else generator.choice(steps))(key)
@@ -296,9 +311,10 @@ def test_a_retention_ends_and_a_hold_does_not(s3):
     name = s3.complete_multipart_upload(**where, **upload)["VersionId"]
     assert s3.complete_multipart_upload(**where, **upload)["VersionId"] == name
     where["VersionId"] = name
-    assert s3.get_object_retention(**where)["Retention"]["Mode"] == "COMPLIANCE"
+    end = s3.get_object_retention(**where)["Retention"]["RetainUntilDate"]
+    assert until <= end < until + timedelta(seconds=1)
     s3.put_object_legal_hold(**where, LegalHold={"Status": "ON"})
-    time.sleep(max(0, (until - datetime.now(UTC)).total_seconds() + 1.1))
+    time.sleep(max(0, (end - datetime.now(UTC)).total_seconds() + 0.05))
     assert code_of(s3.delete_object, **where, **BYPASS) == "AccessDenied"
     s3.put_object_legal_hold(**where, LegalHold={"Status": "OFF"})
     s3.delete_object(**where)
@@ -357,9 +373,63 @@ def test_an_old_version_is_only_for_its_owner_and_the_buckets(gateway, s3, tmp_p
     assert read(s3, "closed/k", VersionId=secret["VersionId"]) == b"secret"
 
 
+def test_a_renamed_file_is_not_taken_for_the_version_that_it_covers(s3, tmp_path):
+    for key in "a", "b":
+        put(s3, key, key.encode())
+    set_versioning(s3)
+    set_lock(s3)
+    for key in "a", "b":
+        s3.put_object_legal_hold(**B, Key=key, LegalHold={"Status": "ON"})
+    with mounted("data", tmp_path / "mount"):
+        (tmp_path / "mount/b").rename(tmp_path / "mount/a")
+    assert (read(s3, "a"), read(s3, "a", VersionId="null")) == (b"b", b"a")
+    put(s3, "a", b"c")
+    versions = listed(s3, Prefix="a", MaxKeys=1)
+    assert [read(s3, "a", VersionId=one[1]) for one in versions] == [b"c", b"b", b"a"]
+
+
+def test_a_lock_is_only_for_bytes_that_the_volume_holds(s3, tmp_path):
+    (tmp_path / "raw").mkdir()
+    (tmp_path / "raw/f").write_bytes(body := noise(MIB))
+    command("volume", "attach", "data/raw", tmp_path / "raw")
+    set_versioning(s3)
+    set_lock(s3, Mode="COMPLIANCE", Days=1)
+    hold = {"LegalHold": {"Status": "ON"}}
+    assert code_of(s3.put_object_legal_hold, Key="raw/f", **hold) == "InvalidRequest"
+    name = s3.copy_object(**B, Key="copy", CopySource="data/raw/f")["VersionId"]
+    s3.delete_object(**B, Key="raw/f", VersionId="null")
+    (tmp_path / "raw/f").write_bytes(b"changed")
+    assert read(s3, "copy", VersionId=name) == body
+
+
+def test_versions_keep_to_their_users_directories_and_permissions(gateway, s3, tmp_path):
+    grants = "--read", DATA, "--write", DATA
+    ada = as_tenant(gateway, "ada", *grants, "--user", "1000:100").client()
+    with mounted("data", folder := tmp_path / "mount", "--metadata-ttl", "0s"):
+        folder.chmod(0o777)
+        put(s3, "gone/k", b"root's")
+        set_versioning(s3)
+        s3.delete_object(**B, Key="gone/k")
+        put(ada, "own/k", b"1")
+        marker = ada.delete_object(**B, Key="own/k")["VersionId"]
+        s3.delete_object(**B, Key="own/k", VersionId=marker)
+        assert (folder / "own").stat().st_uid == 1000
+        name = put(ada, "own/k", b"2")
+        (folder / "own/k").chmod(0o600)
+        ada.delete_object(**B, Key="own/k", VersionId=name)
+        assert (folder / "own/k").stat().st_mode & 0o777 == 0o600
+        set_versioning(s3, "Suspended")
+        assert code_of(ada.delete_object, Key="gone/k") == "AccessDenied"
+        assert read(s3, "gone/k", VersionId="null") == b"root's"
+        os.chown(folder / "own", 0, 0)
+        (folder / "own").chmod(0o700)
+        assert listed(ada, MaxKeys=1) == []
+
+
 def test_a_missing_key_says_which_marker_hides_it(gateway, s3):
     assert "x-amz-delete-marker" not in send_signed(gateway, "HEAD", "/data/k")[1]
     set_versioning(s3)
+    assert "DeleteMarker" not in s3.delete_object(**B, Key="k", IfMatch="*")
     marker = s3.delete_object(**B, Key="k")["VersionId"]
     status, headers, _ = send_signed(gateway, "HEAD", "/data/k")
     assert status == 404

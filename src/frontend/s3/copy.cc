@@ -3,6 +3,7 @@
 #include "frontend/s3/conditions.h"
 #include "frontend/s3/destination.h"
 #include "frontend/s3/operations.h"
+#include "frontend/s3/versioning.h"
 #include "frontend/s3/versions.h"
 #include "store/s3/encoding.h"
 #include "volume/snapshot.h"
@@ -60,7 +61,7 @@ class Copy : public std::enable_shared_from_this<Copy> {
     const bool has_checksum =
         !algorithm || (is_whole && known && known->algorithm == algorithm &&
                        (known->type() == "FULL_OBJECT" || !destination_.is_part()));
-    if (source_volume_ == destination_.volume() && has_checksum && left_.size() > 0 &&
+    if (source_volume_ == destination_.volume() && may_share_ && has_checksum && left_.size() > 0 &&
         !destination_.key().is_directory) {
       const bool keeps_etag = !destination_.is_part() || (is_whole && from_hex(from_.record.etag));
       record_.etag =
@@ -85,6 +86,7 @@ class Copy : public std::enable_shared_from_this<Copy> {
       source_volume_ = volume;
       volume->tables().read([&](volume::Scope& scope) {
         from_ = find_version(scope, call_->caller, source);
+        may_share_ = Versioning::read(scope).is_off() || !borrows_bytes(scope, from_.inode.id);
         if (from_.size() > 0) source_ = call_->gateway.sources().open(volume, scope, from_.inode);
       });
     });
@@ -152,6 +154,7 @@ class Copy : public std::enable_shared_from_this<Copy> {
   Destination destination_;
   Open source_volume_;
   Object from_;
+  bool may_share_ = true;  // A version must outlast the original of an attached file.
   std::shared_ptr<gateway::Source> source_;
   Interval left_;
   Record record_;

@@ -28,7 +28,8 @@ History::History(Edit& edit, const Call& call, const HistoryPlan& plan, std::opt
   }
   check_access(call.caller.user, share_directory(edit, nearest_), kMaySearch);
   std::optional<Object> file = name_ ? take_object(edit, *name_, false) : std::nullopt;
-  if (file && !file->inode.is_file() && !file->is_link) file.reset();
+  if (file && !file->inode.is_file() && !look_up_object(edit.reading(), call.caller, plan.key))
+    file.reset();
   std::optional<Object> newest;
   if (std::optional<Version> kept = newest_version(edit.reading(), plan.key))
     newest = read_version(edit.reading(), std::move(*kept));
@@ -44,7 +45,7 @@ std::optional<Object> History::find(std::string_view id) const {
 // The record names the place. Only the kept one has the lock.
 Id History::keep(const Inode& file, Record record, Id id) {
   check_key_size(plan_.key);
-  add_version(edit_, id, plan_.key, record.kept);
+  record.kept_inode = add_version(edit_, id, plan_.key, record.kept).id;
   record.write(edit_, imitate(edit_, file.id, id));
   record.lock = {};
   record.write(edit_, file);
@@ -73,6 +74,8 @@ std::string History::next_place() {
   if (!plan_.versioning.is_suspended()) return place_after(newest, edit_.now_ns(), plan_.added);
   if (std::optional<Version> kept = kept_as(edit_.reading(), plan_.key, kNullVersion)) {
     const Object old = read_version(edit_.reading(), std::move(*kept));
+    const bool is_at_path = latest_ && latest_->kept == old.kept;
+    if (!is_at_path && !old.is_marker) check_reach(edit_.reading(), call_.caller.user, old);
     old.record.lock.check_removal(edit_.now_ms() / 1000, false);
     drop_nameless(edit_, old.kept);
   }
@@ -109,11 +112,13 @@ void History::restore_newest() {
   Object newest = read_version(edit_.reading(), std::move(*kept));
   if (newest.is_marker) return;
   check_reach(edit_.reading(), call_.caller.user, newest);
-  if (!name_) throw Refusal(ENOENT, plan_.key);
+  if (!name_) throw NoDirectory(plan_.key, newest.inode);
   check_adding(call_.caller.user, edit_.share(nearest_));
   make(edit_, plan_.added, *name_, {});
   newest.record.lock = {};
-  newest.record.write(edit_, imitate(edit_, newest.kept, plan_.added));
+  Inode& file = imitate(edit_, newest.kept, plan_.added);
+  if (latest_ && latest_->inode.is_file()) file.mode &= latest_->inode.mode;
+  newest.record.write(edit_, file);
 }
 
 void History::erase(const Object& version) {

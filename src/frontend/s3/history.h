@@ -17,6 +17,15 @@ struct HistoryPlan {
   volume::Id added;
 };
 
+// With the owner of the version that needs it.
+struct NoDirectory : volume::Refusal {
+  NoDirectory(std::string_view key, const volume::Inode& version)
+      : Refusal(ENOENT, key), uid(version.uid), gid(version.gid) {}
+
+  uint32_t uid;
+  uint32_t gid;
+};
+
 class History {
  public:
   // `name` is the key's, if the caller has entered its directory. Otherwise it is looked for.
@@ -33,7 +42,7 @@ class History {
 
   // Removes any file from the path. Returns the marker's id.
   std::string add_marker();
-  // Refuses with ENOENT if an earlier one has to come back to a directory that is missing.
+  // Throws NoDirectory if an earlier one has to come back to a directory that is missing.
   void erase(const Object& version);
   // `change` gets a version's record, and may set its tags and its lock.
   void amend(const Object& version, const std::function<void(Record&)>& change);

@@ -1,5 +1,7 @@
 #include "frontend/s3/lock.h"
 
+#include <cctype>
+
 #include "base/process.h"
 #include "frontend/s3/document.h"
 #include "frontend/s3/fault.h"
@@ -19,12 +21,15 @@ Retention Retention::parse(std::string_view mode, std::string_view date) {
         "A retention has the mode GOVERNANCE or COMPLIANCE, and a date in ISO 8601.");
   }
   if (*until_ms <= now_ms()) throw invalid_argument("A retention must end in the future.");
-  return {std::string(mode), *until_ms / 1000};
+  // A fraction of a second is rounded up.
+  const size_t after_zeros = date.find_first_not_of('0', date.find('.') + 1);
+  const bool has_fraction = date.find('.') != std::string_view::npos && after_zeros < date.size() &&
+                            std::isdigit(static_cast<unsigned char>(date[after_zeros])) != 0;
+  return {std::string(mode), (*until_ms / 1000) + (has_fraction ? 1 : 0)};
 }
 
 void Retention::check_change(const Retention& next, int64_t now, bool bypasses_governance) const {
-  // A date's fraction of a second is not kept, so all of its last second counts.
-  if (mode.empty() || until < now || (next.mode == mode && next.until >= until)) return;
+  if (mode.empty() || until <= now || (next.mode == mode && next.until >= until)) return;
   if (mode == "GOVERNANCE" && bypasses_governance) return;
   throw access_denied(
       fmt::format("The version is retained in the mode {} until {}.", mode, iso_date(until)));

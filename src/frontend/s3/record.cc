@@ -42,7 +42,7 @@ std::string Record::encode() const {
   if (checksum)
     add_line(text, {"checksum", std::string(name_of(checksum->algorithm)), checksum->text});
   if (!upload.empty()) add_line(text, {"upload", upload, std::to_string(parts)});
-  if (!kept.empty()) add_line(text, {"kept", kept, ""});
+  if (!kept.empty()) add_line(text, {"kept", kept, std::to_string(kept_inode)});
   if (const Retention& retention = lock.retention; !retention.mode.empty())
     add_line(text, {"retention", retention.mode, std::to_string(retention.until)});
   if (!lock.hold.empty()) add_line(text, {"hold", lock.hold, ""});
@@ -64,6 +64,7 @@ Record Record::decode(std::string_view text) {
       record.parts = number_of(value);
     } else if (kind == "kept") {
       record.kept = std::move(name);
+      record.kept_inode = number_of(value);
     } else if (kind == "retention") {
       record.lock.retention = {std::move(name), static_cast<int64_t>(number_of(value))};
     } else if (kind == "hold") {

@@ -20,8 +20,10 @@ struct Record {
   std::optional<Checksum> checksum;
   std::string upload;  // The id of the one that made it.
   uint64_t parts = 0;
-  std::string kept;  // The place of the version that has this content.
-  Lock lock;         // Of a kept version, or of an upload.
+  // The version that has this content. Another key's may have the same place.
+  std::string kept;
+  volume::Id kept_inode = 0;
+  Lock lock;  // Of a kept version, or of an upload.
 
   Headers headers;  // Such as content-type, and x-amz-meta-*.
   Tags tags;

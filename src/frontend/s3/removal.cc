@@ -61,21 +61,27 @@ void remove_version(History& history, Removal& removal) {
   if (object) check_conditions(removal, *object);
   removal.marker.clear();
   if (!has_id) {
-    removal.marker = history.add_marker();
+    const bool has_conditions =
+        !removal.etag.empty() || !removal.size.empty() || !removal.modified.empty();
+    if (!has_conditions || (object && !object->is_marker)) removal.marker = history.add_marker();
   } else if (object) {
     history.erase(*object);
     if (object->is_marker) removal.marker = removal.version;
   }
 }
 
-bool lacks_directory(const std::exception_ptr& failure) {
+// Who makes the directories, if the failure was for lack of them.
+std::optional<User> maker_after(const std::exception_ptr& failure, const User& user) {
   try {
     if (failure) std::rethrow_exception(failure);
-    return false;
+    return std::nullopt;
+  } catch (const NoDirectory& lack) {
+    return user.is_root() ? User{.uid = lack.uid, .gid = lack.gid, .is_trusted = true} : user;
   } catch (const Refusal& refusal) {
-    return refusal.errno_value() == ENOENT || refusal.errno_value() == ESTALE;
+    const bool has_gone = refusal.errno_value() == ENOENT || refusal.errno_value() == ESTALE;
+    return has_gone ? std::optional(user) : std::nullopt;
   } catch (const std::exception&) {
-    return false;
+    return std::nullopt;
   }
 }
 
@@ -100,10 +106,11 @@ void remove_versions(const Call& call, Volume& volume, const Versioning& version
       remove_version(history, removal);
     };
     removal.failure = jobs[number].failure;
-    if (!lacks_directory(removal.failure)) continue;
+    const std::optional<User> maker = maker_after(removal.failure, call.caller.user);
+    if (!maker) continue;
     try {
       edit_at(volume, removals[number].second.path, plans[number].needs, placing,
-              {.user = call.caller.user, .implies_directories = true});
+              {.user = *maker, .implies_directories = true});
       removal.failure = nullptr;
     } catch (const Refusal&) {
       removal.failure = std::current_exception();

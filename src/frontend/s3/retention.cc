@@ -20,6 +20,11 @@ Reply change_lock(const Call& call, const std::function<void(Edit&, Lock&)>& cha
   add_version_id(reply, amend_version(call, [&](Edit& edit, const Object& version, Record& record) {
                    check_reach(edit.reading(), call.caller.user, version);
                    change(edit, record.lock);
+                   if (borrows_bytes(edit.reading(), version.inode.id)) {
+                     throw invalid_request(
+                         "The version is an attached file, whose bytes the volume does not hold. "
+                         "Copy it, and lock the copy.");
+                   }
                  }));
   return reply;
 }

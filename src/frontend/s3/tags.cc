@@ -29,7 +29,8 @@ void tag_file(const Call& call, Volume& volume, const Object& object, const Tags
   volume.session().run({.taken = {object.inode.id}}, [&](Edit& edit) {
     const Inode& inode = edit.take(object.inode.id);
     Record record = Record::read(edit.reading(), inode);
-    if (inode.links == 0 || record.kept != object.record.kept) throw Refusal(EAGAIN, inode.name);
+    if (inode.links == 0 || record.kept_inode != object.record.kept_inode)
+      throw Refusal(EAGAIN, inode.name);
     check_access(call.caller.user, inode, kMayWrite);
     record.tags = tags;
     record.write(edit, inode);

@@ -95,8 +95,7 @@ class Merger {
     kept_.pass(key, id == kNullVersion ? kept_as(scope_, key, id).value_or(Version()).place
                                        : std::string(id));
     if (!newest) return;
-    const std::optional<Object> latest =
-        latest_of(read_version(scope_, *newest), look_up_object(scope_, caller_, key));
+    const std::optional<Object> latest = latest_of(read_version(scope_, *newest), object_at(key));
     add_older(key, latest ? latest->kept : 0);
   }
 
@@ -118,6 +117,13 @@ class Merger {
   bool is_full() const { return rows_.size() > paging_.most; }
   bool may_show(const Object& version) const { return may_reach(caller_.user, root_, version); }
 
+  // Whether or not the caller's user may know of it.
+  std::optional<Object> object_at(std::string_view key) const {
+    gateway::Caller trusted = caller_;
+    trusted.user.is_trusted = true;
+    return look_up_object(scope_, trusted, key);
+  }
+
   void add_group(std::string group) {
     kept_.pass(group + '\xff');
     if (group <= last_) return;
@@ -133,10 +139,12 @@ class Merger {
     }
   }
 
-  // A key that has versions and no object. So has one whose object is in a common prefix.
+  // A key that has versions, and that the tree has not shown.
   void add_absent(const std::string& key) {
     const std::string_view group = paging_.group_of(key);
-    if (group.empty()) {
+    if (group.empty() && !caller_.user.is_root() && object_at(key)) {
+      kept_.pass(key);  // The user cannot list its directory.
+    } else if (group.empty()) {
       add_key(key, std::nullopt);
     } else if (const std::optional<Object> one = kept_.take_if(key); one && may_show(*one)) {
       add_group(std::string(group));

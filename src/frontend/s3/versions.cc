@@ -85,7 +85,7 @@ std::optional<Object> latest_of(std::optional<Object> newest, std::optional<Obje
                   .place = place_at(next, kLostFile),
                   .is_marker = true};
   }
-  if (!file->is_link && file->record.kept == newest->place) {
+  if (!file->is_link && file->record.kept_inode == newest->kept) {
     file->place = newest->place;
     file->kept = newest->kept;
     file->record.lock = newest->record.lock;
