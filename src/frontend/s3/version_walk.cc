@@ -48,6 +48,7 @@ class Cursor {
                   [&](const Version& one) { return !one.key.starts_with(paging_.prefix); });
     has_more_ = versions.size() == most;
     std::vector<Id> ids;
+    ids.reserve(versions.size());
     for (const Version& version : versions) ids.push_back(version.inode.id);
     const std::map<Id, std::string> records = read_attributes(scope_, ids, kRecordAttribute);
     for (Version& version : versions) {
