@@ -2,6 +2,7 @@
 
 #include "volume/attach.h"
 #include "volume/attributes.h"
+#include "volume/progress.h"
 #include "volume/quota_changes.h"
 #include "volume/removal.h"
 #include "volume/trash.h"
@@ -19,12 +20,14 @@ DumpDecoder decoder_of(std::string_view bytes) {
           "the dump"};
 }
 
-// Without its header, which differs from copy to copy.
+// Without its header and its id counters, which differ from copy to copy.
 std::string rows_of(std::string_view bytes) {
   DumpDecoder decoder = decoder_of(bytes);
   DumpEncoder encoder;
   std::string rows;
-  while (const auto page = decoder.next()) rows += encoder.page(*page);
+  while (const auto page = decoder.next()) {
+    if (dump_tables()[page->table].name != "counter") rows += encoder.page(*page);
+  }
   return rows;
 }
 
@@ -66,13 +69,15 @@ TEST_F(VolumeDump, CarriesEveryRowAndTheTenure) {
   const Id directory = make_directory(volume, {kRoot, "many"});
   for (int number = 0; number < 600; ++number)
     make_file(volume, {directory, std::to_string(number)}, random_bytes(4000, number));
+  // Further than the load's own skip can reach.
+  for (int time = 0; time < 4; ++time) skip_ids(catalog.tables_of(description));
   const std::string bytes = dumped();
   EXPECT_TRUE(fails([&] { load_copy(bytes); }, Code::kDenied, "in use"));
   EXPECT_EQ(load_copy(bytes, true).warnings.size(), 1);
   EXPECT_TRUE(rows_of(dumped(other, "copy")) == rows_of(bytes));
   Volume copy(other, "copy", opener);
   EXPECT_GT(make_file(copy, {directory, "new"}, random_bytes(kMiB, 2)),
-            find_spot(copy, "many/599").inode.id);
+            find_spot(copy, "many/599").inode.id + (Id{5} << 32));
   restore(copy, "removed", {});
   EXPECT_EQ(read_all(copy, find_spot(copy, "removed").inode.id), "gone");
   EXPECT_EQ(attach(copy, "in", scratch / "source", {}).unchanged, 1);
