@@ -30,8 +30,8 @@ Gateway::Gateway(node::Node& node, const Opener& pools)
       volumes_(node.site().options.catalog, pools),
       sources_(front_of(node.site(), pools)),
       readers_(std::make_unique<FairWorkers>(48, 32)),
-      // Those that commit together share a transaction.
-      writers_(std::make_unique<FairWorkers>(128, 96)) {}
+      // Those that commit together share a transaction. Each holds a buffer while a pool is slow.
+      writers_(std::make_unique<FairWorkers>(64, 48)) {}
 
 void Gateway::stop() {
   std::unique_lock lock(stopping_);

@@ -10,7 +10,7 @@ constexpr Duration kLongestClosing = std::chrono::seconds(1);
 constexpr Duration kLease = std::chrono::seconds(15);
 // Half the usual size, so that more uploads at once keep theirs whole.
 constexpr uint64_t kObjectBytes = 8 * kMiB;
-constexpr uint64_t kObjects = 12;
+constexpr uint64_t kObjects = 9;
 
 bool is_unused(const Open& volume) { return volume.use_count() == 1 && !volume->files().has_any(); }
 
