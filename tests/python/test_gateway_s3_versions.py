@@ -302,7 +302,7 @@ def test_a_retention_ends_and_a_hold_does_not(s3):
     s3.create_bucket(**bucket, ObjectLockEnabledForBucket=True)
     assert s3.get_bucket_versioning(**bucket)["Status"] == "Enabled"
     assert code_of(s3.create_bucket, ObjectLockEnabledForBucket=True) == "BucketAlreadyOwnedByYou"
-    until = datetime.now(UTC) + timedelta(seconds=4)
+    until = datetime.now(UTC).replace(microsecond=0) + timedelta(seconds=6)
     lock = {"ObjectLockMode": "COMPLIANCE", "ObjectLockRetainUntilDate": until}
     where = bucket | {"Key": "k"}
     upload = {"UploadId": s3.create_multipart_upload(**where, **lock)["UploadId"]}
@@ -311,8 +311,11 @@ def test_a_retention_ends_and_a_hold_does_not(s3):
     name = s3.complete_multipart_upload(**where, **upload)["VersionId"]
     assert s3.complete_multipart_upload(**where, **upload)["VersionId"] == name
     where["VersionId"] = name
+    assert s3.get_object_retention(**where)["Retention"]["RetainUntilDate"] == until
+    later = {"Mode": "COMPLIANCE", "RetainUntilDate": until + timedelta(milliseconds=1)}
+    s3.put_object_retention(**where, Retention=later)
     end = s3.get_object_retention(**where)["Retention"]["RetainUntilDate"]
-    assert until <= end < until + timedelta(seconds=1)
+    assert end == until + timedelta(seconds=1)
     s3.put_object_legal_hold(**where, LegalHold={"Status": "ON"})
     time.sleep(max(0, (end - datetime.now(UTC)).total_seconds() + 0.05))
     assert code_of(s3.delete_object, **where, **BYPASS) == "AccessDenied"

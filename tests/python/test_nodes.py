@@ -255,7 +255,10 @@ def test_a_configuration_file_as_people_save_it(tmp_path, origin):
         node = nodes.start("--config", tmp_path / "node.toml", "--weight", 3)
         (own,) = node.ask("GET", "/v1/members")["nodes"]
         assert (own["zone"], own["weight"]) == ("east", 3)
-        assert own["origins"] == [{"place": str(origin), "server": "", "zone": "west"}]
+        assert own["origins"] == [
+            {"place": str(origin), "server": "", "zone": "west"},
+            {"place": "headrace://", "server": "headrace", "zone": ""},
+        ]
 
 
 @pytest.mark.parametrize(
