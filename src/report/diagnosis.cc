@@ -59,6 +59,7 @@ class Troubleshooter {
       worst_rank_ = number;
     }
     usual_stall_ = median_rank([](const RankSummary& rank) { return rank.timing.stall_ratio(); });
+    usual_fetch_ = median_rank([](const RankSummary& rank) { return rank.fetches.mean(); });
     for (const auto& [name, source] : run.sources) {
       if (is_waiting()) find_slow_shards(name, source);
       stores_[source.data.store].push_back(name);
@@ -105,6 +106,16 @@ class Troubleshooter {
   }
 
   bool is_waiting() const { return worst_stall_ >= kWaiting || !unanswered_.empty(); }
+
+  bool fetches_slowly(const RankSummary& rank) const {
+    return rank.fetches.mean() >= std::max(kSlowFileSeconds, kOutlier * usual_fetch_);
+  }
+
+  // The other ranks hide the stores' latency, so it is not what the run waits for.
+  bool waits_for_one_host() const {
+    return worst_stall_ >= kWaiting && usual_stall_ < kWaiting &&
+           fetches_slowly(run_.ranks.at(worst_rank_));
+  }
 
   template <typename Measure>
   double median_rank(const Measure& measure) const {
@@ -293,17 +304,14 @@ class Troubleshooter {
 
   Faults slow_ranks() const {
     if (!slow_shards_.empty()) return {};  // Whoever reads one looks slow.
-    const double usual_fetch =
-        median_rank([](const RankSummary& rank) { return rank.fetches.mean(); });
     const double usual_ready =
         median_rank([](const RankSummary& rank) { return rank.timing.ready.p95; });
     const bool is_explained = slow_source_ || !store_faults_.empty();
     Faults faults;
     for (const auto& [number, rank] : run_.ranks) {
       const double stall = rank.timing.stall_ratio();
-      const bool is_slow =
-          rank.fetches.mean() >= std::max(kSlowFileSeconds, kOutlier * usual_fetch) ||
-          (!is_explained && rank.timing.ready.p95 >= kOutlier * usual_ready);
+      const bool is_slow = fetches_slowly(rank) ||
+                           (!is_explained && rank.timing.ready.p95 >= kOutlier * usual_ready);
       if (stall < std::max(kWaiting, kOutlier * usual_stall_) || !is_slow) continue;
       faults.push_back(
           {std::to_string(number),
@@ -311,7 +319,7 @@ class Troubleshooter {
                "{} waits for {} of its time. Its fetches take {} and its batches {} at P95; "
                "the median rank's take {} and {}.",
                name_of(number, rank), percent(stall), time_span(rank.fetches.mean()),
-               time_span(rank.timing.ready.p95), time_span(usual_fetch), time_span(usual_ready)),
+               time_span(rank.timing.ready.p95), time_span(usual_fetch_), time_span(usual_ready)),
            "The others wait for it. Look at that host's network, disk and cores."});
     }
     return faults;
@@ -409,7 +417,7 @@ class Troubleshooter {
                    "See whether it is up, and can be reached from the job's hosts."};
     }
     const double usual = usual_fetches_of(sources).mean();
-    if (!is_waiting() || usual < kSlowStoreSeconds) return std::nullopt;
+    if (!is_waiting() || waits_for_one_host() || usual < kSlowStoreSeconds) return std::nullopt;
     return Fault{store,
                  fmt::format("A fetch from {} takes {}, and {} at P99.", name, time_span(usual),
                              time_span(reads.latency.p99)),
@@ -433,6 +441,7 @@ class Troubleshooter {
   uint64_t worst_rank_ = 0;
   double worst_stall_ = 0;
   double usual_stall_ = 0;
+  double usual_fetch_ = 0;
   std::vector<SlowShard> slow_shards_;
   std::optional<Fault> slow_source_;
   std::vector<uint64_t> unanswered_;                        // Ranks.

@@ -207,8 +207,16 @@ def test_a_restart_with_other_settings_has_its_own_method(recipe, damaged):
     assert [m["on_error"] for m in command_json("report", "logs")["methods"]] == ["fail", "skip"]
 
 
-def test_a_slow_rank(remote, proxy, minio):
-    proxy.set(rtt_ms=400)
+def set_mean_fetch(log, seconds):
+    *early, last = map(json.loads, log.read_text().splitlines())
+    for source in last["sources"].values():
+        source["fetch_seconds"]["total"] = seconds * source["fetches"]
+        source["slowest_files"] = []
+    log.write_text("".join(json.dumps(line) + "\n" for line in [*early, last]))
+
+
+def test_a_slow_rank(remote, proxy, minio, logs):
+    proxy.set(rtt_ms=700)  # On a busy machine, the others' bursts of fetches take 50 ms each.
     ranks = [
         trainer(
             remote | {"steps": 80, "global_batch": 96, "lanes": 3},
@@ -221,6 +229,11 @@ def test_a_slow_rank(remote, proxy, minio):
         for rank in range(3)
     ]
     assert [rank.wait(120) for rank in ranks] == [0, 0, 0]
+    assert faults() == {"waiting": [""], "rank": ["1"]}
+
+    # A far store is no fault while the other ranks hide its latency.
+    for log in sorted(logs.iterdir())[::2]:
+        set_mean_fetch(log, 0.08)
     assert faults() == {"waiting": [""], "rank": ["1"]}
 
 
