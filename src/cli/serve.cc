@@ -58,6 +58,8 @@ sigset_t prepare_process() {
   }
   // Or else each of many threads keeps what it once needed.
   ::mallopt(M_ARENA_MAX, 4);
+  // Or else the heap shrinks and grows again with every request.
+  ::mallopt(M_TRIM_THRESHOLD, 2 * kMiB);
   ::mallopt(M_MMAP_THRESHOLD, 512 * kKiB);
   return stops;
 }

@@ -1,4 +1,5 @@
 #include <cmath>
+#include <deque>
 #include <exception>
 #include <optional>
 
@@ -183,7 +184,7 @@ class Pool final : public Database {
       gate.emplace();
       closer_ = close_before_forks([this] { drop_idle(); });
     }
-    keep(backend_.connect());
+    keep(backend_.connect(), Access::kRead);
   }
 
   const std::string& name() const override { return backend_.name; }
@@ -205,14 +206,14 @@ class Pool final : public Database {
     std::optional<ForkGate> gate;
     if (is_sqlite()) gate.emplace();
     for (unsigned attempts = 1;; ++attempts) {
-      std::unique_ptr<Connection> connection = take();
+      std::unique_ptr<Connection> connection = take(access);
       Attempt attempt(backend_, *connection);
       try {
         attempt.run(access, work);
       } catch (...) {
         const bool goes_again = attempt.has_met_conflict() && attempts < kMostAttempts;
         if (connection->roll_back()) {
-          keep(std::move(connection));
+          keep(std::move(connection), access);
         } else {
           drop_idle();
         }
@@ -220,25 +221,29 @@ class Pool final : public Database {
         sleep_interruptibly(std::chrono::milliseconds(1U << attempts));
         continue;
       }
-      keep(std::move(connection));
+      keep(std::move(connection), access);
       return;
     }
   }
 
-  std::unique_ptr<Connection> take() {
+  // A commit empties the page caches of SQLite's other connections, so writers keep to one.
+  bool uses_front(Access access) const { return is_sqlite() && access != Access::kRead; }
+
+  std::unique_ptr<Connection> take(Access access) {
     std::unique_lock lock(mutex_);
     if (idle_.empty()) {
       lock.unlock();
       return backend_.connect();
     }
-    std::unique_ptr<Connection> connection = std::move(idle_.back());
-    idle_.pop_back();
+    const auto chosen = uses_front(access) ? idle_.begin() : std::prev(idle_.end());
+    std::unique_ptr<Connection> connection = std::move(*chosen);
+    idle_.erase(chosen);
     return connection;
   }
 
-  void keep(std::unique_ptr<Connection> connection) {
+  void keep(std::unique_ptr<Connection> connection, Access access) {
     const std::lock_guard lock(mutex_);
-    idle_.push_back(std::move(connection));
+    idle_.insert(uses_front(access) ? idle_.begin() : idle_.end(), std::move(connection));
   }
 
   // What has cut one connection has likely cut them all, and each would take seconds to show it.
@@ -251,7 +256,7 @@ class Pool final : public Database {
   Turns users_{kMostConnections};
   Turns writers_{1};
   std::mutex mutex_;
-  std::vector<std::unique_ptr<Connection>> idle_;
+  std::deque<std::unique_ptr<Connection>> idle_;
   std::shared_ptr<void> closer_;  // Last, since it uses the rest.
 };
 

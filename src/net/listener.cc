@@ -27,6 +27,13 @@ bool is_v4(const Peer& peer) {
   return std::equal(kMapped.begin(), kMapped.end(), peer.address.begin());
 }
 
+// Loopback has no queue to protect, and where BBR is the default its pacing halves the rate there.
+// Any user may choose Reno.
+void stop_pacing(const Socket& socket) {
+  constexpr std::string_view kReno = "reno";
+  ::setsockopt(socket.get(), IPPROTO_TCP, TCP_CONGESTION, kReno.data(), kReno.size());
+}
+
 }  // namespace
 
 bool Peer::is_loopback() const {
@@ -86,6 +93,7 @@ Socket accept_from(const Socket& listener, Peer& peer) {
     std::ranges::copy(from.v6.sin6_addr.s6_addr, peer.address.begin());
     peer.port = ntohs(from.v6.sin6_port);
   }
+  if (socket.is_open() && peer.is_loopback()) stop_pacing(socket);
   return socket;
 }
 

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "base/checksum.h"
 #include "base/exit_gate.h"
 #include "volume/progress.h"
 #include "volume/rows.h"
+#include "volume/sums.h"
 
 namespace headrace::volume {
 namespace {
@@ -39,19 +39,6 @@ std::vector<Stretch> stretches_of(const Extents& extents) {
     last.extents.push_back(extent);
   }
   return stretches;
-}
-
-// The first byte of the first piece that fails, for bytes that start at a piece.
-std::optional<uint64_t> find_damage(const Object& object, uint64_t start, std::string_view bytes) {
-  const uint64_t piece = piece_bytes_of(object.size);
-  for (uint64_t at = 0; at < bytes.size(); at += piece) {
-    const uint64_t sum = (start + at) / piece * sizeof(uint32_t);
-    if (sum + sizeof(uint32_t) > object.sums.size() ||
-        crc32c(bytes.substr(at, piece)) != load<uint32_t>(object.sums.data() + sum)) {
-      return start + at;
-    }
-  }
-  return std::nullopt;
 }
 
 }  // namespace
@@ -229,9 +216,7 @@ Object Pool::put(Id id, Id session, std::string_view bytes) {
   const ExitGate gate;
   require_ownership();
   Object object{.id = id, .size = bytes.size(), .location = location_of(id, session)};
-  const uint64_t piece = piece_bytes_of(object.size);
-  for (uint64_t at = 0; at < bytes.size(); at += piece)
-    append_value(object.sums, crc32c(bytes.substr(at, piece)));
+  object.sums = sums_of(bytes);
   const Place place = place_of(object);
   place.store->put(place.key, bytes);
   has_uploaded_ = true;

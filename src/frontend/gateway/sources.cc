@@ -1,9 +1,11 @@
 #include "frontend/gateway/sources.h"
 
 #include <fcntl.h>
+#include <unistd.h>
 
 #include "base/random.h"
 #include "store/local_file.h"
+#include "volume/sums.h"
 
 namespace headrace::gateway {
 namespace {
@@ -124,8 +126,11 @@ std::optional<FileRange> Sources::verified_file(const volume::Pool& pool,
     const uint64_t bytes = std::min(kBlockBytes, object->size - start);
     if (const uint64_t block = mix(identity, start); !is_verified(block)) {
       const Buffer buffer = buffers_.acquire(kBlockBytes);
-      pool.read(*object, start, {buffer.get(), bytes});
-      ++count;
+      if (count++ == 0) ::posix_fadvise(file->get(), 0, 0, POSIX_FADV_SEQUENTIAL);
+      const ssize_t got = ::pread(file->get(), buffer.get(), bytes, static_cast<off_t>(start));
+      // The reader says what is wrong.
+      if (std::cmp_not_equal(got, bytes) || find_damage(*object, start, {buffer.get(), bytes}))
+        return std::nullopt;
       const std::lock_guard lock(mutex_);
       if (verified_.size() < kMostVerified) verified_[block] = Clock::now();
     }
