@@ -3,6 +3,8 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <algorithm>
+
 #include "base/random.h"
 #include "store/local_file.h"
 #include "volume/sums.h"
@@ -80,6 +82,13 @@ std::shared_ptr<Source> Sources::open(const Open& volume, volume::Scope& scope,
     kept_extents_ += file.extents;
   }
   return source;
+}
+
+bool Sources::is_in_memory(const Source& source) {
+  const volume::Contents& contents = source.contents;
+  return contents.inode.size <= volume::kLargestInlineBytes &&
+         std::ranges::all_of(contents.extents.all(),
+                             [](const volume::Extent& extent) { return extent.object == 0; });
 }
 
 void Sources::drop_kept(const std::function<bool(const Kept&)>& must_go) {

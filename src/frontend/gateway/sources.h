@@ -27,7 +27,9 @@ class Sources {
   // In the transaction that has read the inode. One that is large or remote is kept for a few
   // seconds, so that requests for its ranges share its extents and its read-ahead.
   std::shared_ptr<Source> open(const Open& volume, volume::Scope& scope, const volume::Inode& file);
-  // Drops those, so that the volume can be closed.
+  // Whether all its bytes have come with its rows, so that reading them does not wait.
+  static bool is_in_memory(const Source& source);
+  // Drops those that are kept, so that the volume can be closed.
   void forget(const std::string& volume);
 
   // These two wait, and must not be called in a transaction. They throw what a reader does.

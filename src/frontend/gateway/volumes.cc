@@ -75,6 +75,12 @@ void Volumes::use(const std::string& name, const std::function<void(const Open&)
   use(name, work);
 }
 
+bool Volumes::is_at_hand(std::string_view name) {
+  const std::lock_guard lock(mutex_);
+  const auto found = open_.find(name);
+  return found != open_.end() && found->second.volume->tables().database().is_sqlite();
+}
+
 bool Volumes::close(const std::string& name) {
   for (const Clock::time_point start = Clock::now(); since(start) < kLongestClosing;
        sleep_interruptibly(std::chrono::milliseconds(2))) {

@@ -27,6 +27,9 @@ class Volumes {
   // name by then, `work` is called again with that.
   void use(const std::string& name, const std::function<void(const Open&)>& work);
 
+  // Whether it is open and its catalog is in this process, so that a look-up makes no round trip.
+  bool is_at_hand(std::string_view name);
+
   // Ends this process's use of it, unless it stays held for a second. False if it does.
   bool close(const std::string& name);
 

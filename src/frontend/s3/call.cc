@@ -72,6 +72,17 @@ void Call::fail(const std::exception_ptr& failure) const {
   send(*this, std::move(reply), std::move(id));
 }
 
+void later(const SharedCall& call, gateway::Work work,
+           std::function<void(const SharedCall&)> task) {
+  call->gateway.post(work, call->owner(), [call, task = std::move(task)] {
+    try {
+      task(call);
+    } catch (...) {
+      call->fail(std::current_exception());
+    }
+  });
+}
+
 void check_offered(const Headers& headers) {
   const auto check = [&](std::string_view name, std::initializer_list<std::string_view> offered) {
     const std::string_view value = value_in(headers, name);

@@ -46,6 +46,9 @@ struct Call {
 
 using SharedCall = std::shared_ptr<Call>;
 
+// Goes on on one of the gateway's threads. The call fails if `task` throws.
+void later(const SharedCall& call, gateway::Work work, std::function<void(const SharedCall&)> task);
+
 // Throws a Fault for a header that asks for what is not offered, such as encryption.
 void check_offered(const Headers& headers);
 

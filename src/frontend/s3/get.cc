@@ -8,19 +8,27 @@
 namespace headrace::s3_gateway {
 namespace {
 
+// Any more extents, and reading their rows would hold up a server's thread.
+constexpr uint64_t kMostExtentsAtOnce = 64;
+constexpr Duration kSlowLookUp = std::chrono::milliseconds(5);
+constexpr int kRestsForEachWait = 10;
+
+struct MustWait : std::exception {};
+
 struct Found {
   Object object;
   std::vector<PartRecord> parts;
   std::shared_ptr<gateway::Source> source;
 };
 
-Found find(const Call& call, bool wants_parts, bool wants_bytes) {
+Found find(const Call& call, bool wants_parts, bool wants_bytes, bool may_wait = true) {
   allow_key(call.caller, call.target.bucket, call.target.key, Right::kRead);
   Found found;
   call.use([&](const Open& volume) {
     volume->tables().read([&](volume::Scope& scope) {
       found = {find_version(scope, call.caller, call.target)};
       const Object& object = found.object;
+      if (!may_wait && wants_bytes && object.inode.extents > kMostExtentsAtOnce) throw MustWait();
       if (wants_parts && object.record.parts > 0)
         found.parts =
             decode_parts(read_attribute(scope, object.inode.id, kPartsAttribute).value_or(""));
@@ -98,14 +106,52 @@ void add_parts(const Call& call, const Found& found, Document& document) {
   document.close();
 }
 
-}  // namespace
+Found find_to_send(const Call& call, bool may_wait) {
+  const bool has_part = call.target.number("partNumber").has_value();
+  if (has_part && call.has_header("range"))
+    throw invalid_request("A request has a range or a part's number, and not both.");
+  return find(call, has_part, call.request.method != "HEAD", may_wait);
+}
 
-Reply get_object(const Call& call) {
+// A server's thread that a busy catalog or a slow disk has held up leaves the next look-ups to
+// others, so that its other connections keep most of its time.
+class Stopwatch {
+ public:
+  Stopwatch() = default;
+  ~Stopwatch() {
+    if (const Duration took = since(start_); took > kSlowLookUp)
+      rests_until() = Clock::now() + (kRestsForEachWait * took);
+  }
+  Stopwatch(const Stopwatch&) = delete;
+  Stopwatch& operator=(const Stopwatch&) = delete;
+
+  bool must_rest() const { return start_ < rests_until(); }
+
+ private:
+  static Clock::time_point& rests_until() {
+    thread_local Clock::time_point until;
+    return until;
+  }
+
+  Clock::time_point start_ = Clock::now();
+};
+
+// None if it would wait for the catalog.
+std::optional<Found> find_at_once(const Call& call) {
+  const Stopwatch watch;
+  if (watch.must_rest() || !call.gateway.volumes().is_at_hand(call.target.bucket))
+    return std::nullopt;
+  const Interruptible at_any_wait([] { throw MustWait(); });
+  try {
+    return find_to_send(call, false);
+  } catch (const MustWait&) {
+    return std::nullopt;
+  }
+}
+
+Reply reply_with(const Call& call, Found found) {
   const bool is_head = call.request.method == "HEAD";
   const std::optional<uint64_t> part = call.target.number("partNumber");
-  if (part && call.has_header("range"))
-    throw invalid_request("A request has a range or a part's number, and not both.");
-  Found found = find(call, part.has_value(), !is_head);
   Record& record = found.object.record;
   const int64_t modified = found.object.inode.modified.seconds;
   Reply reply{.headers = {{"Last-Modified", http_date(modified)}}};
@@ -132,6 +178,20 @@ Reply get_object(const Call& call) {
   if (is_head) reply.headers.emplace_back("Content-Length", std::to_string(range.size()));
   if (found.source) call.gateway.send(reply, call.owner(), std::move(found.source), range);
   return reply;
+}
+
+}  // namespace
+
+// Handing a small request to another thread and back costs a quarter of its time.
+void get_object(const SharedCall& call) {
+  std::optional<Found> found = find_at_once(*call);
+  if (found && (!found->source || gateway::Sources::is_in_memory(*found->source))) {
+    call->answer(reply_with(*call, std::move(*found)));
+    return;
+  }
+  later(call, gateway::Work::kRead, [found = std::move(found)](const SharedCall& own) mutable {
+    own->answer(reply_with(*own, found ? std::move(*found) : find_to_send(*own, true)));
+  });
 }
 
 Reply get_attributes(const Call& call) {

@@ -31,7 +31,6 @@ Reply put_legal_hold(const Call& call);
 Reply list_objects(const Call& call);
 Reply list_versions(const Call& call);
 
-Reply get_object(const Call& call);  // And HEAD.
 Reply get_attributes(const Call& call);
 Reply delete_object(const Call& call);
 Reply delete_objects(const Call& call);
@@ -46,6 +45,9 @@ Reply complete_upload(const Call& call);
 Reply abort_upload(const Call& call);
 Reply list_uploads(const Call& call);
 Reply list_upload_parts(const Call& call);
+
+// And HEAD. Call it on the server's thread, which it leaves if it has to wait.
+void get_object(const SharedCall& call);
 
 // These move bytes, and answer in their own time. Each also takes a part of an upload.
 void put_bytes(const SharedCall& call);

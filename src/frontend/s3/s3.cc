@@ -21,8 +21,6 @@ struct Route {
 };
 
 constexpr std::array kRoutes{
-    Route{Level::kObject, "GET", "", get_object},
-    Route{Level::kObject, "HEAD", "", get_object},
     Route{Level::kObject, "DELETE", "", delete_object},
     Route{Level::kObject, "GET", "attributes", get_attributes},
     Route{Level::kObject, "GET", "tagging", get_tags},
@@ -118,16 +116,6 @@ Operation operation_for(const Call& call, std::string_view chooser) {
   throw not_implemented(fmt::format("{} ?{}", method, printable(chooser)));
 }
 
-void later(const SharedCall& call, Work work, std::function<void(const SharedCall&)> task) {
-  call->gateway.post(work, call->owner(), [call, task = std::move(task)] {
-    try {
-      task(call);
-    } catch (...) {
-      call->fail(std::current_exception());
-    }
-  });
-}
-
 void route(const SharedCall& call) {
   Incoming& request = call->request;
   const Target& target = call->target = Target::parse(request, call->gateway.options().s3_domains);
@@ -149,6 +137,10 @@ void route(const SharedCall& call) {
     return;
   }
   const bool is_read = request.method == "GET" || request.method == "HEAD";
+  if (is_read && !target.key.empty() && chooser.empty()) {
+    get_object(call);
+    return;
+  }
   later(call, is_read ? Work::kRead : Work::kWrite,
         [is_read, operation = operation_for(*call, chooser)](const SharedCall& own) {
           if (is_read) {
