@@ -23,9 +23,8 @@ constexpr uint64_t kSmallPieceBytes = 32 * kKiB;
 constexpr uint64_t kCrowdedBytes = 16 * kMiB;
 
 // A block fits the processor's cache while it is verified.
-constexpr uint64_t kBlockBytes = 512 * kKiB;
+constexpr uint64_t kBlockBytes = 256 * kKiB;
 constexpr uint64_t kLargestFilePieceBytes = 8 * kMiB;
-constexpr uint64_t kMostVerifiedAtOnce = 4;
 constexpr uint64_t kSmallestFilePieceBytes = 256 * kKiB;
 constexpr Duration kVerifiedTime = std::chrono::minutes(1);
 constexpr size_t kMostVerified = 1 << 18;
@@ -129,21 +128,23 @@ std::optional<FileRange> Sources::verified_file(const volume::Pool& pool,
   }
   const uint64_t identity = mix(mix(mix(status.st_dev, status.st_ino), status.st_ctim.tv_sec),
                                 mix(status.st_ctim.tv_nsec, object->id));
-  Interval range{extent.start, extent.start};
-  for (uint64_t count = 0; range.size() < extent.length && count < kMostVerifiedAtOnce;) {
-    const uint64_t start = range.end / kBlockBytes * kBlockBytes;
-    const uint64_t bytes = std::min(kBlockBytes, object->size - start);
-    if (const uint64_t block = mix(identity, start); !is_verified(block)) {
-      const Buffer buffer = buffers_.acquire(kBlockBytes);
-      if (count++ == 0) ::posix_fadvise(file->get(), 0, 0, POSIX_FADV_SEQUENTIAL);
-      const ssize_t got = ::pread(file->get(), buffer.get(), bytes, static_cast<off_t>(start));
-      // The reader says what is wrong.
-      if (std::cmp_not_equal(got, bytes) || find_damage(*object, start, {buffer.get(), bytes}))
-        return std::nullopt;
-      const std::lock_guard lock(mutex_);
-      if (verified_.size() < kMostVerified) verified_[block] = Clock::now();
+  const Interval range{extent.start, extent.start + extent.length};
+  Buffer buffer;
+  for (uint64_t start = range.begin / kBlockBytes * kBlockBytes; start < range.end;
+       start += kBlockBytes) {
+    const uint64_t block = mix(identity, start);
+    if (is_verified(block)) continue;
+    if (!buffer) {
+      buffer = buffers_.acquire(kBlockBytes);
+      ::posix_fadvise(file->get(), 0, 0, POSIX_FADV_SEQUENTIAL);
     }
-    range.end = std::min(start + bytes, extent.start + extent.length);
+    const uint64_t bytes = std::min(kBlockBytes, object->size - start);
+    const ssize_t got = ::pread(file->get(), buffer.get(), bytes, static_cast<off_t>(start));
+    // The reader says what is wrong.
+    if (std::cmp_not_equal(got, bytes) || find_damage(*object, start, {buffer.get(), bytes}))
+      return std::nullopt;
+    const std::lock_guard lock(mutex_);
+    if (verified_.size() < kMostVerified) verified_[block] = Clock::now();
   }
   return FileRange{file->get(), range, file};
 }

@@ -13,7 +13,9 @@ constexpr uint32_t kUnstable = 0;
 constexpr uint32_t kFileSync = 2;
 // A client asks for the rest.
 constexpr uint64_t kLargestPendingRead = 128 * kKiB;
-constexpr uint64_t kAheadBytes = 4 * kMiB;
+// A whole piece, since the kernel reads ahead far only within one descriptor.
+constexpr uint64_t kAheadBytes = 8 * kMiB;
+constexpr uint64_t kStepsAhead = 3;
 constexpr unsigned kMostAhead = 16;
 
 void check_file(const Request& request, const Inode& file, unsigned right) {
@@ -47,7 +49,8 @@ void look_ahead(const Request& request, const std::shared_ptr<gateway::Source>& 
   static std::array<std::atomic<uint64_t>, 1024> last_ends;
   const bool goes_on = last_ends.at(file.id % last_ends.size()).exchange(read.end) == read.begin;
   const uint64_t step = read.end / kAheadBytes;
-  const Interval later{(step + 2) * kAheadBytes, std::min((step + 3) * kAheadBytes, file.size)};
+  const uint64_t begin = (step + kStepsAhead) * kAheadBytes;
+  const Interval later{begin, std::min(begin + kAheadBytes, file.size)};
   if (!goes_on || step == read.begin / kAheadBytes || later.begin >= later.end) return;
   static std::atomic<unsigned> under_way{0};
   if (under_way >= kMostAhead) return;
