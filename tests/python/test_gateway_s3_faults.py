@@ -2,6 +2,7 @@
 
 import http.client
 import resource
+import select
 import socket
 import threading
 import time
@@ -22,7 +23,9 @@ from gateway_fixtures import (
     read,
     send_signed,
 )
-from support import command, wait_until
+from support import command, server, wait_until
+
+from tests.servers.proxy import run_proxy
 
 pytest_plugins = ["gateway_fixtures"]
 
@@ -151,6 +154,33 @@ def test_a_pool_on_s3_is_read_through_the_nodes_cache(bucket, start_gateway):
     assert read(s3, "a/k", Bucket="far") == read(s3, "a/k", Bucket="far") == data
     assert read(s3, "a/k", Bucket="far", Range="bytes=5-9") == data[5:10]
     assert gateway.node.figure("origin_bytes") == len(data)
+
+
+@pytest.fixture
+def proxy(minio, bucket, tmp_path, monkeypatch):
+    with server(run_proxy(minio.port, tmp_path / "proxy")) as started:
+        monkeypatch.setenv("AWS_ENDPOINT_URL", started.endpoint)
+        yield started
+
+
+def test_small_reads_that_wait_for_a_store_hold_up_no_other(minio, bucket, proxy, gateway, s3):
+    keys = [f"far/{number}" for number in range(20)]  # More than the server has threads.
+    for key in keys:
+        minio.client().put_object(Bucket=bucket, Key=key, Body=key)
+    command("volume", "attach", "data/far", f"s3://{bucket}/far")
+    s3.put_object(**B, Key="near", Body=b"in its row")
+    proxy.set(rtt_ms=3000)
+    with ExitStack() as stack:
+        wires = [stack.enter_context(connect(gateway)) for _ in keys]
+        for wire, key in zip(wires, keys, strict=True):
+            wire.sendall(head_of(gateway, "GET", f"/data/{key}", {}))
+        assert send_signed(gateway, "GET", "/data/near")[2] == b"in its row"
+        assert select.select(wires, [], [], 0)[0] == []
+        proxy.set(rtt_ms=0)
+        for wire, key in zip(wires, keys, strict=True):
+            answer = http.client.HTTPResponse(wire)
+            answer.begin()
+            assert answer.read() == key.encode()
 
 
 def test_what_was_not_done_is_not_acknowledged(gateway, s3):
