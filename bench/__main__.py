@@ -10,6 +10,7 @@ from bench.checkpoints import local, many_ranks, remote
 from bench.cluster import cached_reads, contention, evaluation, rollout, start_up
 from bench.gateways import nfs, s3
 from bench.media import clips, images, offload
+from bench.network import in_own_network
 from bench.remote import amplification, bad_network, cold, eviction, resume, soak
 from bench.volumes import creates, directory, overwrites, sequential, small_files
 from bench.workspace import Workspace
@@ -39,7 +40,7 @@ _BENCHMARKS: dict[str, Callable[[Workspace], None]] = {
     "checkpoint": local.run,
     "checkpoint-s3": remote.run,
     "checkpoint-ranks": many_ranks.run,
-    "cached-reads": cached_reads.run,
+    "cached-reads": partial(in_own_network, cached_reads.run),
     "evaluation": evaluation.run,
     "start-up": start_up.run,
     "urgent": contention.urgent,
@@ -49,10 +50,10 @@ _BENCHMARKS: dict[str, Callable[[Workspace], None]] = {
     "clips": clips.run,
     "offload": offload.run,
     **_VOLUMES,
-    "s3": s3.rates,
-    "s3-tls": partial(s3.rates, with_tls=True),
+    "s3": partial(in_own_network, s3.rates),
+    "s3-tls": partial(in_own_network, partial(s3.rates, with_tls=True)),
     "s3-sizes": s3.sizes,
-    "nfs": nfs.run,
+    "nfs": partial(in_own_network, nfs.run),
     "volume-directory-postgres": partial(directory.run, database="PostgreSQL"),
     "soak": soak.run,
 }

@@ -1,13 +1,14 @@
-"""A large file read over NFS, from the gateway and from NFS-Ganesha on a plain folder."""
+"""A large file read over NFS, from the gateway and from NFS-Ganesha on a plain folder.
+
+Ganesha listens on all addresses, so this must run in a network of its own.
+"""
 
 import ctypes
 import os
 import shutil
 import socket
 import time
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-from multiprocessing import get_context
 from pathlib import Path
 from statistics import median
 
@@ -15,7 +16,7 @@ from bench.gateways.servers import OURS
 from bench.volumes.lab import MIB, Lab, open_lab
 from bench.volumes.mounts import Volume
 from bench.volumes.sequential import read_seconds
-from bench.workspace import Workspace, output_of, print_table
+from bench.workspace import Workspace, print_table
 from tests.servers.libnfs import nfs_mount
 from tests.servers.nodes import run_nodes
 from tests.servers.process import MissingServerError, free_port, running
@@ -23,7 +24,6 @@ from tests.servers.process import MissingServerError, free_port, running
 _FILE_MIB = 1024
 # libnfs cuts a read into calls of 1 MiB, and sends them at once.
 _DEPTHS = 1, 8
-_NEW_NETWORK, _NEW_MOUNTS = 0x40000000, 0x20000
 
 _GANESHA = """
 NFS_CORE_PARAM {{
@@ -93,17 +93,7 @@ def _turn(lab: Lab, export: Export, content: bytes) -> list[float]:
     return [written, *(_read_seconds(export, len(content), depth) for depth in (1, *_DEPTHS))]
 
 
-def _isolate() -> None:
-    """Ganesha and its rpcbind listen on all addresses, so all runs in a network of its own."""
-    if ctypes.CDLL(None, use_errno=True).unshare(_NEW_NETWORK | _NEW_MOUNTS) != 0:
-        raise SystemExit(f"a network namespace needs root: {os.strerror(ctypes.get_errno())}")
-    output_of("ip", "link", "set", "lo", "up")
-    output_of("mount", "--make-rprivate", "/")
-    output_of("mount", "-t", "tmpfs", "run", "/run")
-
-
-def _measure(workspace: Workspace) -> None:
-    _isolate()
+def run(workspace: Workspace) -> None:
     with open_lab(workspace) as lab:
         volume, content = Volume(lab, pool=lab.new_folder()), bytes(lab.noise(_FILE_MIB))
         nodes = lab.stack.enter_context(
@@ -133,8 +123,3 @@ def _measure(workspace: Workspace) -> None:
     columns = "Write", "Read from the disk", *(f"From memory, {depth} at once" for depth in _DEPTHS)
     print_table(["MB/s", *columns], [*rows, ["`headrace mount`", "", "", rate(mounted), ""]])
     print(f"\nThe gateway's peak: {int(status.partition('VmHWM:')[2].split()[0]) / 1024:.0f} MiB.")
-
-
-def run(workspace: Workspace) -> None:
-    with ProcessPoolExecutor(1, get_context("spawn")) as other:
-        other.submit(_measure, workspace).result()
