@@ -11,7 +11,7 @@ BUILD := @echo "Building Headrace, which takes a few minutes the first time"; \
 	$(INSTALL) --no-build-isolation --reinstall-package headrace --editable . \
 	-C build-dir=build/release
 
-.PHONY: demo setup servers test lint format sanitize fuzz bench clean
+.PHONY: demo setup servers test lint style tidy format sanitize fuzz bench clean
 .NOTPARALLEL:
 
 demo: .venv/build.stamp
@@ -32,13 +32,17 @@ test: setup
 	ctest --test-dir build/release --parallel $(JOBS) --output-on-failure --no-tests=error
 	$(BIN)/python -m pytest
 
-lint: setup .venv/lint.stamp
+lint: style tidy
+
+style: setup .venv/lint.stamp
 	$(BIN)/python tools/check_layers.py
 	@$(BIN)/clang-format --dry-run --Werror $(SOURCES)
 	$(BIN)/ruff format --check
 	$(BIN)/ruff check
 	cp build/release/python/_core.pyi python/headrace/
 	$(BIN)/mypy
+
+tidy: setup .venv/lint.stamp
 	$(BIN)/python tools/tidy.py build/release
 
 format: .venv/lint.stamp
