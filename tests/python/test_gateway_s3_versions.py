@@ -3,8 +3,10 @@
 import os
 import random
 import shutil
+import sqlite3
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -456,3 +458,29 @@ def test_versions_of_format_1(tmp_path, own_settings, monkeypatch):
         assert old["ObjectLockRetainUntilDate"] == datetime(2140, 1, 1, tzinfo=UTC)
         rule = s3.get_object_lock_configuration(**B)["ObjectLockConfiguration"]["Rule"]
         assert rule == {"DefaultRetention": {"Mode": "GOVERNANCE", "Days": 3}}
+
+
+@pytest.mark.parametrize("operation", ["put_object", "delete_object"])
+@pytest.mark.parametrize("before", ["off", "Suspended"])
+def test_a_write_that_waits_while_versioning_is_enabled_keeps_the_old_version(
+    s3, tmp_path, operation, before
+):
+    put(s3, "k", b"old")
+    set_versioning(s3)
+    with (
+        closing(sqlite3.connect(tmp_path / "catalog.db", 30, isolation_level=None)) as catalog,
+        ThreadPoolExecutor() as pool,
+    ):
+        enabled = catalog.execute("SELECT * FROM v1_0_xattrs WHERE inode = 1").fetchall()
+        if before == "off":
+            catalog.execute("DELETE FROM v1_0_xattrs WHERE inode = 1")
+        else:
+            set_versioning(s3, before)
+        # As another gateway does, whose commit comes after this one has read the settings.
+        catalog.execute("BEGIN IMMEDIATE")
+        waiting = pool.submit(getattr(s3, operation), **B, Key="k")
+        time.sleep(0.5)
+        catalog.executemany("INSERT OR REPLACE INTO v1_0_xattrs VALUES (?, ?, ?)", enabled)
+        catalog.execute("COMMIT")
+        assert waiting.result().get("VersionId", "null") != "null"
+    assert read(s3, "k", VersionId="null") == b"old"

@@ -30,10 +30,8 @@ void check_conditions(Edit& edit, const Call& call, const Key& key, const Name& 
   check_write_conditions(call.request.headers, old ? &old->record : nullptr);
 }
 
-}  // namespace
-
-Inode put_object(const Call& call, Volume& volume, const Key& key, Needs needs, Record& record,
-                 const MakeFile& make_file) {
+Inode try_putting(const Call& call, Volume& volume, const Key& key, Needs needs, Record& record,
+                  const MakeFile& make_file) {
   const User& user = call.caller.user;
   const Id directory = key.is_directory ? new_id(volume, kRoot, S_IFDIR) : 0;
   const Versioning versioning = volume.tables().get(Versioning::read);
@@ -47,6 +45,8 @@ Inode put_object(const Call& call, Volume& volume, const Key& key, Needs needs, 
   }
   Inode made;
   const auto placing = [&](Edit& edit, const Name& name, Id id) {
+    edit.take_entry(name);
+    versioning.confirm(edit);
     check_conditions(edit, call, key, name);
     std::optional<History> history;
     if (plan) history.emplace(edit, call, *plan, name).settle();
@@ -61,6 +61,19 @@ Inode put_object(const Call& call, Volume& volume, const Key& key, Needs needs, 
   };
   edit_at(volume, key.path, needs, placing, {.user = user, .implies_directories = true});
   return made;
+}
+
+}  // namespace
+
+Inode put_object(const Call& call, Volume& volume, const Key& key, const Needs& needs,
+                 Record& record, const MakeFile& make_file) {
+  while (true) {
+    try {
+      return try_putting(call, volume, key, needs, record, make_file);
+    } catch (const Outdated&) {
+      check_interrupt();
+    }
+  }
 }
 
 }  // namespace headrace::s3_gateway

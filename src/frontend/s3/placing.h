@@ -12,6 +12,6 @@ using MakeFile = std::function<volume::Inode&(volume::Edit&, volume::Id, const v
 // One operation, which decides the call's conditions, makes the directories that are missing, and
 // replaces any object or adds a version. For a directory's key, `make_file` is not called.
 volume::Inode put_object(const Call& call, volume::Volume& volume, const Key& key,
-                         volume::Needs needs, Record& record, const MakeFile& make_file);
+                         const volume::Needs& needs, Record& record, const MakeFile& make_file);
 
 }  // namespace headrace::s3_gateway

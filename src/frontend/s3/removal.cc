@@ -95,6 +95,7 @@ void remove_versions(const Call& call, Volume& volume, const Versioning& version
     const HistoryPlan& plan = plans.emplace_back(volume, one.first->key, versioning);
     jobs.push_back({plan.needs, [&](Edit& edit) {
                       History history(edit, call, plan);
+                      plan.versioning.confirm(edit);
                       remove_version(history, *one.first);
                     }});
   }
@@ -103,6 +104,7 @@ void remove_versions(const Call& call, Volume& volume, const Versioning& version
     Removal& removal = *removals[number].first;
     const auto placing = [&](Edit& edit, const Name& name, Id /*file*/) {
       History history(edit, call, plans[number], name);
+      versioning.confirm(edit);
       remove_version(history, removal);
     };
     removal.failure = jobs[number].failure;
@@ -151,8 +153,7 @@ void prune(const Call& call, Volume& volume, Path path) {
   }
 }
 
-// Each gets its own failure.
-void remove_all(const Call& call, Volume& volume, std::span<Removal> removals) {
+void try_removing(const Call& call, Volume& volume, std::span<Removal* const> removals) {
   std::map<std::vector<std::string>, Trail> parents;
   std::vector<Job> jobs;
   std::vector<Removal*> owners;
@@ -178,7 +179,9 @@ void remove_all(const Call& call, Volume& volume, std::span<Removal> removals) {
     const Name name{trail.id(), key->path.names.back()};
     owners.push_back(&removal);
     jobs.push_back({{.shared = {name.directory}, .taken_names = {name}},
-                    [&call, &removal, key = *key, name](Edit& edit) {
+                    [&call, &removal, &versioning, key = *key, name](Edit& edit) {
+                      edit.take_entry(name);
+                      versioning.confirm(edit);
                       remove_object(edit, call, removal, key, name);
                     }});
   };
@@ -189,11 +192,12 @@ void remove_all(const Call& call, Volume& volume, std::span<Removal> removals) {
     owners.clear();
     versioned.clear();
     versioning = Versioning::read(scope);
-    for (Removal& removal : removals) {
+    for (Removal* removal : removals) {
       try {
-        add_job(scope, removal);
+        removal->failure = nullptr;
+        add_job(scope, *removal);
       } catch (const Refusal&) {
-        removal.failure = std::current_exception();
+        removal->failure = std::current_exception();
       }
     }
   });
@@ -203,6 +207,28 @@ void remove_all(const Call& call, Volume& volume, std::span<Removal> removals) {
     owners[number]->failure = jobs[number].failure;
   for (const auto& [names, trail] : std::views::reverse(parents))
     prune(call, volume, {names, false});
+}
+
+bool is_outdated(const std::exception_ptr& failure) {
+  try {
+    if (failure) std::rethrow_exception(failure);
+    return false;
+  } catch (const Outdated&) {
+    return true;
+  } catch (const std::exception&) {
+    return false;
+  }
+}
+
+// Each gets its own failure.
+void remove_all(const Call& call, Volume& volume, std::span<Removal> removals) {
+  std::vector<Removal*> left;
+  for (Removal& removal : removals) left.push_back(&removal);
+  while (!left.empty()) {
+    check_interrupt();
+    try_removing(call, volume, left);
+    std::erase_if(left, [](const Removal* removal) { return !is_outdated(removal->failure); });
+  }
 }
 
 }  // namespace

@@ -62,6 +62,10 @@ Versioning Versioning::read(Scope& scope) {
   return versioning;
 }
 
+void Versioning::confirm(Edit& edit) const {
+  if (read(edit.reading()) != *this) throw Outdated();
+}
+
 void Versioning::write(Edit& edit) const {
   std::string text(kFirstLine);
   add_line(text, {"versioning", status, has_lock ? "lock" : ""});

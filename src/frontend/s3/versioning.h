@@ -7,6 +7,11 @@
 
 namespace headrace::s3_gateway {
 
+// The settings have changed since an operation was planned, so it must be planned again.
+struct Outdated : volume::Refusal {
+  Outdated() : Refusal(ECANCELED, "the bucket's versioning") {}
+};
+
 struct Versioning {
   std::string status;  // Enabled, Suspended, or empty if it was never set.
   bool has_lock = false;
@@ -17,6 +22,10 @@ struct Versioning {
 
   static Versioning read(volume::Scope& scope);
   void write(volume::Edit& edit) const;
+  // Throws Outdated. Call it with the key's name taken, or the root shared.
+  void confirm(volume::Edit& edit) const;
+
+  bool operator==(const Versioning&) const = default;
 
   bool is_off() const { return status.empty(); }
   bool is_suspended() const { return status == "Suspended"; }
