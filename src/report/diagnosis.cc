@@ -107,13 +107,17 @@ class Troubleshooter {
 
   bool is_waiting() const { return worst_stall_ >= kWaiting || !unanswered_.empty(); }
 
+  bool waits_far_more(double stall) const {
+    return stall >= std::max(kWaiting, kOutlier * usual_stall_);
+  }
+
   bool fetches_slowly(const RankSummary& rank) const {
     return rank.fetches.mean() >= std::max(kSlowFileSeconds, kOutlier * usual_fetch_);
   }
 
   // The other ranks hide the stores' latency, so it is not what the run waits for.
   bool waits_for_one_host() const {
-    return worst_stall_ >= kWaiting && usual_stall_ < kWaiting &&
+    return waits_far_more(worst_stall_) && usual_stall_ < kWaiting &&
            fetches_slowly(run_.ranks.at(worst_rank_));
   }
 
@@ -312,7 +316,7 @@ class Troubleshooter {
       const double stall = rank.timing.stall_ratio();
       const bool is_slow = fetches_slowly(rank) ||
                            (!is_explained && rank.timing.ready.p95 >= kOutlier * usual_ready);
-      if (stall < std::max(kWaiting, kOutlier * usual_stall_) || !is_slow) continue;
+      if (!waits_far_more(stall) || !is_slow) continue;
       faults.push_back(
           {std::to_string(number),
            fmt::format(
