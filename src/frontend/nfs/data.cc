@@ -16,6 +16,7 @@ constexpr uint64_t kLargestPendingRead = 128 * kKiB;
 // A whole piece, since the kernel reads ahead far only within one descriptor.
 constexpr uint64_t kAheadBytes = 8 * kMiB;
 constexpr uint64_t kStepsAhead = 3;
+constexpr uint64_t kFirstBytes = 2 * kMiB;  // A client that reads so many is taken to want more.
 constexpr unsigned kMostAhead = 16;
 
 void check_file(const Request& request, const Inode& file, unsigned right) {
@@ -49,9 +50,11 @@ void look_ahead(const Request& request, const std::shared_ptr<gateway::Source>& 
   static std::array<std::atomic<uint64_t>, 1024> last_ends;
   const bool goes_on = last_ends.at(file.id % last_ends.size()).exchange(read.end) == read.begin;
   const uint64_t step = read.end / kAheadBytes;
-  const uint64_t begin = (step + kStepsAhead) * kAheadBytes;
-  const Interval later{begin, std::min(begin + kAheadBytes, file.size)};
-  if (!goes_on || step == read.begin / kAheadBytes || later.begin >= later.end) return;
+  const bool starts = read.begin < kFirstBytes && read.end >= kFirstBytes;
+  const uint64_t end = (step + kStepsAhead + 1) * kAheadBytes;
+  const Interval later{starts ? read.end : end - kAheadBytes, std::min(end, file.size)};
+  const bool is_due = starts || step != read.begin / kAheadBytes;
+  if (!goes_on || !is_due || later.begin >= later.end) return;
   static std::atomic<unsigned> under_way{0};
   if (under_way >= kMostAhead) return;
   ++under_way;
