@@ -254,8 +254,6 @@ class SqliteConnection final : public Connection {
 }  // namespace
 
 Backend sqlite_backend(const std::string& path) {
-  // Its count of memory takes one lock for all connections. This fails if SQLite is in use already.
-  [[maybe_unused]] static const int configured = sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
   // Later connections must find it from any working folder, and ":memory:" must be a plain name.
   std::error_code problem;
   const std::filesystem::path file = std::filesystem::absolute(path, problem);

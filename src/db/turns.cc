@@ -3,6 +3,15 @@
 #include "db/connection.h"
 
 namespace headrace::db {
+namespace {
+
+thread_local unsigned impatience = 0;
+
+}  // namespace
+
+Impatience::Impatience() { ++impatience; }
+
+Impatience::~Impatience() { --impatience; }
 
 void Turns::pass_on() {
   if (waiters_.empty()) {
@@ -20,6 +29,7 @@ Turn::Turn(Turns& turns, const std::string& database) : turns_(turns) {
     --turns.free_;
     return;
   }
+  if (impatience > 0) throw WouldWait();
   Turns::Waiter waiter;
   turns.waiters_.push_back(&waiter);
   const auto start = Clock::now();

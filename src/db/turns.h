@@ -30,6 +30,17 @@ class Turns {
   std::list<Waiter*> waiters_;
 };
 
+struct WouldWait : std::exception {};
+
+// While it lives, this thread's transactions throw WouldWait in place of queueing for a turn.
+class Impatience {
+ public:
+  Impatience();
+  ~Impatience();
+  Impatience(const Impatience&) = delete;
+  Impatience& operator=(const Impatience&) = delete;
+};
+
 class Turn {
  public:
   // Throws kIo, naming `database`, after `kPatience`.

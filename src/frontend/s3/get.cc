@@ -1,3 +1,4 @@
+#include "db/turns.h"
 #include "frontend/s3/conditions.h"
 #include "frontend/s3/operations.h"
 #include "frontend/s3/paging.h"
@@ -9,11 +10,9 @@ namespace headrace::s3_gateway {
 namespace {
 
 // Any more extents, and reading their rows would hold up a server's thread.
-constexpr uint64_t kMostExtentsAtOnce = 64;
+constexpr uint64_t kMostExtentsAtOnce = 8;
 constexpr Duration kSlowLookUp = std::chrono::milliseconds(5);
 constexpr int kRestsForEachWait = 10;
-
-struct MustWait : std::exception {};
 
 struct Found {
   Object object;
@@ -28,7 +27,8 @@ Found find(const Call& call, bool wants_parts, bool wants_bytes, bool may_wait =
     volume->tables().read([&](volume::Scope& scope) {
       found = {find_version(scope, call.caller, call.target)};
       const Object& object = found.object;
-      if (!may_wait && wants_bytes && object.inode.extents > kMostExtentsAtOnce) throw MustWait();
+      if (!may_wait && wants_bytes && object.inode.extents > kMostExtentsAtOnce)
+        throw db::WouldWait();
       if (wants_parts && object.record.parts > 0)
         found.parts =
             decode_parts(read_attribute(scope, object.inode.id, kPartsAttribute).value_or(""));
@@ -113,7 +113,7 @@ Found find_to_send(const Call& call, bool may_wait) {
   return find(call, has_part, call.request.method != "HEAD", may_wait);
 }
 
-// A server's thread that a busy catalog or a slow disk has held up leaves the next look-ups to
+// A server's thread that a slow disk has held up leaves the next look-ups to
 // others, so that its other connections keep most of its time.
 class Stopwatch {
  public:
@@ -139,12 +139,15 @@ class Stopwatch {
 // None if it would wait for the catalog.
 std::optional<Found> find_at_once(const Call& call) {
   const Stopwatch watch;
-  if (watch.must_rest() || !call.gateway.volumes().is_at_hand(call.target.bucket))
+  // Those two may read many rows.
+  if (call.target.has("versionId") || call.target.has("partNumber") || watch.must_rest() ||
+      !call.gateway.volumes().is_at_hand(call.target.bucket))
     return std::nullopt;
-  const Interruptible at_any_wait([] { throw MustWait(); });
+  const db::Impatience impatience;
+  const Interruptible at_any_wait([] { throw db::WouldWait(); });
   try {
     return find_to_send(call, false);
-  } catch (const MustWait&) {
+  } catch (const db::WouldWait&) {
     return std::nullopt;
   }
 }
