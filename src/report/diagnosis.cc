@@ -115,9 +115,10 @@ class Troubleshooter {
     return rank.fetches.mean() >= std::max(kSlowFileSeconds, kOutlier * usual_fetch_);
   }
 
-  // The other ranks hide the stores' latency, so it is not what the run waits for.
+  // The other ranks fetch too and hide the latency, so no store or source is what the run waits
+  // for.
   bool waits_for_one_host() const {
-    return waits_far_more(worst_stall_) && usual_stall_ < kWaiting &&
+    return waits_far_more(worst_stall_) && usual_stall_ < kWaiting && usual_fetch_ > 0 &&
            fetches_slowly(run_.ranks.at(worst_rank_));
   }
 
@@ -206,7 +207,7 @@ class Troubleshooter {
     for (const auto& [name, source] : run_.sources) {
       if (source.reads.fetches.count > 0) read[name] = usual_fetches(name);
     }
-    if (!is_waiting() || read.size() < 2) return std::nullopt;
+    if (!is_waiting() || waits_for_one_host() || read.size() < 2) return std::nullopt;
     const auto [name, own] =
         *std::ranges::max_element(read, {}, [](const auto& one) { return one.second.seconds; });
     read.erase(name);

@@ -207,34 +207,27 @@ def test_a_restart_with_other_settings_has_its_own_method(recipe, damaged):
     assert [m["on_error"] for m in command_json("report", "logs")["methods"]] == ["fail", "skip"]
 
 
-def set_mean_fetch(log, seconds):
+def set_mean_fetches(log, **seconds):
     *early, last = map(json.loads, log.read_text().splitlines())
-    for source in last["sources"].values():
-        source["fetch_seconds"]["total"] = seconds * source["fetches"]
-        source["slowest_files"] = []
+    for name, source in last["sources"].items():
+        source["fetch_seconds"]["total"] = seconds[name] * source["fetches"]
     log.write_text("".join(json.dumps(line) + "\n" for line in [*early, last]))
 
 
 def test_a_slow_rank(remote, proxy, minio, logs):
     proxy.set(rtt_ms=700)  # On a busy machine, the others' bursts of fetches take 50 ms each.
-    ranks = [
-        trainer(
-            remote | {"steps": 80, "global_batch": 96, "lanes": 3},
-            0.03,
-            environment={} if rank == 1 else minio.environment(),
-            rank=rank,
-            world_size=3,
-            **(CRAMPED if rank == 1 else {}),
-        )
-        for rank in range(3)
-    ]
-    assert [rank.wait(120) for rank in ranks] == [0, 0, 0]
+    recipe = remote | {"steps": 80, "global_batch": 96, "lanes": 3}
+    slow = trainer(recipe, 0.03, rank=1, world_size=3, **CRAMPED)
+    for rank in 0, 2:
+        train(recipe, 0.07, environment=minio.environment(), rank=rank, world_size=3)
+    assert slow.wait(120) == 0
     assert faults() == {"waiting": [""], "rank": ["1"]}
 
-    # A far store is no fault while the other ranks hide its latency.
-    for log in sorted(logs.iterdir())[::2]:
-        set_mean_fetch(log, 0.08)
-    assert faults() == {"waiting": [""], "rank": ["1"]}
+    # A far store or source is no fault while the other ranks hide its latency.
+    for seconds in {"web": 0.08, "code": 0.08}, {"web": 0.01, "code": 0.15}:
+        for log in sorted(logs.iterdir())[::2]:
+            set_mean_fetches(log, **seconds)
+        assert faults() == {"waiting": [""], "rank": ["1"]}
 
 
 def test_a_rank_with_no_log(recipe):
