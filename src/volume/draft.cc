@@ -29,7 +29,9 @@ bool Draft::overwrite(uint64_t offset, std::string_view bytes) {
 void Draft::make_room(uint64_t bytes) {
   if (used_ + bytes <= capacity_) return;
   capacity_ = pool_.room().object_bytes();
-  for (const uint64_t size : {2 * kMiB, 256 * kKiB, kSmallestBuffer}) {
+  // Behind a slow pool, every thread of a server may be waiting with one of these.
+  const uint64_t middle = pool_.room().is_overfull() ? 512 * kKiB : 2 * kMiB;
+  for (const uint64_t size : {2 * kMiB, middle, 256 * kKiB, kSmallestBuffer}) {
     if (used_ + bytes <= size && (sealed_.empty() || pool_.room().is_crowded())) capacity_ = size;
   }
   Buffer larger = pool_.acquire(capacity_);
@@ -65,7 +67,8 @@ void Draft::seal() {
     sealed_[checked_].uploaded.get();
   }
   if (session_ == 0) session_ = enrolment_.session();
-  sealed_.push_back({open_, pool_.upload(enrolment_.id_near(near_), session_, open_, used_)});
+  sealed_.push_back(
+      {open_, pool_.upload(enrolment_.id_near(near_), session_, open_, used_, capacity_)});
   open_.reset();
   capacity_ = used_ = 0;
 }

@@ -223,10 +223,12 @@ Object Pool::put(Id id, Id session, std::string_view bytes) {
   return object;
 }
 
-std::shared_future<Object> Pool::upload(Id id, Id session, Buffer bytes, uint64_t size) {
-  room_->begin_upload(size);
+std::shared_future<Object> Pool::upload(Id id, Id session, Buffer bytes, uint64_t size,
+                                        uint64_t capacity) {
+  const uint64_t held = std::max(size, capacity);
+  room_->begin_upload(held);
   // A task may be dropped before it starts.
-  std::shared_ptr<void> share(nullptr, [room = room_, size](void*) { room->end_upload(size); });
+  std::shared_ptr<void> share(nullptr, [room = room_, held](void*) { room->end_upload(held); });
   const auto result = std::make_shared<std::promise<Object>>();
   std::shared_future<Object> uploaded = result->get_future().share();
   uploaders_.post(0, [this, id, session, bytes = std::move(bytes), size, result,

@@ -41,8 +41,10 @@ class Pool {
   // Whether reading them is likely to cost round trips.
   bool is_remote(const Extents& extents) const;
 
-  // Waits while too much is on its way. It lets go of `bytes` when they are durable.
-  std::shared_future<Object> upload(Id id, Id session, Buffer bytes, uint64_t size);
+  // Waits while too much is on its way, counted by the buffers' `capacity` where that is more than
+  // their size. It lets go of `bytes` when they are durable.
+  std::shared_future<Object> upload(Id id, Id session, Buffer bytes, uint64_t size,
+                                    uint64_t capacity = 0);
 
   // Throws kDenied if the catalog does not own the pool. Only the first call asks.
   void require_ownership();
