@@ -6,9 +6,9 @@
 
 #include "base/process.h"
 #include "base/text.h"
-#include "store/links.h"
 #include "volume/rows.h"
 #include "volume/schema.h"
+#include "volume/tenure.h"
 
 namespace headrace::volume {
 namespace {
@@ -57,27 +57,6 @@ std::vector<Id> even_ranges(size_t count) {
   return firsts;
 }
 
-Place folder_of(const Description& volume, const Opener& opener) {
-  return opener(volume.pool) / volume.identity;
-}
-
-Place tenure_file(const Place& folder) { return folder / "tenure"; }
-
-void check_tenure(const Description& volume, const Place& folder) {
-  const Place file = tenure_file(folder);
-  if (!file.stat()) {
-    throw Error(Code::kDenied, "{}: is missing, so this is not the pool of the volume {}", file.key,
-                quote(volume.name))
-        .with_hint("a pool must be the same place on every host");
-  }
-  if (file.read(kKiB) != volume.tenure + "\n") {
-    throw Error(Code::kDenied,
-                "{}: the volume {} has been loaded into another catalog, which now owns its pool",
-                folder.key, quote(volume.name))
-        .with_hint("use it there, or mount this copy with --read-only");
-  }
-}
-
 Catalog::Catalog(const std::string& typed) : Catalog(db::open_database(typed)) {}
 
 Catalog::Catalog(std::shared_ptr<db::Database> database) : database_(std::move(database)) {
@@ -89,19 +68,12 @@ Description Catalog::create(Description wanted, const Opener& opener) const {
     throw Error(Code::kUsage, "a volume in PostgreSQL needs a pool that all its hosts can reach")
         .with_hint("give --pool hot=PLACE");
   }
-  const Place pool = opener(wanted.pool.empty() ? name() + ".pool" : wanted.pool);
-  if (is_in_volume(pool.key))
-    throw Error(Code::kUsage, "{}: a pool cannot be in a volume", printable(pool.key));
-  wanted.pool = pool.typed();
+  if (wanted.pool.empty()) wanted.pool = name() + ".pool";
+  settle_pools(wanted, opener);
   wanted.identity = wanted.name + "-" + random_id().substr(0, 16);
   wanted.created_ms = now_ms();
   Description volume = reserve(std::move(wanted));
   try {
-    // The files' own permissions do not guard their objects.
-    if (const Place folder = pool / volume.identity; !folder.is_remote()) {
-      folder.store->make_folder(folder.key);
-      ::chmod(folder.key.c_str(), 0700);
-    }
     tables_of(volume).transact({0}, add_root);
     publish(volume, opener);
   } catch (const Error&) {
@@ -145,7 +117,7 @@ Description Catalog::reserve(Description wanted) const {
 }
 
 void Catalog::publish(const Description& volume, const Opener& opener) const {
-  tenure_file(folder_of(volume, opener)).write(volume.tenure + "\n");
+  write_tenure(volume, opener);
   database_->transact([&](db::Transaction& transaction) {
     transaction.post("UPDATE volumes SET is_ready = 1 WHERE id = $1", {volume.id});
   });
@@ -237,7 +209,10 @@ bool Catalog::claim_collection(const Description& volume, Duration interval) con
 void Catalog::drop(const Description& volume) const {
   Tables(database_, volume.id, volume.name, volume.firsts).transact({}, [&](Scope& scope) {
     scope.transaction().post("DELETE FROM volumes WHERE id = $1", {volume.id});
-    scope.transaction().post("DELETE FROM volume_ranges WHERE volume = $1", {volume.id});
+    for (const char* table : {"ranges", "jobs", "outages", "damage", "heat", "holds"}) {
+      scope.transaction().post(fmt::format("DELETE FROM volume_{} WHERE volume = $1", table),
+                               {volume.id});
+    }
     drop_ranges(scope);
   });
 }

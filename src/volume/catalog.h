@@ -13,7 +13,7 @@ struct Description {
   std::string name;
   // Random, and kept by `dump` and `load`. Objects lie in a folder of this name in the pool.
   std::string identity;
-  std::string pool;  // A place, as users type it.
+  std::string pool;  // One place, as users type it, or what `Layout` encodes.
   // Random. Only the catalog whose tenure is written in the pool may change it, since a copy of
   // a catalog does not know the original's later objects.
   std::string tenure;
@@ -25,15 +25,6 @@ struct Description {
 
 // The first ids of `count` ranges, for a new volume.
 std::vector<Id> even_ranges(size_t count);
-
-// Where its objects are.
-Place folder_of(const Description& volume, const Opener& opener);
-
-// The file in that folder which holds the tenure, and a line's end.
-Place tenure_file(const Place& folder);
-
-// Throws kDenied unless the volume's catalog may write and delete in that folder.
-void check_tenure(const Description& volume, const Place& folder);
 
 // Thread-safe.
 class Catalog {

@@ -6,9 +6,9 @@
 #include <unordered_map>
 
 #include "base/workers.h"
-#include "volume/catalog.h"
 #include "volume/extent_map.h"
 #include "volume/room.h"
+#include "volume/tenure.h"
 
 namespace headrace::volume {
 

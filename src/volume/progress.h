@@ -3,7 +3,7 @@
 // then in the pool. A catalog whose number is behind the pool's is an old copy.
 #pragma once
 
-#include "volume/catalog.h"
+#include "volume/tenure.h"
 
 namespace headrace::volume {
 

@@ -77,7 +77,7 @@ std::string spelled(std::string_view statement, const Range& range, bool is_sqli
 }  // namespace
 
 void migrate_catalog(db::Database& database) {
-  const std::array<db::Migration, 2> steps = {
+  const std::array<db::Migration, 3> steps = {
       db::Migration{
           "CREATE TABLE volumes (id BIGINT PRIMARY KEY, name TEXT NOT NULL UNIQUE, "
           "identity TEXT NOT NULL, pool BYTEA NOT NULL, tenure TEXT NOT NULL, "
@@ -88,7 +88,21 @@ void migrate_catalog(db::Database& database) {
           "CREATE TABLE volume_counter (next_id BIGINT NOT NULL)",
           "INSERT INTO volume_counter VALUES (1)",
       },
-      db::Migration{"ALTER TABLE volumes ADD COLUMN progress BIGINT NOT NULL DEFAULT 0"}};
+      db::Migration{"ALTER TABLE volumes ADD COLUMN progress BIGINT NOT NULL DEFAULT 0"},
+      db::Migration{
+          "CREATE TABLE volume_jobs (volume BIGINT NOT NULL, job TEXT NOT NULL, "
+          "holder TEXT NOT NULL, until_ms BIGINT NOT NULL, mark BIGINT NOT NULL, "
+          "done_ms BIGINT NOT NULL, PRIMARY KEY (volume, job))",
+          "CREATE TABLE volume_outages (volume BIGINT NOT NULL, member BIGINT NOT NULL, "
+          "since_ms BIGINT NOT NULL, PRIMARY KEY (volume, member))",
+          "CREATE TABLE volume_damage (volume BIGINT NOT NULL, object BIGINT NOT NULL, "
+          "member BIGINT NOT NULL, PRIMARY KEY (volume, object, member))",
+          "CREATE TABLE volume_heat (volume BIGINT NOT NULL, object BIGINT NOT NULL, "
+          "read_ms BIGINT NOT NULL, read_bytes BIGINT NOT NULL, since_ms BIGINT NOT NULL, "
+          "PRIMARY KEY (volume, object))",
+          "CREATE TABLE volume_holds (volume BIGINT NOT NULL, path BYTEA NOT NULL, "
+          "until_ms BIGINT NOT NULL, PRIMARY KEY (volume, path))",
+      }};
   db::migrate(database, "volume", steps);
 }
 
