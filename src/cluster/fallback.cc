@@ -4,6 +4,8 @@
 
 #include <filesystem>
 
+#include "store/archive.h"
+
 namespace headrace::cluster {
 namespace {
 
@@ -29,8 +31,8 @@ void nodes_or_origin(Client& client, const std::string& place,
       ask_origin();
       return;
     } catch (const Error& problem) {
-      if (problem.code() != Code::kIo) throw;
-      if (failure->code() != Code::kIo) throw Error(*failure);
+      if (problem.code() != Code::kIo || is_frozen(problem)) throw;
+      if (failure->code() != Code::kIo || is_frozen(*failure)) throw Error(*failure);
       if (since(start) < kPatience) continue;
       throw Error(Code::kIo, "{}; and through the cluster: {}", problem.what(), failure->what())
           .with_hint(problem.hint());
@@ -43,7 +45,7 @@ bool origin_until_nodes(Client& client, const std::function<void()>& ask_origin)
     ask_origin();
     return true;
   } catch (const Error& problem) {
-    if (problem.code() != Code::kIo) throw;
+    if (problem.code() != Code::kIo || is_frozen(problem)) throw;
     for (const auto start = Clock::now(); since(start) < kPatience; sleep_interruptibly(kPause)) {
       if (client.view()) return false;
     }

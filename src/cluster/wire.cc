@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "cluster/prefix.h"
 #include "intent/intent.h"
+#include "store/archive.h"
 #include "store/s3/encoding.h"
 
 namespace headrace::cluster {
@@ -172,7 +173,10 @@ StoredChecksums read_checksums(const Field& field) {
 int status_of(Code code) { return failure_of(code).status; }
 
 Json as_json(const Error& error) {
-  return {{"code", failure_of(error.code()).name}, {"error", error.what()}, {"hint", error.hint()}};
+  Json root{
+      {"code", failure_of(error.code()).name}, {"error", error.what()}, {"hint", error.hint()}};
+  if (is_frozen(error)) root["errno"] = error.errno_value();
+  return root;
 }
 
 Error error_of(const Response& response) {

@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "net/retry.h"
+#include "store/archive.h"
 #include "store/s3/config.h"
 
 namespace headrace::s3 {
@@ -13,6 +14,8 @@ namespace {
 constexpr size_t kLongestMessage = 400;
 // An echo may be cut short.
 constexpr size_t kTellingLength = 12;
+// It comes as a 503, and may last for hours.
+constexpr std::string_view kNoExpeditedCapacity = "GlacierExpeditedRetrievalNotAvailable";
 
 bool is_code(std::string_view text) {
   return !text.empty() && text.size() <= 48 && std::ranges::all_of(text, [](unsigned char letter) {
@@ -63,8 +66,9 @@ Cause cause_of(const Answer& answer, std::string_view region) {
     return {fmt::format("the server answers {}, a redirect, which is not followed", answer.status),
             "check the endpoint and the region"};
   }
-  if (answer.code == "InvalidObjectState") {
-    return {"the object is archived", "restore it first, as with `aws s3api restore-object`"};
+  if (answer.code == kNoExpeditedCapacity) {
+    return {"the server has no room for an expedited restore now",
+            "try again later, or with the tier Standard"};
   }
   if (answer.code == "RequestTimeTooSkewed") {
     return {"this machine's clock is too far from the server's", "set the clock"};
@@ -93,6 +97,7 @@ bool Answer::refuses_keys() const {
 }
 
 bool Answer::is_worth_retrying() const {
+  if (code == kNoExpeditedCapacity) return false;
   return is_transient(*this) || status == 509 ||
          is({"InternalError", "ServiceUnavailable", "SlowDown", "RequestTimeout",
              "RequestTimeoutException", "PriorRequestNotComplete", "OperationAborted", "Throttling",
@@ -144,6 +149,7 @@ Error refusal(const Answer& answer, std::string_view key, std::string_view actio
   if (answer.code == "NoSuchKey") {
     return {Code::kNotFound, "{}: cannot {}: there is no such object", key, action};
   }
+  if (answer.code == "InvalidObjectState") return frozen_error(key, action);
   Cause cause = cause_of(answer, region);
   const bool is_full =
       answer.status == 507 || answer.is({"QuotaExceeded", "XMinioAdminBucketQuotaExceeded"});

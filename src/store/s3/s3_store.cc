@@ -7,6 +7,7 @@
 #include "store/s3/listing.h"
 #include "store/s3/reader.h"
 #include "store/s3/removal.h"
+#include "store/s3/restore.h"
 #include "store/s3/upload.h"
 #include "store/s3/writer.h"
 
@@ -37,7 +38,7 @@ bool is_etag_md5(const Answer& head, const std::string& etag) {
          head.header("x-amz-server-side-encryption-customer-algorithm").empty();
 }
 
-class S3Store final : public Store {
+class S3Store final : public Store, public Archive {
  public:
   S3Store(const std::string& bucket, std::string profile)
       : bucket_(std::make_shared<Bucket>(bucket, Config(aws_variables(), profile))),
@@ -110,7 +111,7 @@ class S3Store final : public Store {
   }
 
   std::unique_ptr<Writer> create(const std::string& key, IfExists if_exists) override {
-    if (!may_be_object(key)) throw Error(Code::kUsage, "{}: cannot write: it is a folder", key);
+    refuse_folder(key, "write");
     return make_writer(bucket_, key, if_exists);
   }
 
@@ -120,11 +121,34 @@ class S3Store final : public Store {
   }
 
   void put(const std::string& key, std::string_view bytes) override {
-    if (may_be_object(key) && bytes.size() <= kLargestPutBytes) {
-      Upload(bucket_, key, IfExists::kReplace).put(bytes);
-    } else {
-      Store::put(key, bytes);
+    put_in_class(key, bytes, "");
+  }
+
+  void put_in_class(const std::string& key, std::string_view bytes,
+                    const std::string& storage_class) override {
+    refuse_folder(key, "write");
+    if (!storage_class.empty() && !is_token(storage_class)) {
+      throw Error(Code::kUsage, "{}: cannot write: {} is not the name of a storage class", key,
+                  quote(storage_class));
     }
+    if (bytes.size() <= kLargestPutBytes) {
+      Upload(bucket_, key, IfExists::kReplace, storage_class).put(bytes);
+      return;
+    }
+    const auto writer = make_writer(bucket_, key, IfExists::kReplace, storage_class);
+    writer->expect_size(bytes.size());
+    writer->append(bytes);
+    writer->commit();
+  }
+
+  Thaw thaw_of(const std::string& key) const override {
+    refuse_folder(key, "look up");
+    return restore_state(*bucket_, key);
+  }
+
+  void thaw(const std::string& key, unsigned days, const std::string& tier) override {
+    refuse_folder(key, "restore");
+    restore(*bucket_, key, days, tier);
   }
 
   void remove(const std::string& key) override { remove_object_or_marker(*bucket_, key); }
@@ -146,6 +170,11 @@ class S3Store final : public Store {
  private:
   bool may_be_object(std::string_view key) const {
     return key != bucket_->root() && !key.ends_with('/');
+  }
+
+  void refuse_folder(std::string_view key, std::string_view action) const {
+    if (!may_be_object(key))
+      throw Error(Code::kUsage, "{}: cannot {}: it is a folder", key, action);
   }
 
   Answer send_head(const Call& call) const {

@@ -19,10 +19,12 @@ constexpr Duration kBetweenLooks = std::chrono::milliseconds(200);
 
 }  // namespace
 
-Upload::Upload(std::shared_ptr<Bucket> bucket, std::string key, IfExists if_exists)
+Upload::Upload(std::shared_ptr<Bucket> bucket, std::string key, IfExists if_exists,
+               std::string storage_class)
     : bucket_(std::move(bucket)),
       key_(std::move(key)),
       if_exists_(if_exists),
+      storage_class_(std::move(storage_class)),
       write_id_(random_id()) {}
 
 Upload::~Upload() { abort(); }
@@ -133,10 +135,12 @@ void Upload::abort() noexcept {
 }
 
 Call Upload::first_call(std::string method) const {
-  return {.method = std::move(method),
-          .key = key_,
-          .action = "write",
-          .headers = {{"content-type", "application/octet-stream"}, {kWriteId, write_id_}}};
+  Call call{.method = std::move(method),
+            .key = key_,
+            .action = "write",
+            .headers = {{"content-type", "application/octet-stream"}, {kWriteId, write_id_}}};
+  if (!storage_class_.empty()) call.headers["x-amz-storage-class"] = storage_class_;
+  return call;
 }
 
 // Every server checks an MD5, but it costs a core at 600 MB/s. It is left out once the server has

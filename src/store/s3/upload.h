@@ -17,7 +17,9 @@ struct Part {
 
 class Upload {
  public:
-  Upload(std::shared_ptr<Bucket> bucket, std::string key, IfExists if_exists);
+  // With no `storage_class`, the server chooses.
+  Upload(std::shared_ptr<Bucket> bucket, std::string key, IfExists if_exists,
+         std::string storage_class = "");
   // Aborts an upload that was begun and not completed.
   ~Upload();
   Upload(const Upload&) = delete;
@@ -56,6 +58,7 @@ class Upload {
   std::shared_ptr<Bucket> bucket_;
   std::string key_;
   IfExists if_exists_;
+  std::string storage_class_;
   std::string write_id_;
   std::string version_;
   std::string upload_id_;  // Of an upload that is open.

@@ -47,8 +47,9 @@ class Parcel {
 
 class ObjectWriter final : public Writer {
  public:
-  ObjectWriter(std::shared_ptr<Bucket> bucket, std::string key, IfExists if_exists)
-      : upload_(std::move(bucket), std::move(key), if_exists) {}
+  ObjectWriter(std::shared_ptr<Bucket> bucket, std::string key, IfExists if_exists,
+               std::string storage_class)
+      : upload_(std::move(bucket), std::move(key), if_exists, std::move(storage_class)) {}
 
   void expect_size(uint64_t bytes) override {
     if (bytes > kMostParts * kLargestPartBytes) throw too_large();
@@ -198,8 +199,9 @@ uint64_t part_bytes(size_t sent, uint64_t expected_bytes) {
 }
 
 std::unique_ptr<Writer> make_writer(std::shared_ptr<Bucket> bucket, std::string key,
-                                    IfExists if_exists) {
-  return std::make_unique<ObjectWriter>(std::move(bucket), std::move(key), if_exists);
+                                    IfExists if_exists, std::string storage_class) {
+  return std::make_unique<ObjectWriter>(std::move(bucket), std::move(key), if_exists,
+                                        std::move(storage_class));
 }
 
 }  // namespace headrace::s3

@@ -13,7 +13,7 @@ uint64_t part_bytes(size_t sent, uint64_t expected_bytes);
 
 // A writer holds the part that it is filling. Parts on their way share one budget in the process.
 std::unique_ptr<Writer> make_writer(std::shared_ptr<Bucket> bucket, std::string key,
-                                    IfExists if_exists);
+                                    IfExists if_exists, std::string storage_class = "");
 
 // Whether these are the parts of a multipart upload, by S3's limits.
 bool can_send(Parts parts);
