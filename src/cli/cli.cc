@@ -629,19 +629,26 @@ class CommandLine {
     CLI::App& create = command_of(group, "create", "Make an empty volume",
                                   [&] { return run_volume_create(context_, cluster_); });
     text_option(create, "name", "NAME", cluster_.first, "The volume's")->required();
-    add_pool_option(create, "Where its data goes, as hot=PLACE [a folder beside a SQLite catalog]");
+    add_pool_option(create,
+                    "Where its data goes, as hot=PLACE, hot=replicas:2:PLACE,... or "
+                    "cold=erasure:4+2:PLACE,... [a folder beside a SQLite catalog]");
+    const Setting config{"--config", "FILE",
+                         "Pools with zones and hosts, rules and upkeep, in TOML"};
     add_settings(
         create, cluster_,
-        {{"--trash", "TIME", "How long removed files can be restored; 0 for no trash [1d]"},
+        {config,
+         {"--trash", "TIME", "How long removed files can be restored; 0 for no trash [1d]"},
          {"--ranges", "N", "Ranges of inodes, each with tables of its own [1]"}});
     command_of(group, "list", "List the volumes", [&] { return run_volume_list(context_); });
     volume_command(group, "info", "Show what a volume, directory or file holds", "NAME[/PATH]",
                    run_volume_info);
     CLI::App& set =
         volume_command(group, "set", "Change a volume's settings", "NAME", run_volume_set);
+    add_pool_option(set, "Add a pool, or change its scheme or members, as `create` takes it");
     add_settings(
         set, cluster_,
-        {{"--trash", "TIME", "How long removed files can be restored"},
+        {config,
+         {"--trash", "TIME", "How long removed files can be restored"},
          {"--take-pool", nullptr,
           "Make this catalog, a restored backup, the pool's owner. Later objects become garbage"}});
     add_settings(
@@ -665,6 +672,48 @@ class CommandLine {
                   {"--remove", nullptr, "Take its quota away"}});
     quota.get_option("--remove")->excludes("--bytes")->excludes("--inodes");
     add_volume_upkeep(group);
+    add_volume_pools(group);
+  }
+
+  void add_volume_pools(CLI::App& group) {
+    CLI::App& member =
+        *group.add_subcommand("member", "Change a pool's members")->require_subcommand(1);
+    CLI::App& add = volume_command(member, "add", "Add a member, which then gets its share", "NAME",
+                                   run_volume_member_add);
+    option(
+        add, "pool", "POOL", [this](const std::string& text) { cluster_.values["pool"] = text; },
+        "The pool's name")
+        ->required();
+    text_option(add, "place", "PLACE", cluster_.second, "A folder, a node's disk or a bucket")
+        ->required();
+    add_settings(add, cluster_,
+                 {{"--zone", "NAME", "Where it stands"},
+                  {"--host", "NAME", "What it fails with [that of a node's disk]"},
+                  {"--weight", "N", "Its share, against the others' [1]"}});
+    CLI::App& drain = volume_command(member, "drain", "Move all off a member, and then drop it",
+                                     "NAME", run_volume_member_drain);
+    text_option(drain, "place", "PLACE", cluster_.second, "The member's")->required();
+    add_settings(drain, cluster_,
+                 {{"--lost", nullptr,
+                   "It is gone for good: never read it again, and rebuild from the others"}});
+    const Setting rate{"--rate", "SIZE",
+                       "The most to move in a second; 0 for no limit [the volume's]"};
+    add_settings(volume_command(group, "repair",
+                                "Rebuild, drain and rebalance now, as nodes do by themselves",
+                                "NAME", run_volume_repair),
+                 cluster_,
+                 {rate, {"--write-cache", "DIR", "First drain what a mount has left there"}});
+    add_settings(
+        volume_command(group, "lifecycle", "Move data between pools now, as nodes do by themselves",
+                       "NAME", run_volume_lifecycle),
+        cluster_,
+        {rate,
+         {"--dry-run", nullptr, "List what would move"},
+         {"--config", "FILE", "With --dry-run: rules to try, in place of the volume's"}});
+    add_settings(
+        volume_command(group, "recall", "Bring files to the first pool, and keep them there",
+                       "NAME[/PATH]", run_volume_recall),
+        cluster_, {rate, {"--for", "TIME", "How long they stay; 0 lets them go [1d]"}});
   }
 
   void add_volume_upkeep(CLI::App& group) {
@@ -683,7 +732,7 @@ class CommandLine {
         {{"--grace", "TIME", "How long garbage stays, for those who still read it [1h]"},
          {"--compact", nullptr, "Also rewrite objects that are mostly dead, and fragmented files"},
          {"--dry-run", nullptr, "Say what would be done"}});
-    const Setting repair{"--repair", nullptr, "Correct the counts that can be worked out"};
+    const Setting repair{"--repair", nullptr, "Correct counts, and rebuild shards"};
     add_settings(volume_command(group, "check", "Find damage, and name the files that it affects",
                                 "NAME[/PATH]",
                                 [](const Context& c, const ClusterArguments& a) {
@@ -738,6 +787,9 @@ class CommandLine {
          {"--allow-other", nullptr, "Let other users in, as far as the files' modes do [for root]"},
          {"--private", nullptr, "Keep them out"},
          {"--no-gc", nullptr, "Leave garbage collection to others"},
+         {"--write-cache", "DIR",
+          "Acknowledge writes once they are on this local disk, before the pool has them"},
+         {"--write-cache-size", "SIZE", "Beyond it, writes go straight to the pool [16GiB]"},
          {"--metadata-ttl", "TIME", "How long names and attributes are cached [1s]"},
          {"--lease", "TIME", "How long it may be silent before others take its locks [30s]"},
          {"--log", "FILE",

@@ -44,6 +44,11 @@ fuse::Settings settings_of(const Context& context, const ClusterArguments& argum
     settings.metadata_ttl = parse_duration("--metadata-ttl", ttl->second);
   if (const auto lease = arguments.values.find("lease"); lease != arguments.values.end())
     settings.lease = parse_duration("--lease", lease->second);
+  if (const auto dir = arguments.values.find("write_cache"); dir != arguments.values.end())
+    settings.write_cache_dir =
+        has_scheme(dir->second) ? dir->second : fs::absolute(dir->second).native();
+  if (const auto size = arguments.values.find("write_cache_size"); size != arguments.values.end())
+    settings.write_cache_bytes = parse_size(size->second);
   if (settings.lease < std::chrono::seconds(1))
     throw Error(Code::kUsage, "--lease must be 1s or more");
   return settings;

@@ -10,7 +10,9 @@
 #include "cli/cluster_commands.h"
 #include "cli/gateways.h"
 #include "frontend/api/api.h"
+#include "node/volume_holds.h"
 #include "open/opener.h"
+#include "store/set/member.h"
 #include "volume/upkeep.h"
 
 namespace headrace {
@@ -73,6 +75,7 @@ int run_serve(const Context& context, const ClusterArguments& arguments) {
   if (key.access.empty() != key.secret.empty())
     throw Error(Code::kUsage, "HEADRACE_ACCESS_KEY and HEADRACE_SECRET_KEY go together");
   const sigset_t stops = prepare_process();
+  set_own_zone(options.zone);
   HttpServer server(options.server);
   node::Node node(options, server, key, make_opener_with(options.catalog));
   api::Api api(node);
@@ -84,6 +87,7 @@ int run_serve(const Context& context, const ClusterArguments& arguments) {
   });
   node.sync_others();
   const volume::Upkeep upkeep(options.catalog, make_opener());
+  const node::VolumeHolds holds(node.site());
   const cluster::Member& self = node.site().self;
   Json ready = gateways.start();
   ready.update({{"url", self.url.origin()},

@@ -1,7 +1,8 @@
 #include <nlohmann/json.hpp>
 
 #include "base/settings.h"
-#include "cli/volume_target.h"
+#include "cli/volume_health.h"
+#include "cli/volume_pools.h"
 #include "volume/check.h"
 #include "volume/progress.h"
 #include "volume/tree_walk.h"
@@ -15,13 +16,13 @@ int run_volume_check(const Context& context, const ClusterArguments& arguments, 
                                      .reads_data = is_scrub || arguments.flags.contains("data"),
                                      .repairs = arguments.flags.contains("repair")};
   try {
-    check_ownership(volume.tables(), volume.description(), volume.pool()->folder());
+    check_ownership(volume.pool()->members());
   } catch (const Error& error) {
     if (error.code() != Code::kDenied) throw;
     warn(error.what());
   }
   JsonList list("problems");
-  const volume::Checked done = check(volume, options, [&](const volume::Problem& problem) {
+  const auto report = [&](const volume::Problem& problem) {
     if (context.json) {
       list.add({{"kind", problem.kind},
                 {"inode", problem.inode},
@@ -34,7 +35,16 @@ int run_volume_check(const Context& context, const ClusterArguments& arguments, 
     if (!problem.path && problem.inode != 0) where += fmt::format(", inode {}", problem.inode);
     fmt::print("{}: {}{}\n", printable(where), printable(problem.message),
                problem.is_repaired ? " (repaired)" : "");
-  });
+  };
+  volume::Checked done = check(volume, options, report);
+  const volume::Members& members = volume.pool()->members();
+  if (target.path.empty() && !members.layout()->is_plain()) {
+    if (options.repairs) repair_now(context, volume, 0);
+    for (const volume::Problem& problem : problems_in(health_of(members))) {
+      report(problem);
+      ++done.problems;
+    }
+  }
   const bool is_sound = done.problems == done.repaired;
   if (context.json) {
     list.finish({{"ok", is_sound},

@@ -4,7 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/settings.h"
-#include "cli/volume_target.h"
+#include "cli/volume_pools.h"
 #include "volume/dump.h"
 
 namespace headrace {
@@ -75,18 +75,23 @@ int run_volume_dump(const Context& context, const ClusterArguments& arguments) {
 }
 
 int run_volume_load(const Context& context, const ClusterArguments& arguments) {
-  const volume::LoadOptions options{.name = volume_name_of(arguments.first),
-                                    .pool = pool_of(arguments.lists.at("pool")),
-                                    .is_forced = arguments.flags.contains("force")};
+  volume::LoadOptions options{.name = volume_name_of(arguments.first),
+                              .is_forced = arguments.flags.contains("force")};
   const bool is_piped = arguments.second == "-";
   volume::DumpDecoder decoder(is_piped ? read_input : source_of(context.opener(arguments.second)),
                               is_piped ? "standard input" : context.opener(arguments.second).key);
+  if (const auto wishes = wishes_of(context, arguments)) {
+    options.pool = with_places(volume::Layout::decode(decoder.header().volume.pool),
+                               wishes->named_pools, context.opener)
+                       .encode();
+  }
   const volume::Catalog catalog = catalog_of(context);
   const volume::Loaded done = load_dump(catalog, decoder, options, context.opener);
+  const std::string pools = volume::Layout::decode(done.volume.pool).summary();
   if (context.json) {
     print_json({{"name", done.volume.name},
                 {"catalog", catalog.name()},
-                {"pool", done.volume.pool},
+                {"pool", pools},
                 {"dumped", format_time(decoder.header().dumped_ms)},
                 {"inodes", done.inodes},
                 {"rows", done.rows},
@@ -96,7 +101,7 @@ int run_volume_load(const Context& context, const ClusterArguments& arguments) {
   for (const std::string& warning : done.warnings) warn(warning);
   note(context, fmt::format("Loaded {} as of {} into {}, which now owns the volume's data in {}.",
                             counted(done.inodes, "inode"), format_time(decoder.header().dumped_ms),
-                            catalog.name(), done.volume.pool));
+                            catalog.name(), pools));
   return 0;
 }
 

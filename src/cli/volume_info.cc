@@ -2,6 +2,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/settings.h"
+#include "cli/volume_health.h"
 #include "cli/volume_quota.h"
 #include "cli/volume_target.h"
 #include "volume/attach.h"
@@ -14,7 +15,7 @@ using Lines = std::vector<std::vector<std::string>>;
 
 Json settings_of(const volume::Description& volume) {
   return {{"name", volume.name},
-          {"pool", volume.pool},
+          {"pool", volume::Layout::decode(volume.pool).summary()},
           {"created", format_time(volume.created_ms)},
           {"trash", seconds_of(volume.trash)},
           {"ranges", volume.firsts.size()}};
@@ -45,12 +46,13 @@ void describe_volume(const volume::Volume& volume, Json& json, Lines& lines) {
            {"created", format_time(description.created_ms)},
            {"tree", amount(summary.used.inodes, "inode", summary.used.bytes)},
            {"pool", fmt::format("{} in {}", amount(summary.objects, "object", summary.pool_bytes),
-                                description.pool)},
+                                volume::Layout::decode(description.pool).summary())},
            {"attached", amount(summary.attached_files, "file", summary.attached_bytes)},
            {"extents", format_count(summary.extents)},
            {"trash",
             fmt::format("{}, kept for {}", amount(summary.trashed, "inode", summary.trashed_bytes),
                         format_trash_time(description.trash))}};
+  describe_pools(volume, json, lines);
   if (summary.versions > 0)
     lines.push_back({"versions", amount(summary.versions, "inode", summary.version_bytes)});
   for (const volume::SessionRow& session : summary.sessions) {
@@ -107,7 +109,8 @@ int run_volume_list(const Context& context) {
   for (const volume::Description& volume : catalog_of(context).list()) {
     list.emplace_back(settings_of(volume))["ready"] = volume.is_ready;
     lines.push_back({volume.name, volume.is_ready ? format_time(volume.created_ms) : "unfinished",
-                     format_trash_time(volume.trash), volume.pool});
+                     format_trash_time(volume.trash),
+                     volume::Layout::decode(volume.pool).summary()});
   }
   context.json ? print_json({{"volumes", list}}) : print_table(lines);
   return 0;

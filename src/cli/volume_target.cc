@@ -20,21 +20,6 @@ std::string volume_name_of(std::string_view typed) {
   return target.name;
 }
 
-std::string pool_of(const std::vector<std::string>& pools) {
-  if (pools.empty()) return "";
-  if (pools.size() > 1) throw Error(Code::kUnsupported, "a volume has one pool in this release");
-  const size_t equals = pools[0].find_first_of("=/:");
-  const std::string place = equals != std::string::npos && pools[0][equals] == '='
-                                ? pools[0].substr(equals + 1)
-                                : pools[0];
-  if (place.empty()) throw Error(Code::kUsage, "--pool {} names no place", quote(pools[0]));
-  if (place.starts_with("replicas:") || place.starts_with("erasure:"))
-    throw Error(Code::kUnsupported, "--pool: a pool is one place in this release");
-  if (lower_case(place).starts_with("headrace://"))
-    throw Error(Code::kUsage, "--pool: a pool cannot be in a volume");
-  return place;
-}
-
 volume::Catalog catalog_of(const Context& context) {
   return volume::Catalog(db::catalog_or_default(context.catalog));
 }

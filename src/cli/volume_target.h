@@ -18,9 +18,6 @@ struct VolumeTarget {
 // Refuses a path.
 std::string volume_name_of(std::string_view typed);
 
-// From --pool: "hot=PLACE", or the place alone. Empty if none is given.
-std::string pool_of(const std::vector<std::string>& pools);
-
 volume::Catalog catalog_of(const Context& context);
 volume::Volume open_volume(const Context& context, const std::string& name);
 

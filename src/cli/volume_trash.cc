@@ -2,7 +2,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/settings.h"
-#include "cli/volume_target.h"
+#include "cli/volume_pools.h"
 #include "volume/progress.h"
 #include "volume/trash.h"
 
@@ -50,8 +50,9 @@ int run_volume_restore(const Context& context, const ClusterArguments& arguments
 int run_volume_set(const Context& context, const ClusterArguments& arguments) {
   const auto given = arguments.values.find("trash");
   const bool takes_pool = arguments.flags.contains("take-pool");
-  if (given == arguments.values.end() && !takes_pool)
-    throw Error(Code::kUsage, "give --trash or --take-pool");
+  const std::optional<volume::Wishes> wishes = wishes_of(context, arguments);
+  if (given == arguments.values.end() && !takes_pool && !wishes)
+    throw Error(Code::kUsage, "give --trash, --pool, --config or --take-pool");
   const volume::Catalog catalog = catalog_of(context);
   const volume::Description volume = catalog.get(volume_name_of(arguments.first));
   const Duration trash =
@@ -62,9 +63,14 @@ int run_volume_set(const Context& context, const ClusterArguments& arguments) {
     if (!context.json)
       note(context, fmt::format("{} now owns the pool.", printable(catalog.name())));
   }
+  if (wishes) {
+    change_layout(context, volume.name, [&](const volume::Layout& before) {
+      return with_wishes(before, *wishes, context.opener);
+    });
+  }
   if (context.json) {
     print_json({{"name", volume.name}, {"trash", seconds_of(trash)}});
-  } else {
+  } else if (!wishes || given != arguments.values.end()) {
     note(context,
          fmt::format("{} keeps removed files for {}.", volume.name, format_trash_time(trash)));
   }

@@ -7,6 +7,7 @@
 #include <cstdio>
 
 #include "base/error.h"
+#include "store/gather.h"
 #include "store/local_file.h"
 #include "store/local_tree.h"
 
@@ -15,7 +16,7 @@ namespace {
 
 bool is_absent(int number) { return number == ENOENT || number == ENOTDIR; }
 
-class DirectoryStore final : public Store {
+class DirectoryStore final : public Store, public Gatherer {
  public:
   explicit DirectoryStore(size_t most_open_files)
       : open_files_(std::make_shared<OpenFiles>(most_open_files)) {}
@@ -52,6 +53,10 @@ class DirectoryStore final : public Store {
     const auto writer = create_file_in_parts(key, {bytes.size(), bytes.size()});
     writer->write(0, bytes);
     writer->commit();
+  }
+
+  void put_pieces(const std::string& key, Pieces pieces) override {
+    write_file_of_pieces(key, pieces);
   }
 
   void make_folder(const std::string& key) override { make_folders(key); }

@@ -2,15 +2,19 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cerrno>
+#include <climits>
 #include <cstdio>
 #include <filesystem>
 
 #include "base/error.h"
 #include "base/text.h"
+#include "store/gather.h"
 #include "store/local_tree.h"
 
 namespace headrace {
@@ -111,7 +115,36 @@ class FilePartWriter final : public PartWriter {
   }
 
   void write(size_t part, std::string_view bytes) override {
-    for (uint64_t offset = part * parts_.part_bytes; !bytes.empty();) {
+    write_at(part * parts_.part_bytes, bytes);
+  }
+
+  // The whole file. What is aligned goes in one call, and whatever that leaves piece by piece.
+  void write_pieces(Pieces pieces) {
+    std::vector<iovec> aligned;
+    for (const std::string_view piece : pieces) {
+      if (!direct_ || aligned.size() == IOV_MAX ||
+          (piece.size() | reinterpret_cast<uintptr_t>(piece.data())) % kPage != 0) {
+        break;
+      }
+      aligned.push_back({const_cast<char*>(piece.data()), piece.size()});
+    }
+    const uint64_t written = aligned.empty()
+                                 ? 0
+                                 : std::max<ssize_t>(::pwritev(direct_->get(), aligned.data(),
+                                                               static_cast<int>(aligned.size()), 0),
+                                                     0);
+    for (uint64_t offset = 0; const std::string_view piece : pieces) {
+      const uint64_t done = std::clamp(written, offset, offset + piece.size()) - offset;
+      if (done < piece.size()) write_at(offset + done, piece.substr(done));
+      offset += piece.size();
+    }
+  }
+
+  void commit() override { file_.commit(); }
+
+ private:
+  void write_at(uint64_t offset, std::string_view bytes) {
+    while (!bytes.empty()) {
       const bool is_direct = direct_ && !is_refused_ && bytes.size() >= kPage &&
                              (offset | reinterpret_cast<uintptr_t>(bytes.data())) % kPage == 0;
       const ssize_t count = ::pwrite(is_direct ? direct_->get() : file_.descriptor(), bytes.data(),
@@ -129,9 +162,6 @@ class FilePartWriter final : public PartWriter {
     if (!direct_ || is_refused_) ::sync_file_range(file_.descriptor(), 0, 0, SYNC_FILE_RANGE_WRITE);
   }
 
-  void commit() override { file_.commit(); }
-
- private:
   static constexpr uint64_t kPage = 4 * kKiB;
   static constexpr uint64_t kSmallestDirect = kMiB;
 
@@ -259,6 +289,15 @@ std::unique_ptr<Writer> create_file(const std::string& path, IfExists if_exists)
 std::unique_ptr<PartWriter> create_file_in_parts(const std::string& path, Parts parts) {
   make_folders(folder_of(path));
   return std::make_unique<FilePartWriter>(path, parts);
+}
+
+void write_file_of_pieces(const std::string& path, Pieces pieces) {
+  uint64_t bytes = 0;
+  for (const std::string_view piece : pieces) bytes += piece.size();
+  make_folders(folder_of(path));
+  FilePartWriter writer(path, {bytes, bytes});
+  writer.write_pieces(pieces);
+  writer.commit();
 }
 
 void make_folders(const std::string& path) {

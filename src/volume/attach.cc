@@ -8,6 +8,8 @@
 #include "store/links.h"
 #include "volume/attach_sweep.h"
 #include "volume/contents.h"
+#include "volume/pools/members.h"
+#include "volume/tenure.h"
 
 namespace headrace::volume {
 namespace {
@@ -40,8 +42,11 @@ class Attacher {
         leave_out_(leave_out) {}
 
   Attached run() {
-    for (const Description& other : volume_.catalog().list())
-      private_.push_back(folder_of(other, volume_.opener()).key);
+    for (const Description& other : volume_.catalog().list()) {
+      const Layout layout = Layout::decode(other.pool);
+      for (const MemberSpec* member : layout.members())
+        private_.push_back(folder_of(other, *member, volume_.opener()).key);
+    }
     for (const char* suffix : {"", "-wal", "-shm"})
       private_.push_back(volume_.catalog().name() + suffix);
     walk_source(
@@ -298,8 +303,11 @@ class Attacher {
 void check_source(const Volume& volume, const Place& source) {
   if (is_in_volume(source.key))
     throw Error(Code::kUsage, "{}: a volume cannot be attached", source.key);
-  if (is_at_or_below(source.key, volume.pool()->folder().key))
-    throw Error(Code::kUsage, "{}: is the volume's own pool", source.key);
+  const auto layout = volume.pool()->members().layout();
+  for (const MemberSpec* member : layout->members()) {
+    if (is_at_or_below(source.key, volume.pool()->members().open(*member).folder().key))
+      throw Error(Code::kUsage, "{}: is the volume's own pool", source.key);
+  }
   const std::optional<ObjectInfo> found = source.stat();
   // A bucket may have a file of the folder's name too.
   if (!found || (!found->is_folder &&

@@ -7,7 +7,8 @@
 namespace headrace::volume {
 
 struct Problem {
-  // entry, name, loop, links, extent, object, count, quota, usage, missing, changed or damaged.
+  // entry, name, loop, links, extent, object, count, quota, usage, missing, changed, damaged or
+  // shard.
   std::string kind;
   Id inode = 0;  // 0 if it affects none.
   std::optional<std::string> path;
@@ -19,7 +20,8 @@ struct CheckOptions {
   // Below the root, the counts that need all the rows are left out.
   std::string path;
   bool reads_data = false;
-  // Only what can be worked out from other rows, and never so that lost bytes become a hole.
+  // Only what can be worked out from other rows or shards, and never so that lost bytes become a
+  // hole.
   bool repairs = false;
 };
 

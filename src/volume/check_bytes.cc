@@ -2,7 +2,7 @@
 #include "base/checksum.h"
 #include "base/text.h"
 #include "volume/checker.h"
-#include "volume/survey.h"
+#include "volume/pools/mender.h"
 #include "volume/versions.h"
 
 namespace headrace::volume {
@@ -11,6 +11,7 @@ namespace {
 constexpr size_t kPage = 256;
 constexpr size_t kMostUses = 65536;
 constexpr unsigned kReadsAtOnce = 8;
+constexpr unsigned kSetsAtOnce = 3;
 constexpr unsigned kLooksAtOnce = 32;
 
 // Of one file's extents so far.
@@ -82,8 +83,13 @@ std::optional<Fault> read_fault(const Pool& pool, const Object& object, Interval
   }
 }
 
+bool is_in_cache(const Object& object) {
+  return !object.is_foreign && object.version.starts_with('@');
+}
+
 std::optional<Fault> place_fault(const Pool& pool, const Object& object) {
-  if (!object.is_foreign && parse_location(object.location).value_or(Stored()).object != object.id)
+  if (is_in_cache(object)) return std::nullopt;
+  if (!object.is_foreign && shards_of(object).empty())
     return Fault{"object", fmt::format("the location of object {} is damaged", object.id)};
   const Place place = pool.place_of(object);
   const std::optional<ObjectInfo> found = place.stat();
@@ -117,6 +123,60 @@ void name_users(Checker& checker, const Object& object, const Fault& fault, bool
         look.add(own.kind, *file, own.message);
     }
   });
+}
+
+// Reports the shards that are missing or wrong on members that answer. Returns whether it is sound.
+bool judge_shards(Checker& checker, const Object& object, const SetFindings& findings,
+                  const std::set<Id>* files) {
+  Mender& mender = *checker.mender;
+  const Damage damage = damage_in(object, findings);
+  if (damage.empty() && findings.is_readable) return true;
+  checker.volume.tables().transact({}, [&](Scope& scope) { record_damage(scope, damage); });
+  bool is_repaired = false;
+  try {
+    is_repaired = checker.options.repairs && mender.mend(object.id, true) == Mended::kDone;
+  } catch (const Error& error) {
+    if (error.code() != Code::kCorrupt && error.code() != Code::kIo) throw;
+  }
+  const auto report = [&](const std::string& message) {
+    checker.look([&](Look& look) { look.add("shard", 0, message, [=] { return is_repaired; }); });
+  };
+  std::string cause;
+  for (const std::optional<Error>& fault : findings.faults) {
+    if (!fault || !is_damage(*fault)) continue;
+    cause = fmt::format(": {}", fault->what());
+    if (findings.is_readable) report(fault->what());
+  }
+  if (findings.is_readable) return false;
+  if (is_repaired) {
+    report(fmt::format("object {} is not where its row says", object.id));
+    return false;
+  }
+  const std::string message =
+      fmt::format("object {} has {} of the {} that it needs{}", object.id, findings.sound(),
+                  counted(Placement::decode(object.version).scheme.data, "sound shard"), cause);
+  name_users(checker, object, {"missing", message},
+             findings.read_bytes > 0 && mender.situation().presence.failures.empty(), files);
+  return false;
+}
+
+// Of a volume that has several members.
+void check_sets(Checker& checker, const std::vector<Object>& objects, const std::set<Id>* files,
+                std::set<Id>& sound) {
+  if (!checker.mender) {
+    checker.mender = std::make_shared<Mender>(
+        checker.volume, checker.options.repairs ? Patience::kNone : Patience::kWatching);
+  }
+  const bool reads = checker.options.reads_data;
+  std::vector<std::optional<SetFindings>> found(objects.size());
+  parallel_for(objects.size(), reads ? kSetsAtOnce : kLooksAtOnce, [&](size_t index) {
+    found[index] = checker.mender->examine(objects[index], reads);
+  });
+  for (size_t index = 0; const std::optional<SetFindings>& findings : found) {
+    const Object& object = objects[index++];
+    checker.done.read_bytes += findings ? findings->read_bytes : 0;
+    if (!findings || judge_shards(checker, object, *findings, files)) sound.insert(object.id);
+  }
 }
 
 }  // namespace
@@ -159,21 +219,27 @@ std::set<Id> check_stored(Checker& checker, const std::set<Id>& objects,
                           const std::set<Id>* files) {
   const Pool& pool = *checker.volume.pool();
   const bool reads = checker.options.reads_data;
-  const std::vector<Object> used = checker.volume.tables().get([&](Scope& scope) {
+  std::vector<Object> used = checker.volume.tables().get([&](Scope& scope) {
     std::vector<Object> rows;
     for (auto& [id, object] : read_objects(scope, used_objects(scope, objects)))
       rows.push_back(std::move(object));
     return rows;
   });
+  checker.done.objects += used.size();
+  std::set<Id> sound;
+  if (!pool.members().layout(kLayoutLife)->is_plain()) {
+    const auto sets = std::ranges::stable_partition(
+        used, [](const Object& one) { return shards_of(one).empty(); });
+    check_sets(checker, {sets.begin(), sets.end()}, files, sound);
+    used.erase(sets.begin(), sets.end());
+  }
   std::vector<std::optional<Fault>> misplaced(used.size());
   std::vector<std::optional<Fault>> unreadable(used.size());
   parallel_for(used.size(), reads ? kReadsAtOnce : kLooksAtOnce, [&](size_t index) {
     misplaced[index] = place_fault(pool, used[index]);
-    if (reads && !misplaced[index])
+    if (reads && !misplaced[index] && !is_in_cache(used[index]))
       unreadable[index] = read_fault(pool, used[index], {0, used[index].size});
   });
-  checker.done.objects += used.size();
-  std::set<Id> sound;
   for (size_t index = 0; index < used.size(); ++index) {
     const bool is_there = !misplaced[index];
     if (reads && is_there) checker.done.read_bytes += used[index].size;

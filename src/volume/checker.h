@@ -6,6 +6,8 @@
 
 namespace headrace::volume {
 
+class Mender;
+
 // Runs after the transaction that found the problem. False if the rows have changed since.
 using Repair = std::function<bool()>;
 
@@ -29,6 +31,7 @@ struct Checker {
   const CheckOptions& options;
   const std::function<void(const Problem&)>& report;
   Checked done;
+  std::shared_ptr<Mender> mender;  // Once a volume of several members needs it.
 };
 
 // Those of a directory, or of a whole range if `directory` is 0. Hands `doubt` each file whose

@@ -66,6 +66,7 @@ std::optional<uint64_t> Mover::copy(Id near, const Extents& extents) {
   const uint64_t size = extents.back().end() - extents[0].at;
   const Buffer bytes = volume_.pool()->acquire(size);
   try {
+    if (volume_.pool()->is_any_archived(extents)) return std::nullopt;
     volume_.pool()->read(extents, extents[0].at, {bytes.get(), size});
   } catch (const Error& error) {
     if (error.code() == Code::kChanged) return std::nullopt;

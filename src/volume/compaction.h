@@ -39,7 +39,7 @@ class Mover {
     uint64_t start = 0;
   };
 
-  // Returns where they are in the draft. None if they have been deleted.
+  // Returns where they are in the draft. None if they have been deleted or archived.
   std::optional<uint64_t> copy(Id near, const Extents& extents);
   void add_run(Id inode, Extents extents);
   void commit();

@@ -1,6 +1,7 @@
 #include "volume/file_crc.h"
 
 #include "base/checksum.h"
+#include "store/set/striping.h"
 #include "volume/rows.h"
 
 namespace headrace::volume {
@@ -17,7 +18,7 @@ uint32_t with_piece(uint32_t crc, uint32_t piece, uint64_t bytes) {
 }
 
 std::optional<uint32_t> with_extent(uint32_t crc, const Extent& extent, const Object& object) {
-  const uint64_t piece = piece_bytes_of(object.size);
+  const uint64_t piece = cell_bytes_of(object.size);
   const uint64_t end = extent.start + extent.length;
   if (object.is_foreign || extent.start % piece != 0 || (end % piece != 0 && end != object.size) ||
       object.sums.size() < divide_up(end, piece) * sizeof(uint32_t)) {

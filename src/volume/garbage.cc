@@ -79,8 +79,10 @@ bool find_objects(const Tables& tables, int64_t until_ms, size_t most, Garbage& 
 }
 
 bool find_orphans(const Volume& volume, const std::set<Id>& dead, size_t most, Garbage& garbage) {
+  const Members& members = volume.pool()->members();
+  const std::shared_ptr<const Layout> layout = members.layout();
   bool has_all = true;
-  garbage.strangers = scan_pool(volume.pool()->folder(), [&](const std::vector<Stored>& page) {
+  const auto visit = [&](const std::vector<Stored>& page) {
     has_all = has_all && garbage.orphans.size() < most;
     if (!has_all) return;
     uint64_t used = 0;
@@ -88,7 +90,11 @@ bool find_orphans(const Volume& volume, const std::set<Id>& dead, size_t most, G
         volume.tables().get([&](Scope& scope) { return orphans_among(scope, page, dead, used); });
     garbage.orphans.insert(garbage.orphans.end(), found.begin(), found.end());
     garbage.miscounted += used;
-  });
+  };
+  garbage.presence =
+      layout->is_plain() ? Presence{{layout->members()[0]->id}} : call_roll(members, *layout);
+  for (const MemberId id : garbage.presence.up)
+    garbage.strangers += scan_member(id, members.open(*layout->find(id)).folder(), visit);
   return has_all;
 }
 
@@ -99,23 +105,30 @@ bool find_orphans(const Volume& volume, const std::set<Id>& dead, size_t most, G
 std::vector<Stored> orphans_among(Scope& scope, std::vector<Stored> page, const std::set<Id>& dead,
                                   uint64_t& miscounted) {
   std::set<Id> sessions;
-  for (const Stored& stored : page) sessions.insert(stored.session);
+  for (const Stored& stored : page) sessions.insert(stored.name.session);
   std::set<Id> recorded;
   for (const db::Row& row : scope.range(0).query_in("SELECT id FROM @sessions WHERE id", {},
                                                     {sessions.begin(), sessions.end()})) {
     if (!dead.contains(row.integer(0))) recorded.insert(row.integer(0));
   }
-  std::erase_if(page, [&](const Stored& stored) { return recorded.contains(stored.session); });
   page = without_rows(scope, std::move(page));
   std::set<Id> ids;
-  for (const Stored& stored : page) ids.insert(stored.object);
-  std::set<Id> used = used_objects(scope, ids);
-  // Where the id is another object's, the extents mean that one.
-  for (const auto& [id, other] : read_objects(scope, used)) {
-    if (other.is_foreign || parse_location(other.location).value_or(Stored()).object == id)
-      used.erase(id);
+  for (const Stored& stored : page) ids.insert(stored.name.object);
+  const std::map<Id, Object> rows = read_objects(scope, ids);
+  // A row never comes back to a file of its first upload.
+  std::erase_if(page, [&](const Stored& stored) {
+    const auto row = rows.find(stored.name.object);
+    return recorded.contains(stored.name.session) &&
+           (stored.name.nonce != 0 || row == rows.end() || is_shard_of(stored, row->second));
+  });
+  // Where the id has a row, the extents mean that one.
+  ids.clear();
+  for (const Stored& stored : page) {
+    if (!rows.contains(stored.name.object)) ids.insert(stored.name.object);
   }
-  miscounted = std::erase_if(page, [&](const Stored& one) { return used.contains(one.object); });
+  const std::set<Id> used = used_objects(scope, ids);
+  miscounted =
+      std::erase_if(page, [&](const Stored& one) { return used.contains(one.name.object); });
   return page;
 }
 

@@ -1,6 +1,7 @@
 // The first half of garbage collection: finding what can go. It only reads.
 #pragma once
 
+#include "volume/progress.h"
 #include "volume/survey.h"
 
 namespace headrace::volume {
@@ -16,10 +17,11 @@ struct Garbage {
   int64_t last_removed_ms = 0;
   uint64_t pinned_inodes = 0;
   std::vector<Dropped> objects;  // With no user for the whole grace.
-  std::vector<Stored> orphans;   // With no row, and no session that could give them one.
+  std::vector<Stored> orphans;   // That no row names, or ever can.
   uint64_t strangers = 0;        // Files in the pool that are not named as objects.
   // Objects that seem to be garbage by their rows or for lack of them, and that extents use.
   uint64_t miscounted = 0;
+  Presence presence;  // Only members that are up have been scanned.
   bool has_more = false;
 };
 

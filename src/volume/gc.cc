@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 #include "volume/garbage.h"
-#include "volume/progress.h"
+#include "volume/pools/deletion.h"
 #include "volume/purge.h"
 
 namespace headrace::volume {
@@ -28,10 +28,10 @@ void in_pages(const std::vector<Item>& items, const Visit& visit) {
 class Collector {
  public:
   Collector(Volume& volume, const GcOptions& options)
-      : volume_(volume), options_(options), folder_(volume.pool()->folder()) {}
+      : volume_(volume), options_(options), members_(volume.pool()->members()) {}
 
   Collected run() {
-    check_ownership(volume_.tables(), volume_.description(), folder_);
+    check_ownership(members_);
     const Repacked repacked = repack(volume_, {.age = std::min(options_.grace, kSettled),
                                                .is_thorough = options_.compacts,
                                                .is_dry_run = options_.is_dry_run});
@@ -51,8 +51,14 @@ class Collector {
       done_.problems.push_back(fmt::format("kept {} that files use against what the counts say",
                                            counted(garbage.miscounted, "object")));
     }
-    if (!options_.is_dry_run)
-      folder_.store->clear_abandoned(folder_.key, std::max(options_.grace, kLeastIdle));
+    for (const auto& [member, failure] : garbage.presence.failures)
+      done_.problems.push_back(fmt::format("left out a member: {}", failure.what()));
+    const std::shared_ptr<const Layout> layout = members_.layout();
+    for (const MemberSpec* member : layout->members()) {
+      if (!up_.contains(member->id)) continue;
+      const Place& folder = members_.open(*member).folder();
+      folder.store->clear_abandoned(folder.key, std::max(options_.grace, kLeastIdle));
+    }
     return done_;
   }
 
@@ -69,8 +75,9 @@ class Collector {
   }
 
   void clear(const Garbage& garbage) {
+    up_ = garbage.presence.up;
     if (!garbage.inodes.empty()) await_pins(volume_, garbage.last_removed_ms, options_.settling);
-    check_ownership(volume_.tables(), volume_.description(), folder_);
+    check_ownership(members_);
     for (const SessionRow& session : garbage.dead_sessions) end_session(session);
     const Purged purged = purge(volume_, garbage.inodes, garbage.last_removed_ms);
     done_.inodes += purged.inodes;
@@ -80,7 +87,11 @@ class Collector {
     if (options_.grace < milliseconds(1))
       objects.insert(objects.end(), purged.objects.begin(), purged.objects.end());
     in_pages(objects, [&](std::span<const Id> page) { delete_objects(page); });
-    in_pages(garbage.orphans, [&](std::span<const Stored> page) { delete_orphans(page); });
+    in_pages(garbage.orphans, [&](std::span<const Stored> page) {
+      const std::vector<Stored> orphans = confirm_orphans(members_, page, up_);
+      delete_stored(orphans);
+      done_.orphans += orphans.size();
+    });
   }
 
   // Unless it has spoken since.
@@ -113,9 +124,10 @@ class Collector {
         values.emplace_back(options_.grace < milliseconds(1) ? INT64_MAX : until_ms);
         std::ranges::move(
             scope.range(range).query(
-                fmt::format("DELETE FROM @objects WHERE id IN ({}) AND live = 0 AND "
-                            "dropped_ms <= ${} RETURNING id, size, is_foreign, location",
-                            marks.substr(1), values.size()),
+                fmt::format(
+                    "DELETE FROM @objects WHERE id IN ({}) AND live = 0 AND "
+                    "dropped_ms <= ${} RETURNING id, size, is_foreign, location, version, sums",
+                    marks.substr(1), values.size()),
                 db::Values(values)),
             std::back_inserter(rows));
       }
@@ -123,36 +135,19 @@ class Collector {
     volume_.tables().transact({}, work, db::Durability::kDurable);
     done_.objects += rows.size();
     std::vector<Stored> own;
-    for (const db::Row& row : rows) {
-      // A damaged row must not lead to any other file.
-      const std::optional<Stored> named = parse_location(row.text(3));
-      if (row.integer(2) == 0 && named && std::cmp_equal(named->object, row.integer(0)))
-        own.push_back({named->object, named->session, static_cast<uint64_t>(row.integer(1))});
-    }
+    for (const db::Row& row : rows)
+      std::ranges::copy(shards_of(object_of(row)), std::back_inserter(own));
     delete_stored(own);
   }
 
-  // A session that was taken for dead may have spoken since.
-  void delete_orphans(std::span<const Stored> page) {
-    std::vector<Stored> orphans;
-    volume_.tables().transact({}, [&](Scope& scope) {
-      uint64_t used = 0;
-      orphans = orphans_among(scope, {page.begin(), page.end()}, {}, used);
-    });
-    delete_stored(orphans);
-    done_.orphans += orphans.size();
-  }
-
-  void delete_stored(const std::vector<Stored>& objects) {
-    if (objects.empty()) return;
-    check_ownership(volume_.tables(), volume_.description(), folder_);
-    folder_.store->remove_many(keys_of(folder_, objects));
-    for (const Stored& object : objects) done_.freed_bytes += object.size;
+  void delete_stored(const std::vector<Stored>& shards) {
+    done_.freed_bytes += delete_shards(members_, shards, up_);
   }
 
   Volume& volume_;
   const GcOptions& options_;
-  Place folder_;
+  const Members& members_;
+  std::set<MemberId> up_;
   Collected done_;
 };
 

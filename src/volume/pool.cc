@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
-#include "base/exit_gate.h"
-#include "volume/progress.h"
+#include "base/text.h"
+#include "store/archive.h"
+#include "volume/pools/cache_folder.h"
+#include "volume/pools/notes.h"
 #include "volume/rows.h"
 #include "volume/sums.h"
 
@@ -11,6 +13,7 @@ namespace headrace::volume {
 namespace {
 
 constexpr unsigned kUploaders = 32;
+constexpr Duration kLongestDraining = std::chrono::seconds(30);
 constexpr unsigned kReadsAtOnce = 16;
 // Reading so much that is not wanted is cheaper than another request.
 constexpr uint64_t kBridgedBytes = 128 * kKiB;
@@ -43,29 +46,39 @@ std::vector<Stretch> stretches_of(const Extents& extents) {
 
 }  // namespace
 
-uint64_t piece_bytes_of(uint64_t object_bytes) {
-  return object_bytes <= kMiB ? 16 * kKiB : 64 * kKiB;
-}
-
-std::string location_of(Id object, Id session) {
-  return fmt::format("{:x}/{:x}.{:x}", object >> 16U, object, session);
-}
+std::string location_of(Id object, Id session) { return ShardName{object, session}.text(); }
 
 Pool::Pool(Tables tables, Description volume, Opener opener, std::shared_ptr<Room> room)
     : tables_(std::move(tables)),
-      volume_(std::move(volume)),
-      opener_(std::move(opener)),
+      members_(std::make_shared<Members>(tables_, std::move(volume), std::move(opener))),
+      notes_(std::make_shared<Notes>()),
       room_(room ? std::move(room) : std::make_shared<Room>()),
       uploaders_(kUploaders) {}
 
-const Place& Pool::folder() const {
-  const std::lock_guard lock(mutex_);
-  if (!folder_) folder_ = folder_of(volume_, opener_);
-  return *folder_;
+Place Pool::place_of(const Object& object) const {
+  if (object.is_foreign) return members_->opener()(object.location);
+  const auto set = members_->set_of(object, Placement::decode(object.version));
+  for (const ShardFile& shard : set->shards) {
+    if (shard.member != nullptr) return shard.member->folder() / shard.name;
+  }
+  throw Error(Code::kNotFound, "{}: is on no member", set->name);
 }
 
-Place Pool::place_of(const Object& object) const {
-  return object.is_foreign ? opener_(object.location) : folder() / object.location;
+std::optional<std::string> Pool::local_copy(const Object& object, uint64_t bytes) const {
+  if (object.is_foreign) return std::nullopt;
+  const Placement placement = Placement::decode(object.version);
+  if (placement.scheme.is_coded()) return std::nullopt;
+  const auto set = members_->set_of(object, placement);
+  for (size_t turn = 0; turn < set->shards.size(); ++turn) {
+    const auto& [member, name] = set->shards[(object.id + turn) % set->shards.size()];
+    if (member == nullptr || !member->is_near() || member->reading.is_avoided() ||
+        member->folder().is_remote()) {
+      continue;
+    }
+    if (members_->layout()->pools.size() > 1) notes_->add_read(object.id, bytes);
+    return (member->folder() / name).key;
+  }
+  return std::nullopt;
 }
 
 void Pool::remember(const std::shared_ptr<const Object>& object) const {
@@ -93,7 +106,7 @@ Pool::Objects Pool::objects_of(const Extents& extents) const {
   lock.lock();
   for (const Id id : missing) {
     if (!found.contains(id))
-      throw Error(Code::kChanged, "{}: has no record of object {}", volume_.name, id);
+      throw Error(Code::kChanged, "{}: has no record of object {}", tables_.name(), id);
     remember(objects[id] = std::make_shared<Object>(std::move(found[id])));
   }
   return objects;
@@ -104,7 +117,24 @@ bool Pool::is_remote(const Extents& extents) const {
       extents, {}, [](const Extent& extent) { return extent.object == 0 ? 0 : extent.length; });
   if (longest == extents.end() || longest->object == 0) return false;
   const auto object = object_for(*longest);
-  return has_scheme(object->is_foreign ? object->location : volume_.pool);
+  if (object->is_foreign) return has_scheme(object->location);
+  const std::shared_ptr<const Layout> layout = members_->layout();
+  return std::ranges::any_of(Placement::decode(object->version).members(), [&](MemberId id) {
+    const MemberSpec* const member = layout->find(id);
+    return member == nullptr || has_scheme(member->place);
+  });
+}
+
+bool Pool::has_remote_member() const { return members_->layout()->has_remote_member(); }
+
+bool Pool::is_any_archived(const Extents& extents) const {
+  const std::shared_ptr<const Layout> layout = members_->layout();
+  return layout->pools.size() > 1 &&
+         std::ranges::any_of(objects_of(extents), [&](const auto& entry) {
+           const Object& object = *entry.second;
+           return !object.is_foreign &&
+                  !Placement::decode(object.version).pool_in(*layout).storage_class.empty();
+         });
 }
 
 void Pool::read(const Extents& extents, uint64_t offset, std::span<char> out) const {
@@ -125,11 +155,11 @@ void Pool::read(const Extents& extents, uint64_t offset, std::span<char> out) co
     const auto& [range, parts] = stretches[index];
     const Object& object = *objects.at(parts[0]->object);
     if (parts.size() == 1) {
-      read(object, range.begin, target(*parts[0]));
+      read_counted(object, range.begin, target(*parts[0]));
       return;
     }
     const Buffer buffer = acquire(range.size());
-    read(object, range.begin, {buffer.get(), range.size()});
+    read_counted(object, range.begin, {buffer.get(), range.size()});
     for (const Extent* part : parts)
       std::copy_n(buffer.get() + (part->start - range.begin), part->length, target(*part).begin());
   };
@@ -142,10 +172,10 @@ void Pool::read(const Extents& extents, uint64_t offset, std::span<char> out) co
 
 void Pool::read(const Object& object, uint64_t start, std::span<char> out) const {
   if (start > object.size || out.size() > object.size - start)
-    throw Error(Code::kCorrupt, "{}: an extent goes past its end", place_of(object).key);
+    throw Error(Code::kCorrupt, "{}: an extent goes past its end", object.location);
   try {
     if (!object.is_foreign) {
-      read_verified(object, start, out);
+      read_own(object, start, out);
       return;
     }
     const Place place = place_of(object);
@@ -160,88 +190,83 @@ void Pool::read(const Object& object, uint64_t start, std::span<char> out) const
   }
 }
 
-void Pool::read_verified(const Object& object, uint64_t start, std::span<char> out) const {
-  const uint64_t piece = piece_bytes_of(object.size);
-  const Interval wide{start / piece * piece,
-                      std::min(divide_up(start + out.size(), piece) * piece, object.size)};
-  const Buffer buffer = wide.size() == out.size() ? nullptr : acquire(wide.size());
-  const std::span<char> bytes = buffer ? std::span(buffer.get(), wide.size()) : out;
-  const Place place = place_of(object);
-  const auto reader = place.store->open_known(place.key, object.size);
-  if (reader->info().size != object.size) {
-    throw Error(Code::kCorrupt, "{}: has {} bytes, and was written with {}", place.key,
-                reader->info().size, object.size);
-  }
-  // A network may damage what a disk has kept well.
-  for (bool is_last = !reader->is_remote();; is_last = true) {
-    reader->read(wide.begin, bytes);
-    const auto damage = find_damage(object, wide.begin, {bytes.data(), bytes.size()});
-    if (!damage) break;
-    if (is_last)
-      throw Error(Code::kCorrupt, "{}: the bytes from {} on fail their checksum", place.key,
-                  *damage);
-  }
-  if (buffer) std::copy_n(buffer.get() + (start - wide.begin), out.size(), out.begin());
-}
-
-void Pool::require_ownership() {
-  if (!is_checked_) {
-    check_ownership(tables_, volume_, folder());
-    is_checked_ = true;
-  }
+std::shared_ptr<const Object> Pool::moved(const Object& object) const {
+  auto found = tables_.get([&](Scope& scope) { return read_objects(scope, {object.id}); });
+  if (found.empty() || found.begin()->second.version == object.version) return nullptr;
+  const auto now = std::make_shared<Object>(std::move(found.begin()->second));
   const std::lock_guard lock(mutex_);
-  if (denial_) std::rethrow_exception(denial_);
+  remember(now);
+  return now;
 }
 
-void Pool::tend(bool is_at_end) {
-  if (!is_checked_ || (!is_at_end && since(tended_at_) < std::chrono::minutes(1))) return;
-  tended_at_ = Clock::now();
-  const bool must_mark = has_uploaded_.exchange(false);
-  std::exception_ptr denial;
-  try {
-    const ExitGate gate;
-    const TimeLimit limit(std::chrono::seconds(10), "the pool");
-    if (must_mark || !is_at_end) check_ownership(tables_, volume_, folder());
-    if (must_mark) mark_progress(tables_, volume_, folder());
-  } catch (const Error& error) {
-    if (must_mark) has_uploaded_ = true;
-    if (error.code() != Code::kDenied) return;
-    denial = std::current_exception();
-  }
-  const std::lock_guard lock(mutex_);
-  denial_ = denial;
-}
-
-Object Pool::put(Id id, Id session, std::string_view bytes) {
-  const ExitGate gate;
-  require_ownership();
-  Object object{.id = id, .size = bytes.size(), .location = location_of(id, session)};
-  object.sums = sums_of(bytes);
-  const Place place = place_of(object);
-  place.store->put(place.key, bytes);
-  has_uploaded_ = true;
-  return object;
-}
-
-std::shared_future<Object> Pool::upload(Id id, Id session, Buffer bytes, uint64_t size,
-                                        uint64_t capacity) {
-  const uint64_t held = std::max(size, capacity);
-  room_->begin_upload(held);
-  // A task may be dropped before it starts.
-  std::shared_ptr<void> share(nullptr, [room = room_, held](void*) { room->end_upload(held); });
-  const auto result = std::make_shared<std::promise<Object>>();
-  std::shared_future<Object> uploaded = result->get_future().share();
-  uploaders_.post(0, [this, id, session, bytes = std::move(bytes), size, result,
-                      share = std::move(share)]() mutable {
+// A move deletes the old shards at once, so any failure may only mean that the row is old.
+void Pool::read_own(const Object& object, uint64_t start, std::span<char> out) const {
+  const Clock::time_point began = Clock::now();
+  for (std::shared_ptr<const Object> latest;;) {
+    const Object& tried = latest ? *latest : object;
     try {
-      Object object = put(id, session, {bytes.get(), size});
-      bytes.reset();
-      result->set_value(std::move(object));
-    } catch (...) {
-      result->set_exception(std::current_exception());
+      read_placed(tried, start, out);
+      return;
+    } catch (const Error& error) {
+      if (error.code() == Code::kCancelled) throw;
+      if (auto now = moved(tried)) {
+        latest = std::move(now);
+        continue;
+      }
+      const std::string cache = Placement::decode(tried.version).cache;
+      if (cache.empty() || error.code() != Code::kNotFound) throw;
+      if (since(began) > kLongestDraining) {
+        throw Error(Code::kCorrupt, "object {} is only in the write cache {}", object.id,
+                    printable(cache))
+            .with_errno(EIO)
+            .with_hint("on that host, run `headrace volume repair NAME --write-cache DIR`");
+      }
     }
-  });
-  return uploaded;
+    sleep_interruptibly(std::chrono::milliseconds(100));
+  }
+}
+
+void Pool::read_placed(const Object& object, uint64_t start, std::span<char> out) const {
+  const Placement placement = Placement::decode(object.version);
+  if (!placement.cache.empty()) {
+    read_copy(CacheFolder::find(*members_, placement.cache) / placement.name_of(object, 0).text(),
+              object, start, out, *room_);
+    return;
+  }
+  const std::shared_ptr<const SetObject> set = members_->set_of(object, placement);
+  if (const ShardFile& only = set->shards[0]; set->shards.size() == 1 && only.member != nullptr) {
+    read_copy(only.member->folder() / only.name, object, start, out, *room_);
+    return;
+  }
+  std::set<unsigned> damaged;
+  read_set(set, start, out, damaged);
+  if (!damaged.empty()) note_damage(object, damaged);
+}
+
+void Pool::note_damage(const Object& object, const std::set<unsigned>& shards) const {
+  const Placement placement = Placement::decode(object.version);
+  std::vector<MemberId> members;
+  for (const unsigned shard : shards) {
+    const MemberId member = placement.holdings[shard].value_or(Holding()).member;
+    if (notes_->is_news(object, member)) members.push_back(member);
+  }
+  if (members.empty() || moved(object)) return;
+  for (const MemberId member : members) notes_->add_damage(object, member);
+}
+
+void Pool::read_counted(const Object& object, uint64_t start, std::span<char> out) const {
+  try {
+    read(object, start, out);
+  } catch (const Error& error) {
+    if (object.is_foreign || !is_frozen(error)) throw;
+    notes_->add_demand(object.id);
+    throw Error(Code::kIo, "object {} is in the archive", object.id)
+        .with_errno(ENODATA)
+        .with_hint(
+            "it has been asked for; `headrace volume recall NAME/PATH` asks for whole files");
+  }
+  if (!object.is_foreign && members_->layout()->pools.size() > 1)
+    notes_->add_read(object.id, out.size());
 }
 
 }  // namespace headrace::volume

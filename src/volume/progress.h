@@ -3,6 +3,7 @@
 // then in the pool. A catalog whose number is behind the pool's is an old copy.
 #pragma once
 
+#include "volume/pools/members.h"
 #include "volume/tenure.h"
 
 namespace headrace::volume {
@@ -10,10 +11,20 @@ namespace headrace::volume {
 Place progress_file(const Place& folder);
 
 // For one that has committed objects.
-void mark_progress(const Tables& tables, const Description& volume, const Place& folder);
+void mark_progress(const Members& members);
 
-// Throws kDenied unless the catalog has the pool's tenure, and is not an old copy.
-void check_ownership(const Tables& tables, const Description& volume, const Place& folder);
+// Which members have answered as themselves, and what is wrong with the others.
+struct Presence {
+  std::set<MemberId> up;
+  std::map<MemberId, Error> failures;
+};
+
+// It asks all, and gives each a few seconds.
+Presence call_roll(const Members& members, const Layout& layout);
+
+// Throws kDenied unless the catalog has the tenure of most members that have one, and is not an old
+// copy. It waits for no more than most.
+void check_ownership(const Members& members);
 
 // Gives the catalog a new tenure, which shuts out all other copies.
 void take_pool(const Catalog& catalog, Description volume, const Opener& opener);

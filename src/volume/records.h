@@ -98,7 +98,7 @@ struct Object {
   // An attached file, which is never changed or deleted. Its location is a place as users type it.
   bool is_foreign = false;
   std::string location;  // Below the pool's folder.
-  std::string version;   // Of a foreign one.
+  std::string version;   // Of a foreign one. Of our own, its `Placement`.
   std::string sums;      // Of our own: the CRC-32C of each piece.
 };
 

@@ -2,8 +2,8 @@
 
 #include "base/settings.h"
 #include "base/text.h"
+#include "volume/pools/deletion.h"
 #include "volume/progress.h"
-#include "volume/survey.h"
 
 namespace headrace::volume {
 namespace {
@@ -18,21 +18,40 @@ void check_unused(const Tables& tables) {
   }
 }
 
-// A store with no folders of its own has none to remove.
-void remove_if_empty(const Place& folder) {
-  if (folder.store->list(folder.key).empty()) folder.remove();
-}
+struct Folder {
+  MemberId member = 0;
+  Place place;
+};
 
-void clear_folder(const Place& folder) {
-  folder.store->clear_abandoned(folder.key, Duration::zero());
-  for (const ObjectInfo& inner : folder.store->list(folder.key)) {
-    const Place place{folder.store, inner.key};
-    if (inner.is_folder && place.name().find_first_not_of("0123456789abcdef") == std::string::npos)
-      remove_if_empty(place);
+// A load that was killed may have taken the tenure, and its objects must stay. So a removal leaves
+// a mark of its own, which also shuts out writers.
+std::string mark_of(const Description& volume) { return volume.tenure + " removing\n"; }
+
+std::vector<Folder> owned_folders(const Members& members) {
+  const Description& volume = members.volume();
+  const std::shared_ptr<const Layout> layout = members.layout();
+  std::vector<Folder> owned;
+  bool has_begun = false;
+  for (const MemberSpec* member : layout->members()) {
+    const Place& folder = members.open(*member).folder();
+    const std::string tenure = read_marks(folder).tenure.value_or("");
+    if (volume.is_ready && tenure.empty()) {
+      throw Error(Code::kDenied, "{}: is missing, so the volume's objects cannot be deleted",
+                  tenure_file(folder).key)
+          .with_hint(
+              layout->is_plain()
+                  ? "if the pool is gone for good, run `headrace volume set NAME --take-pool` first"
+                  : "if it is gone for good, run `headrace volume member drain NAME PLACE --lost` "
+                    "first");
+    }
+    has_begun = has_begun || tenure == mark_of(volume);
+    if (tenure == mark_of(volume) || (volume.is_ready && tenure == volume.tenure + "\n"))
+      owned.push_back({member->id, folder});
   }
-  progress_file(folder).remove();
-  tenure_file(folder).remove();
-  remove_if_empty(folder);
+  if (has_begun) return owned;
+  if (2 * owned.size() <= layout->members().size()) return {};
+  check_ownership(members);
+  return owned;
 }
 
 }  // namespace
@@ -41,34 +60,25 @@ Removed remove_volume(const Catalog& catalog, const std::string& name, const Ope
                       bool is_dry_run) {
   const std::optional<Description> found = catalog.find(name);
   const Description volume = found ? *found : catalog.get(name);
-  check_unused(catalog.tables_of(volume));
-  const Place folder = folder_of(volume, opener);
-  const Place file = tenure_file(folder);
-  const std::string tenure = file.stat() ? file.read(kKiB) : "";
-  if (volume.is_ready && tenure.empty()) {
-    throw Error(Code::kDenied, "{}: is missing, so the volume's objects cannot be deleted",
-                file.key)
-        .with_hint(
-            "if the pool is gone for good, run `headrace volume set NAME --take-pool` first");
+  const Members members(catalog.tables_of(volume), volume, opener);
+  check_unused(members.tables());
+  const std::vector<Folder> folders = owned_folders(members);
+  Removed removed{.owned_pool = !folders.empty()};
+  if (removed.owned_pool && !is_dry_run) {
+    for (const Folder& folder : folders) tenure_file(folder.place).write(mark_of(volume));
+    catalog.withdraw(volume);
   }
-  if (volume.is_ready && tenure == volume.tenure + "\n")
-    check_ownership(catalog.tables_of(volume), volume, folder);
-  // A load that was killed may have taken the tenure, and its objects must stay. So a removal
-  // leaves a mark of its own, which also shuts out writers.
-  const std::string mark = volume.tenure + " removing\n";
-  Removed removed{.owned_pool =
-                      tenure == mark || (volume.is_ready && tenure == volume.tenure + "\n")};
-  if (removed.owned_pool) {
-    if (!is_dry_run) {
-      file.write(mark);
-      catalog.withdraw(volume);
-    }
-    scan_pool(folder, [&](const std::vector<Stored>& page) {
-      if (!is_dry_run) folder.store->remove_many(keys_of(folder, page));
+  for (const Folder& folder : folders) {
+    scan_member(folder.member, folder.place, [&](const std::vector<Stored>& page) {
+      std::vector<std::string> keys;
+      for (const Stored& shard : page) {
+        keys.push_back((folder.place / shard.name.text()).key);
+        removed.bytes += shard.size;
+      }
       removed.objects += page.size();
-      for (const Stored& object : page) removed.bytes += object.size;
+      if (!is_dry_run) folder.place.store->remove_many(keys);
     });
-    if (!is_dry_run) clear_folder(folder);
+    if (!is_dry_run) clear_member(folder.place);
   }
   if (!is_dry_run) catalog.drop(volume);
   return removed;

@@ -8,7 +8,7 @@ namespace headrace::volume {
 struct Removed {
   // False if the objects are not this catalog's to delete, and stay.
   bool owned_pool = false;
-  uint64_t objects = 0;
+  uint64_t objects = 0;  // Each copy or shard counts.
   uint64_t bytes = 0;
 };
 

@@ -92,16 +92,15 @@ void migrate_catalog(db::Database& database) {
       db::Migration{
           "CREATE TABLE volume_jobs (volume BIGINT NOT NULL, job TEXT NOT NULL, "
           "holder TEXT NOT NULL, until_ms BIGINT NOT NULL, mark BIGINT NOT NULL, "
-          "done_ms BIGINT NOT NULL, PRIMARY KEY (volume, job))",
+          "done_ms BIGINT NOT NULL, calls BIGINT NOT NULL, PRIMARY KEY (volume, job))",
           "CREATE TABLE volume_outages (volume BIGINT NOT NULL, member BIGINT NOT NULL, "
           "since_ms BIGINT NOT NULL, PRIMARY KEY (volume, member))",
           "CREATE TABLE volume_damage (volume BIGINT NOT NULL, object BIGINT NOT NULL, "
           "member BIGINT NOT NULL, PRIMARY KEY (volume, object, member))",
           "CREATE TABLE volume_heat (volume BIGINT NOT NULL, object BIGINT NOT NULL, "
-          "read_ms BIGINT NOT NULL, read_bytes BIGINT NOT NULL, since_ms BIGINT NOT NULL, "
-          "PRIMARY KEY (volume, object))",
-          "CREATE TABLE volume_holds (volume BIGINT NOT NULL, path BYTEA NOT NULL, "
-          "until_ms BIGINT NOT NULL, PRIMARY KEY (volume, path))",
+          "read_ms BIGINT NOT NULL, read_bytes BIGINT NOT NULL, PRIMARY KEY (volume, object))",
+          "CREATE TABLE volume_holds (volume BIGINT NOT NULL, holder TEXT NOT NULL, "
+          "path BYTEA NOT NULL, until_ms BIGINT NOT NULL, PRIMARY KEY (volume, holder, path))",
       }};
   db::migrate(database, "volume", steps);
 }

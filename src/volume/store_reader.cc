@@ -36,7 +36,7 @@ class LazyReader final : public Reader {
   bool is_remote() const override {
     bool has_remote_pool = false;
     volume_->use("open", info_.key, [&](const std::shared_ptr<Volume>& volume) {
-      has_remote_pool = has_scheme(volume->description().pool);
+      has_remote_pool = volume->pool()->has_remote_member();
     });
     try {
       return has_remote_pool || opened()->is_remote();

@@ -1,8 +1,8 @@
 #include "volume/survey.h"
-#include "volume/progress.h"
 
 #include <algorithm>
-#include <charconv>
+
+#include "volume/progress.h"
 
 namespace headrace::volume {
 namespace {
@@ -67,40 +67,20 @@ std::vector<Use> read_uses(Scope& scope, Id object, size_t most) {
   return uses;
 }
 
-std::optional<Stored> parse_location(std::string_view location) {
-  const auto number_after = [&](char mark) {
-    Id number = 0;
-    const std::string_view rest = location.substr(location.find(mark) + 1);
-    std::from_chars(rest.data(), rest.data() + rest.size(), number, 16);
-    return number;
-  };
-  const Stored stored{number_after('/'), number_after('.')};
-  if (location_of(stored.object, stored.session) != location) return std::nullopt;
-  return stored;
-}
-
-std::vector<std::string> keys_of(const Place& folder, const std::vector<Stored>& objects) {
-  std::vector<std::string> keys;
-  keys.reserve(objects.size());
-  for (const Stored& one : objects)
-    keys.push_back((folder / location_of(one.object, one.session)).key);
-  return keys;
-}
-
-uint64_t scan_pool(const Place& folder,
-                   const std::function<void(const std::vector<Stored>&)>& visit) {
-  const std::string tenure = tenure_file(folder).key;
-  const std::string progress = progress_file(folder).key;
+uint64_t scan_member(MemberId member, const Place& folder,
+                     const std::function<void(const std::vector<Stored>&)>& visit) {
+  const std::set<std::string> marks = {tenure_file(folder).key, member_file(folder).key,
+                                       progress_file(folder).key};
   std::vector<Stored> page;
   uint64_t others = 0;
   folder.store->walk(folder.key, [&](const ObjectInfo& file) {
-    if (file.is_folder || file.key == tenure || file.key == progress) return;
-    const auto named = parse_location(std::string_view(file.key).substr(folder.key.size() + 1));
-    if (!named) {
+    if (file.is_folder || marks.contains(file.key)) return;
+    const auto name = ShardName::parse(std::string_view(file.key).substr(folder.key.size() + 1));
+    if (!name) {
       ++others;
       return;
     }
-    page.push_back({named->object, named->session, file.size, file.modified_ms});
+    page.push_back({member, *name, file.size, file.modified_ms});
     if (page.size() < kPoolPage) return;
     check_interrupt();
     visit(std::exchange(page, {}));
@@ -109,13 +89,40 @@ uint64_t scan_pool(const Place& folder,
   return others;
 }
 
+std::vector<Stored> shards_of(const Object& object) {
+  std::vector<Stored> shards;
+  if (object.is_foreign) return shards;
+  try {
+    const Placement placement = Placement::decode(object.version);
+    const Striping striping{placement.scheme, object.size};
+    for (unsigned shard = 0; const std::optional<Holding>& holding : placement.holdings) {
+      if (holding)
+        shards.push_back(
+            {holding->member, placement.name_of(object, shard), striping.shard_bytes(shard)});
+      ++shard;
+    }
+  } catch (const Error&) {
+    shards.clear();
+  }
+  return shards;
+}
+
+bool is_shard_of(const Stored& stored, const Object& object) {
+  if (object.is_foreign) return false;
+  const std::vector<Stored> shards = shards_of(object);
+  if (shards.empty()) return !object.version.starts_with('@');
+  return std::ranges::any_of(shards, [&](const Stored& shard) {
+    return shard.member == stored.member && shard.name == stored.name;
+  });
+}
+
 std::vector<Stored> without_rows(Scope& scope, std::vector<Stored> page) {
   std::set<Id> ids;
-  for (const Stored& stored : page) ids.insert(stored.object);
+  for (const Stored& stored : page) ids.insert(stored.name.object);
   const std::map<Id, Object> rows = read_objects(scope, ids);
   std::erase_if(page, [&](const Stored& stored) {
-    const auto row = rows.find(stored.object);
-    return row != rows.end() && row->second.location == location_of(stored.object, stored.session);
+    const auto row = rows.find(stored.name.object);
+    return row != rows.end() && is_shard_of(stored, row->second);
   });
   return page;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "volume/compaction.h"
+#include "volume/pools/placement.h"
 
 namespace headrace::volume {
 
@@ -28,22 +29,22 @@ std::set<Id> used_objects(Scope& scope, const std::set<Id>& objects);
 // In the order of their starts. If there are more than `most`, it gives some more than that.
 std::vector<Use> read_uses(Scope& scope, Id object, size_t most);
 
-// A file in the pool's folder that is named as an object is.
+// A file in a member's folder that is named as a shard is.
 struct Stored {
-  Id object = 0;
-  Id session = 0;
+  MemberId member = 0;
+  ShardName name;
   uint64_t size = 0;
   int64_t modified_ms = 0;
 };
 
-// None unless `location_of` gives exactly this.
-std::optional<Stored> parse_location(std::string_view location);
+// Returns how many other files there are, apart from the member's marks.
+uint64_t scan_member(MemberId member, const Place& folder,
+                     const std::function<void(const std::vector<Stored>&)>& visit);
 
-std::vector<std::string> keys_of(const Place& folder, const std::vector<Stored>& objects);
-
-// Returns how many other files there are, apart from the tenure.
-uint64_t scan_pool(const Place& folder,
-                   const std::function<void(const std::vector<Stored>&)>& visit);
+// The files that an object's row names. None if the row is damaged.
+std::vector<Stored> shards_of(const Object& object);
+// Whether it is one of them. If the row is damaged, it may be.
+bool is_shard_of(const Stored& stored, const Object& object);
 
 // Those of `page` that no row names. A copy of a catalog may have given an id to another object.
 std::vector<Stored> without_rows(Scope& scope, std::vector<Stored> page);

@@ -2,6 +2,7 @@
 
 #include "base/exit_gate.h"
 #include "base/settings.h"
+#include "volume/progress.h"
 
 namespace headrace::volume {
 namespace {
@@ -10,7 +11,7 @@ namespace {
 bool wins_turn(const Catalog& catalog, const Description& volume, const Opener& opener,
                Duration interval) {
   try {
-    check_tenure(volume, folder_of(volume, opener));
+    check_ownership(Members(catalog.tables_of(volume), volume, opener));
     return catalog.claim_collection(volume, interval);
   } catch (const Error& error) {
     if (error.code() == Code::kCancelled) throw;
@@ -47,10 +48,12 @@ void look_at_all(const Catalog& catalog, const Opener& opener, const Schedule& s
 
 Upkeep::Upkeep(Volume& volume, Schedule schedule)
     : schedule_(schedule),
+      tending_([&volume] { return volume.catalog(); }, volume.name(), volume.opener()),
       ticker_([this, &volume] { return tick([&] { look_at(volume, schedule_); }); }) {}
 
 Upkeep::Upkeep(std::string catalog, Opener opener, Schedule schedule)
     : schedule_(schedule),
+      tending_([catalog] { return Catalog(catalog); }, "", opener),
       ticker_([this, catalog = std::move(catalog), opener = std::move(opener)] {
         return tick([&] { look_at_all(Catalog(catalog), opener, schedule_); });
       }) {}

@@ -1,8 +1,9 @@
-// Collects garbage in the background. Of all the processes that do so for a volume, one has its
-// turn in each interval.
+// Collects garbage and tends pools in the background. Of all the processes that do so for a volume,
+// one has its turn in each interval.
 #pragma once
 
 #include "volume/gc.h"
+#include "volume/pools/tending.h"
 
 namespace headrace::volume {
 
@@ -26,6 +27,7 @@ class Upkeep {
 
   Schedule schedule_;
   bool has_started_ = false;
+  Tending tending_;
   Ticker ticker_;
 };
 

@@ -59,7 +59,7 @@ class VolumeDump : public UpkeepTest {
 
   void expect_nothing_left() const {
     EXPECT_TRUE(other.list().empty());
-    check_tenure(description, volume.pool()->folder());
+    check_marks(description, 0, folder(), read_marks(folder()));
   }
 
   Catalog other{(scratch / "other.db").key};
@@ -151,7 +151,7 @@ TEST_F(VolumeDump, DoesNotTakeThePoolFromALaterCopyOrANeighbour) {
 
 TEST_F(VolumeDump, LeavesThePoolToTheCopyWhenTheOriginalIsRemoved) {
   load_copy(dumped());
-  const Place folder = volume.pool()->folder();
+  const Place folder = this->folder();
   EXPECT_FALSE(remove_volume(catalog, description.name, opener, false).owned_pool);
   EXPECT_EQ(stored().size(), 1);
   EXPECT_EQ(remove_volume(other, "copy", opener, false).objects, 1);

@@ -52,7 +52,7 @@ TEST_F(VolumeGc, DeletesWhatIsRemovedAndNothingElse) {
   unlink(volume, {directory, "original"});
   unlink(volume, {directory, "other"});
   remove_directory(volume, {kRoot, "d"});
-  (volume.pool()->folder() / "0/notes.txt").write("mine");
+  (folder() / "0/notes.txt").write("mine");
 
   const Collected planned = collect_garbage(volume, {.grace = {}, .is_dry_run = true});
   EXPECT_EQ(planned.inodes, 3);
@@ -63,7 +63,7 @@ TEST_F(VolumeGc, DeletesWhatIsRemovedAndNothingElse) {
   EXPECT_EQ(done.freed_bytes, 3 * kMiB);
   EXPECT_EQ(stored(), Sizes{2 * kMiB});
   EXPECT_TRUE(read_all(volume, copy) == bytes);
-  EXPECT_TRUE((volume.pool()->folder() / "0/notes.txt").stat());
+  EXPECT_TRUE((folder() / "0/notes.txt").stat());
   EXPECT_EQ(problems_of(volume), Words());
 }
 
@@ -102,7 +102,7 @@ TEST_F(VolumeGc, HonoursASilentSessionUntilItIsDead) {
   run_sql("INSERT INTO @sessions VALUES (7, 0, $1, 1000, 'lost')", {now_ms() - 600'000});
   run_sql("INSERT INTO @pins VALUES ($1, 7)", {id});
   run_sql("INSERT INTO @locks VALUES (1, 7, 0, 0, 0, 0, 0, 0)");
-  (volume.pool()->folder() / location_of(999, 7)).write("uploaded");
+  (folder() / location_of(999, 7)).write("uploaded");
 
   Collected done = collect_garbage(volume, {.settling = {}});
   EXPECT_EQ(std::tie(done.sessions, done.pinned_inodes, done.orphans), std::tuple(0, 1, 0));
@@ -128,7 +128,7 @@ TEST_F(VolumeGc, DeletesNothingIfAnyScanFails) {
   unlink(volume, {kRoot, "removed"});
   write_at(volume, make_file(volume, {kRoot, "rewritten"}, random_bytes(kMiB, 2)), 0,
            random_bytes(kMiB, 3));
-  (volume.pool()->folder() / location_of(999, 7)).write("orphan");
+  (folder() / location_of(999, 7)).write("orphan");
   volume.enrolment().leave();
   const Sizes before = stored();
   int failures = 0;
@@ -201,7 +201,7 @@ TEST_F(VolumeGc, TrustsExtentsOverDamagedRows) {
 TEST_F(VolumeGc, NeedsTheTenure) {
   make_file(volume, {kRoot, "removed"}, random_bytes(kMiB, 1));
   unlink(volume, {kRoot, "removed"});
-  tenure_file(volume.pool()->folder()).write("another\n");
+  tenure_file(folder()).write("another\n");
   EXPECT_TRUE(fails([&] { collect_garbage(volume, kAtOnce); }, Code::kDenied, "another catalog"));
   EXPECT_EQ(count_rows("inodes"), 2);
 }

@@ -6,6 +6,7 @@
 #include "volume/fixture.h"
 #include "volume/gc.h"
 #include "volume/survey.h"
+#include "volume/tenure.h"
 #include "volume/tree_walk.h"
 
 namespace headrace::volume {
@@ -50,10 +51,12 @@ class UpkeepTest : public VolumeTest {
     });
   }
 
+  Place folder() const { return opener(description.pool) / description.identity; }
+
   // The sizes of the objects in the pool.
   std::multiset<uint64_t> stored() const {
     std::multiset<uint64_t> sizes;
-    scan_pool(volume.pool()->folder(), [&](const std::vector<Stored>& page) {
+    scan_member(0, folder(), [&](const std::vector<Stored>& page) {
       for (const Stored& object : page) sizes.insert(object.size);
     });
     return sizes;

@@ -34,6 +34,7 @@ void reply_failure(fuse_req_t request, const std::exception& failure) {
   int number = EIO;
   // The pool's other reasons, such as ENOENT, would mislead about the user's file.
   if (given == ENOSPC || given == EDQUOT) number = ENOSPC;
+  if (given == ENODATA) number = ENODATA;  // It is in the archive.
   fuse_reply_err(request, is_refusal ? given : number);
 }
 

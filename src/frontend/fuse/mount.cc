@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "frontend/fuse/file_system.h"
 #include "frontend/fuse/mount_table.h"
+#include "volume/pools/write_cache.h"
 #include "volume/upkeep.h"
 
 namespace headrace::fuse {
@@ -47,8 +48,11 @@ std::string prepare_folder(const FileSystem& system) {
   fs::create_directories(settings.folder, failure);
   const fs::path folder = failure ? fs::path() : fs::canonical(settings.folder, failure);
   if (failure) throw system_error(failure.value(), "mount on it", settings.folder);
-  for (const std::string& own :
-       {settings.catalog, system.volume.description().pool, settings.cache.dir}) {
+  std::vector<std::string> needed = {settings.catalog, settings.cache.dir,
+                                     settings.write_cache_dir};
+  const auto layout = system.volume.pool()->members().layout();
+  for (const volume::MemberSpec* member : layout->members()) needed.push_back(member->place);
+  for (const std::string& own : needed) {
     if (is_within(own, folder)) {
       throw Error(Code::kUsage, "{}: cannot mount on it: it would hide {}, which the mount needs",
                   printable(settings.folder), printable(own));
@@ -97,12 +101,18 @@ void widen_read_ahead(const std::string& folder) {
 }  // namespace
 
 void serve(const Settings& settings, const std::function<void()>& ready) {
+  set_own_zone(settings.cluster.zone);
   FileSystem system(settings);
   if (!settings.is_read_only) {
     system.volume.pool()->require_ownership();
     system.volume.enrolment().session();
   }
   system.settings.folder = prepare_folder(system);
+  std::optional<volume::WriteCache> write_cache;
+  if (!settings.write_cache_dir.empty()) {
+    write_cache.emplace(system.volume, volume::WriteCacheOptions{settings.write_cache_dir,
+                                                                 settings.write_cache_bytes});
+  }
   const Session session = start_session(system);
   system.session = session.get();
   system.lock_waits.emplace();
@@ -132,6 +142,7 @@ void serve(const Settings& settings, const std::function<void()>& ready) {
   if (!has_all)
     throw Error(Code::kIo, "{}: the last writes to open files were lost",
                 printable(settings.folder));
+  if (write_cache) write_cache->finish();
 }
 
 }  // namespace headrace::fuse

@@ -18,6 +18,8 @@ struct Settings {
   Duration metadata_ttl = std::chrono::seconds(1);
   Duration lease = std::chrono::seconds(30);
   CacheOptions cache;
+  std::string write_cache_dir;  // Empty for none.
+  uint64_t write_cache_bytes = 16 * kGiB;
   cluster::ClusterSettings cluster;
   Opener opener;  // With that catalog's volumes, and no cache or cluster.
 };

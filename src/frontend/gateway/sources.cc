@@ -65,7 +65,7 @@ std::shared_ptr<Source> Sources::open(const Open& volume, volume::Scope& scope,
   const auto fresh = [&] {
     return std::make_shared<Source>(volume, volume::Contents{file, checked_extents(scope, file)});
   };
-  const bool is_far = has_scheme(volume->description().pool) && file.size > kPieceBytes;
+  const bool is_far = file.size > kPieceBytes && volume->pool()->has_remote_member();
   if (file.extents <= kFewExtents && !is_far) return fresh();
   const Key key{volume->description().id, file.id, file.version};
   std::unique_lock lock(mutex_);
@@ -119,8 +119,9 @@ bool Sources::is_verified(uint64_t block) {
 std::optional<FileRange> Sources::verified_file(const volume::Pool& pool,
                                                 const volume::Extent& extent) {
   const std::shared_ptr<const volume::Object> object = pool.object_for(extent);
-  if (object->is_foreign || pool.folder().is_remote()) return std::nullopt;
-  const auto file = std::make_shared<Descriptor>(pool.place_of(*object).key, O_RDONLY, "open");
+  const std::optional<std::string> path = pool.local_copy(*object, extent.length);
+  if (!path) return std::nullopt;
+  const auto file = std::make_shared<Descriptor>(*path, O_RDONLY, "open");
   struct stat status = {};
   if (::fstat(file->get(), &status) != 0 || std::cmp_not_equal(status.st_size, object->size) ||
       extent.start + extent.length > object->size) {

@@ -44,6 +44,8 @@ Fault fault_of(const Error& error) {
   if (error.code() != Code::kCancelled) warn(fmt::format("S3: {}", error.what()));
   if (error.errno_value() == ENOSPC || error.errno_value() == EDQUOT)
     return {507, "InsufficientStorage", "The volume's pool or catalog is full."};
+  if (error.errno_value() == ENODATA)
+    return {403, "InvalidObjectState", "The object is in the archive, and is being recalled."};
   if (error.code() == Code::kCancelled || error.code() == Code::kChanged || volume::may_pass(error))
     return {503, "ServiceUnavailable", "The volume is out of reach. The gateway's log says why."};
   return {500, "InternalError", "The volume has failed. The gateway's log says why."};

@@ -1,0 +1,20 @@
+// What is held is brought to the first pool, and stays there.
+#pragma once
+
+#include <unordered_set>
+
+#include "volume/volume.h"
+
+namespace headrace::volume {
+
+// Files, or all below directories, until a time by the catalog's clock. It replaces what that
+// `holder` has for them.
+void hold(Scope& scope, const std::string& holder, const std::vector<std::string>& paths,
+          int64_t until_ms);
+void release(Scope& scope, const std::string& holder);
+// Those that have any.
+std::set<std::string> holders_in(Scope& scope);
+
+std::unordered_set<Id> held_objects(Volume& volume);
+
+}  // namespace headrace::volume
