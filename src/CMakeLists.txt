@@ -31,7 +31,7 @@ headrace_layer(checkpoint headrace_intent)
 headrace_layer(volume headrace_db headrace_store)
 headrace_layer(node headrace_checkpoint headrace_cluster headrace_loader headrace_volume
                PRIVATE OpenSSL::Crypto ${SECCOMP_LIBRARY})
-headrace_layer(open headrace_volume)
+headrace_layer(open headrace_cluster headrace_volume)
 headrace_layer(frontend headrace_node PRIVATE OpenSSL::Crypto)
 headrace_layer(cli headrace_audit headrace_copy headrace_frontend headrace_open headrace_prepare
                headrace_report PRIVATE CLI11::CLI11)

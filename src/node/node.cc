@@ -51,6 +51,7 @@ Node::Node(const Options& options, const HttpServer& server, const cluster::Key&
            const Opener& opener)
     : server_(server),
       site_(options, url_of(options, server.address()), opener),
+      disks_(options.disks, site_.origins),
       fills_(site_),
       reads_(site_, fills_),
       lookups_(site_),

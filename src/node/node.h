@@ -3,6 +3,7 @@
 
 #include "node/coordinator.h"
 #include "node/decode/decodes.h"
+#include "node/disk/disks.h"
 #include "node/lookups.h"
 #include "node/upkeep.h"
 
@@ -20,6 +21,7 @@ class Node {
   Node& operator=(const Node&) = delete;
 
   Site& site() { return site_; }
+  Disks& disks() { return disks_; }
   Reads& reads() { return reads_; }
   Decodes& decodes() { return decodes_; }
   Lookups& lookups() { return lookups_; }
@@ -38,6 +40,7 @@ class Node {
 
   const HttpServer& server_;
   Site site_;
+  Disks disks_;
   // The parts wake each other, and none may be woken once the first has gone.
   std::mutex waking_;
   bool is_running_ = false;

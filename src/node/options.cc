@@ -1,6 +1,7 @@
 #include "node/options.h"
 
 #include <filesystem>
+#include <nlohmann/json.hpp>
 
 #include "base/settings.h"
 #include "base/text.h"
@@ -35,6 +36,28 @@ void read_origins(const Field& root, const std::string& folder, Options& options
     for (OriginOptions& origin : options.origins) {
       if (origin.zone.empty()) origin.zone = read_plain_name(*zone);
     }
+  }
+}
+
+// A table of folders by name; or as flags give them, a list of "NAME=FOLDER".
+void read_disks(const Field& disks, const std::string& folder, Options& options) {
+  const auto add = [&](const std::string& name, const Field& path) {
+    if (name.starts_with('.')) throw Error(Code::kUsage, "a disk's name cannot start with '.'");
+    check_plain_name("a disk's name", name);
+    options.disks.push_back({name, path_of(path, folder)});
+    if (has_scheme(options.disks.back().folder))
+      throw Error(Code::kUsage, "the disk {} must be a folder of this host", name);
+  };
+  if (!disks.json().is_array()) {
+    for (const auto& [name, path] : disks.members()) add(name, path);
+    return;
+  }
+  for (const Field& disk : disks.elements()) {
+    const std::string& text = disk.text();
+    const size_t equals = text.find('=');
+    if (equals == std::string::npos || equals + 1 == text.size())
+      throw Error(Code::kUsage, "a disk is NAME=FOLDER, not {}", quote(text));
+    add(text.substr(0, equals), Field::adopt(text.substr(equals + 1), "a disk", Code::kUsage));
   }
 }
 
@@ -100,6 +123,7 @@ void apply_settings(const Field& root, const std::string& folder, Options& optio
                    "catalog",
                    "origins",
                    "origin_zone",
+                   "disks",
                    "cache_dir",
                    "cache_size",
                    "memory",
@@ -134,6 +158,7 @@ void apply_settings(const Field& root, const std::string& folder, Options& optio
     if (const auto field = root.find(key)) *path = path_of(*field, folder);
   }
   read_origins(root, folder, options);
+  if (const auto disks = root.find("disks")) read_disks(*disks, folder, options);
   read_tuning(root, options);
   read_decoding(root, options.decode);
   read_gateways(root, folder, options.gateways);

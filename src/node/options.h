@@ -17,6 +17,11 @@ struct OriginOptions {
   std::string zone;
 };
 
+struct DiskOptions {
+  std::string name;
+  std::string folder;
+};
+
 struct DecodeOptions {
   unsigned workers = available_cores();
   uint64_t memory_bytes = 256 * kMiB;  // For items and results, in the node itself.
@@ -31,6 +36,7 @@ struct Options {
   std::string zone = "default";
   std::string catalog;
   std::vector<OriginOptions> origins;
+  std::vector<DiskOptions> disks;
 
   std::string cache_dir;
   std::optional<uint64_t> disk_bytes;

@@ -8,6 +8,7 @@
 #include "base/process.h"
 #include "base/settings.h"
 #include "base/text.h"
+#include "cluster/disk/disk_wire.h"
 #include "cluster/prefix.h"
 #include "cluster/wire.h"
 #include "store/links.h"
@@ -130,6 +131,10 @@ Origins::Origins(const std::vector<OriginOptions>& origins, const Opener& opener
     : opener_(opener) {
   for (const OriginOptions& origin : origins) {
     Place place = opener(origin.place);
+    if (cluster::is_on_disk(place.key)) {
+      throw Error(Code::kUsage, "{}: a node's disk cannot be an origin, which tenants may read",
+                  printable(place.key));
+    }
     if (const auto* volume = dynamic_cast<const volume::VolumeStore*>(place.store.get())) {
       place.store = volume->for_node();
       warn_unless_usable(place);

@@ -3,6 +3,7 @@
 #include "base/process.h"
 #include "base/settings.h"
 #include "base/text.h"
+#include "cluster/disk/disk_link.h"
 
 namespace headrace::node {
 namespace {
@@ -35,6 +36,7 @@ Site::Site(Options given, const Url& url, const Opener& opener)
     throw Error(Code::kUsage, "a node needs at least {} of --memory or of --cache-size",
                 format_size(kSmallestCache));
   }
+  cluster::call_disks_as_node(catalog.key(), options.ca_file);
 }
 
 uint64_t Site::capacity_bytes() const { return cache.options().disk_bytes + options.memory_bytes; }

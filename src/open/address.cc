@@ -51,10 +51,17 @@ std::string take_option(std::string& url, std::string_view known) {
   return value;
 }
 
-void check_stays_inside(const Address& address) {
-  const std::filesystem::path path = "./" + address.key.substr(address.root.size());
+// `top_bytes` is how much of the key names the volume or the disk.
+void check_stays_inside(const std::string& key, size_t top_bytes, std::string_view noun) {
+  const std::filesystem::path path = "./" + key.substr(std::min(top_bytes, key.size()));
   if (*path.lexically_normal().begin() == "..")
-    throw Error(Code::kUsage, "{}: leads out of the volume", printable(address.key));
+    throw Error(Code::kUsage, "{}: leads out of the {}", printable(key), noun);
+}
+
+std::string_view noun_of_root(Address::Kind kind) {
+  if (kind == Address::Kind::kS3) return "bucket";
+  if (kind == Address::Kind::kDisk) return "node";
+  return kind == Address::Kind::kVolume ? "volume" : "name node";
 }
 
 Address parse_url_address(std::string url) {
@@ -75,10 +82,13 @@ Address parse_url_address(std::string url) {
     address = {.kind = Address::Kind::kS3, .option = take_option(url, "profile")};
   } else if (scheme == "webhdfs" || scheme == "swebhdfs") {
     address = {.kind = Address::Kind::kWebHdfs, .option = take_option(url, "user")};
+  } else if (scheme == "disk" || scheme == "disks") {
+    address = {.kind = Address::Kind::kDisk};
   } else if (scheme == "headrace") {
     address = {.kind = Address::Kind::kVolume};
   } else {
-    throw Error(Code::kUnsupported, "{}: places are paths, s3://, webhdfs:// and headrace://",
+    throw Error(Code::kUnsupported,
+                "{}: places are paths, s3://, webhdfs://, disk:// and headrace://",
                 url.substr(0, url.find('?')))
         .with_hint(
             scheme == "hdfs"
@@ -87,11 +97,16 @@ Address parse_url_address(std::string url) {
   }
   address.root = url.substr(0, url.find('/', start));
   if (address.root.size() == start) {
-    const char* const server = scheme == "s3" ? "bucket" : "name node";
-    throw Error(Code::kUsage, "{}: names no {}", url, scheme == "headrace" ? "volume" : server);
+    throw Error(Code::kUsage, "{}: names no {}", url, noun_of_root(address.kind));
   }
   address.key = url.substr(0, url.find_last_not_of('/') + 1);
-  if (address.kind == Address::Kind::kVolume) check_stays_inside(address);
+  if (address.kind == Address::Kind::kVolume)
+    check_stays_inside(address.key, address.root.size(), "volume");
+  if (address.kind == Address::Kind::kDisk) {
+    const size_t name = address.key.find_first_not_of("/.", address.root.size());
+    check_stays_inside(address.key, address.root.size(), "disk");
+    check_stays_inside(address.key, address.key.find('/', name), "disk");
+  }
   if (address.kind != Address::Kind::kS3) {  // A file system, in which "a//b" is "a/b".
     const std::filesystem::path path = address.key.substr(address.root.size());
     address.key = address.root + path.lexically_normal().string();

@@ -6,10 +6,10 @@
 namespace headrace {
 
 struct Address {
-  enum class Kind : unsigned char { kLocal, kS3, kWebHdfs, kVolume };
+  enum class Kind : unsigned char { kLocal, kS3, kWebHdfs, kDisk, kVolume };
 
   Kind kind = Kind::kLocal;
-  std::string root;    // "s3://bucket", "webhdfs://host:port" or "headrace://volume"; or empty.
+  std::string root;    // A URL's scheme with its bucket, volume or "host:port"; or empty.
   std::string key;     // The absolute path, or the URL less its option and any final '/'.
   std::string option;  // The value of ?profile= for S3, or of ?user= for HDFS.
 };

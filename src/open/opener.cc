@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "cluster/disk/disk_store.h"
 #include "open/address.h"
 #include "store/directory_store.h"
 #include "store/s3/s3_store.h"
@@ -41,6 +42,7 @@ std::shared_ptr<Store> make_plain_store(const Address& address) {
   if (address.kind == Address::Kind::kVolume)
     throw Error(Code::kUsage, "{}: a volume cannot keep its data in one", printable(address.key));
   if (address.kind == Address::Kind::kLocal) return make_directory_store();
+  if (address.kind == Address::Kind::kDisk) return cluster::make_disk_store(address.root);
   return address.kind == Address::Kind::kS3 ? make_s3_store(name_in(address), address.option)
                                             : make_webhdfs_store(address.root, address.option);
 }

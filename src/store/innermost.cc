@@ -7,16 +7,15 @@ namespace {
 
 // Only a subclass may name the member.
 struct Unwrapping : ForwardingStore {
-  static Store* behind(const ForwardingStore& store) { return (store.*&Unwrapping::inner)().get(); }
+  static Store& behind(const ForwardingStore& store) { return *(store.*&Unwrapping::inner)(); }
 };
 
 }  // namespace
 
+// NOLINTNEXTLINE(misc-no-recursion): once for each wrapper.
 Store& innermost(Store& store) {
-  Store* found = &store;
-  while (const auto* wrapper = dynamic_cast<const ForwardingStore*>(found))
-    found = Unwrapping::behind(*wrapper);
-  return *found;
+  const auto* wrapper = dynamic_cast<const ForwardingStore*>(&store);
+  return wrapper == nullptr ? store : innermost(Unwrapping::behind(*wrapper));
 }
 
 }  // namespace headrace

@@ -62,6 +62,10 @@ class Node:
             raise RuntimeError(f"{method} {target}: {status} {text!r}")
         return json.loads(text)
 
+    def disk(self, name: str) -> str:
+        """The place of one that it offers."""
+        return f"{self.url.replace('http', 'disk', 1)}/{name}"
+
     def figure(self, name: str) -> int:
         """One of its own in `status`, as it is now."""
         (own,) = [one for one in self.ask("GET", "/v1/status")["nodes"] if one["id"] == self.id]

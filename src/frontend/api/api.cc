@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "frontend/api/auth.h"
+#include "frontend/api/disks.h"
 #include "frontend/api/volumes.h"
 #include "node/json_reply.h"
 #include "node/status.h"
@@ -92,6 +93,9 @@ void Api::route(Incoming& request, const Respond& respond) {
                    {{"content-type", "text/plain; version=0.0.4; charset=utf-8"}},
                    metrics_text(metrics_of(node_.site(), node_.http_counters()))};
     });
+  } else if (is_for_disks(call)) {
+    call.body = std::move(request.body);
+    answer_for_disks(node_.disks(), std::move(call), respond);
   } else if (is_for_volumes(call)) {
     call.body = std::move(request.body);
     post(volume_callers_, tenant, respond,
