@@ -12,6 +12,9 @@ namespace {
 constexpr Duration kPatience = std::chrono::seconds(30);
 constexpr Duration kPause = std::chrono::milliseconds(250);
 
+// A restore takes hours, and nobody may have asked for one.
+bool may_pass(const Error& error) { return error.code() == Code::kIo && !is_frozen(error); }
+
 }  // namespace
 
 void nodes_or_origin(Client& client, const std::string& place,
@@ -31,8 +34,8 @@ void nodes_or_origin(Client& client, const std::string& place,
       ask_origin();
       return;
     } catch (const Error& problem) {
-      if (problem.code() != Code::kIo || is_frozen(problem)) throw;
-      if (failure->code() != Code::kIo || is_frozen(*failure)) throw Error(*failure);
+      if (!may_pass(problem)) throw;
+      if (!may_pass(*failure)) throw Error(*failure);
       if (since(start) < kPatience) continue;
       throw Error(Code::kIo, "{}; and through the cluster: {}", problem.what(), failure->what())
           .with_hint(problem.hint());
@@ -45,7 +48,7 @@ bool origin_until_nodes(Client& client, const std::function<void()>& ask_origin)
     ask_origin();
     return true;
   } catch (const Error& problem) {
-    if (problem.code() != Code::kIo || is_frozen(problem)) throw;
+    if (!may_pass(problem)) throw;
     for (const auto start = Clock::now(); since(start) < kPatience; sleep_interruptibly(kPause)) {
       if (client.view()) return false;
     }

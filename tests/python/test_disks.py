@@ -11,8 +11,18 @@ import boto3
 import google_crc32c
 import pytest
 from cluster_support import MIB, add_tenant, fetch, noise
-from support import command, conformance, missing, tree_of, write_tree
+from support import (
+    command,
+    conformance,
+    jsonl,
+    missing,
+    random_texts,
+    texts_of,
+    tree_of,
+    write_tree,
+)
 
+import headrace
 from tests.servers.mock import run_mock
 from tests.servers.nodes import ADMINISTRATOR, make_certificate, run_nodes
 
@@ -228,6 +238,15 @@ def test_a_volume_outlives_its_disks_node(cluster, node, folder, file, tmp_path)
     assert len(list(folder.glob(".*.headrace-tmp"))) == 1
     node.ask("DELETE", "/v1/disks/a/abandoned?idle_ms=3600000&deep")
     assert [path.name for path in folder.iterdir()] == ["pool"]
+
+
+def test_the_library_reads_a_dataset_on_a_disk_and_in_a_volume_on_one(node, tmp_path):
+    command("volume", "create", "v", "--pool", f"hot={node.disk('a')}/pool")
+    texts = random_texts(200, 400, seed=1)
+    (tmp_path / "in.jsonl").write_bytes(jsonl(texts))
+    for place in f"{node.disk('a')}/data", "headrace://v/data":
+        headrace.prepare(tmp_path / "in.jsonl", output=place, tokenizer="bytes")
+        assert texts_of(headrace.Dataset(place)) == texts
 
 
 def test_a_node_that_is_silent_is_given_up(node):

@@ -17,7 +17,7 @@ bool overlap(const std::string& a, const std::string& b) {
 Disks::Disks(const std::vector<DiskOptions>& offered, const Origins& origins) {
   for (const auto& [name, path] : offered) {
     if (disks_.contains(name)) throw Error(Code::kUsage, "there are two disks named {}", name);
-    DiskFolder folder(name, path);
+    const DiskFolder folder(name, path);
     for (const auto& [other_name, other] : disks_) {
       if (overlap(folder.path(), other.folder.path()))
         throw Error(Code::kUsage, "the folders of the disks {} and {} overlap", other_name, name);
@@ -27,7 +27,7 @@ Disks::Disks(const std::vector<DiskOptions>& offered, const Origins& origins) {
       throw Error(Code::kUsage, "the disk {} overlaps the origin {}, which tenants may read", name,
                   printable(origin.place));
     }
-    disks_.try_emplace(name, std::move(folder));
+    disks_.try_emplace(name, folder);
   }
   if (disks_.empty()) return;
   watch_.emplace([this] {
