@@ -451,6 +451,10 @@ class CommandLine {
                  "A place that it may read; one flag for each")
         ->type_name("PLACE")
         ->allow_extra_args(false);
+    c.add_option("--disk", cluster_.lists["disks"],
+                 "A folder to offer as disk://HOST:PORT/NAME; one flag for each")
+        ->type_name("NAME=FOLDER")
+        ->allow_extra_args(false);
     add_settings(
         c, cluster_,
         {{"--origin-zone", "NAME", "The zone that the origins stand in"},

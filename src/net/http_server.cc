@@ -102,6 +102,7 @@ HttpServer::HttpServer(const ServerOptions& options) : parts_(std::make_unique<P
   ServerState& state = parts_->state;
   state.options = options;
   state.budget = std::make_shared<BodyBudget>(options.all_bodies_bytes);
+  state.leaf_budget = std::make_shared<BodyBudget>(options.all_bodies_bytes);
   parts_->address = parse_listen_address("the address to listen on", options.listen);
   if (!options.certificate_file.empty() || !options.key_file.empty()) {
     state.tls = TlsContext::for_server(options.certificate_file, options.key_file);

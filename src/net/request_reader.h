@@ -2,6 +2,7 @@
 #pragma once
 
 #include "net/http_server.h"
+#include "net/leaf_request.h"
 #include "net/message_parser.h"
 
 namespace headrace {
@@ -38,6 +39,7 @@ class RequestReader {
   // These are of the last head.
   const Manner& manner() const { return manner_; }
   bool expects_continue() const { return expects_continue_; }
+  bool is_leaf() const { return request_.headers.contains(kLeafHeader); }
   bool has_body() const { return is_chunked_ || length_ > 0; }
   bool streams() const { return streams_; }
   // The body is no longer than this.

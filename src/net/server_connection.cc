@@ -286,7 +286,7 @@ bool ServerConnection::read_head() {
     return true;
   }
   claim_ = std::make_unique<BodyBudget::Claim>(
-      server_.budget, reader_.body_bound(),
+      reader_.is_leaf() ? server_.leaf_budget : server_.budget, reader_.body_bound(),
       [loop = lane_.loop(), resume = resumption()] { loop->post(resume); });
   return true;
 }

@@ -20,7 +20,8 @@ struct ServerState {
   std::optional<TlsContext> tls;
   HttpServer::Handler handler;
   std::shared_ptr<BodyBudget> budget;
-  BufferPool buffers{8 * kMiB};  // For bodies that stream.
+  std::shared_ptr<BodyBudget> leaf_budget;  // See net/leaf_request.h.
+  BufferPool buffers{8 * kMiB};             // For bodies that stream.
   std::atomic<bool> is_stopping{false};
   std::atomic<uint64_t> connections{0};
   std::atomic<uint64_t> turned_away{0};  // Open only to be told 503.

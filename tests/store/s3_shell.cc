@@ -5,7 +5,9 @@
 
 #include "base/json.h"
 #include "base/workers.h"
+#include "store/archive.h"
 #include "store/directory_store.h"
+#include "store/forwarding_store.h"
 #include "store/place.h"
 #include "store/s3/s3_store.h"
 
@@ -27,6 +29,7 @@ class Shell {
       return write(line[2][0], line[2]);
     }
     if (operation == "server") return store_->server() + store_->query();
+    if (auto result = archive(operation, line)) return *result;
     if (auto result = look(operation, line)) return *result;
     return write(operation, line);
   }
@@ -42,6 +45,24 @@ class Shell {
   }
 
   static Place file(const Json& path) { return {make_directory_store(), path}; }
+
+  std::optional<Json> archive(const std::string& operation, const Json& line) {
+    // As behind a meter and a cache.
+    Archive& classes = *archive_of(
+        {std::make_shared<ForwardingStore>(std::make_shared<ForwardingStore>(store_)), key("")});
+    if (operation == "thaw_of") {
+      return Json{"readable", "frozen",
+                  "thawing"}[static_cast<size_t>(classes.thaw_of(key(line[1])))];
+    }
+    if (operation == "put_in_class") {
+      classes.put_in_class(key(line[1]), file(line[2]).read(kGiB), line[3]);
+    } else if (operation == "thaw") {
+      classes.thaw(key(line[1]), line[2], line[3]);
+    } else {
+      return std::nullopt;
+    }
+    return Json();
+  }
 
   std::optional<Json> look(const std::string& operation, const Json& line) {
     Json names = Json::array();
@@ -115,10 +136,10 @@ Json answer(Shell& shell, const std::string& line) {
   try {
     return {{"result", shell.run(Json::parse(line))}};
   } catch (const Error& problem) {
-    return {
-        {"error", fmt::format("[{}] {}; hint: {}",
-                              names.contains(problem.code()) ? names.at(problem.code()) : "other",
-                              problem.what(), problem.hint())}};
+    const char* const other = is_frozen(problem) ? "frozen" : "other";
+    return {{"error", fmt::format("[{}] {}; hint: {}",
+                                  names.contains(problem.code()) ? names.at(problem.code()) : other,
+                                  problem.what(), problem.hint())}};
   }
 }
 
