@@ -7,6 +7,9 @@ target_link_libraries(bench_generated_run PRIVATE headrace_loader)
 add_executable(bench_many_ranks many_ranks.cc)
 target_link_libraries(bench_many_ranks PRIVATE headrace_checkpoint headrace_open)
 
+add_executable(bench_pools pools.cc)
+target_link_libraries(bench_pools PRIVATE headrace_open ${ISAL_LIBRARY})
+
 add_executable(bench_raw_gets raw_gets.cc)
 target_link_libraries(bench_raw_gets PRIVATE headrace_options CURL::libcurl fmt::fmt Threads::Threads)
 

@@ -12,7 +12,7 @@ from bench.gateways import nfs, s3
 from bench.media import clips, images, offload
 from bench.network import in_own_network
 from bench.remote import amplification, bad_network, cold, eviction, resume, soak
-from bench.volumes import creates, directory, overwrites, sequential, small_files
+from bench.volumes import creates, directory, overwrites, pools, sequential, small_files
 from bench.workspace import Workspace
 
 _VOLUMES: dict[str, Callable[[Workspace], None]] = {
@@ -50,6 +50,9 @@ _BENCHMARKS: dict[str, Callable[[Workspace], None]] = {
     "clips": clips.run,
     "offload": offload.run,
     **_VOLUMES,
+    "pool-coding": pools.coding,
+    "pool-losses": pools.losses,
+    "pool-upkeep": pools.upkeep,
     "s3": partial(in_own_network, s3.rates),
     "s3-tls": partial(in_own_network, partial(s3.rates, with_tls=True)),
     "s3-sizes": s3.sizes,

@@ -31,6 +31,7 @@ class Collector {
       : volume_(volume), options_(options), members_(volume.pool()->members()) {}
 
   Collected run() {
+    members_.layout(Duration::zero());
     check_ownership(members_);
     const Repacked repacked = repack(volume_, {.age = std::min(options_.grace, kSettled),
                                                .is_thorough = options_.compacts,
@@ -86,12 +87,13 @@ class Collector {
     for (const Garbage::Dropped& object : garbage.objects) objects.push_back(object.id);
     if (options_.grace < milliseconds(1))
       objects.insert(objects.end(), purged.objects.begin(), purged.objects.end());
-    in_pages(objects, [&](std::span<const Id> page) { delete_objects(page); });
     in_pages(garbage.orphans, [&](std::span<const Stored> page) {
       const std::vector<Stored> orphans = confirm_orphans(members_, page, up_);
       delete_stored(orphans);
       done_.orphans += orphans.size();
     });
+    // After those, since an object's row is what proves a stale shard of it to be one.
+    in_pages(objects, [&](std::span<const Id> page) { delete_objects(page); });
   }
 
   // Unless it has spoken since.

@@ -10,6 +10,7 @@ namespace headrace::volume {
 
 void Pool::require_ownership() {
   if (!is_checked_) {
+    members_->layout(kLayoutLife);
     check_ownership(*members_);
     is_checked_ = true;
   }
@@ -37,6 +38,7 @@ void Pool::renew_ownership(bool is_at_end) {
   try {
     const ExitGate gate;
     const TimeLimit limit(std::chrono::seconds(10), "the pool");
+    members_->layout(kLayoutLife);
     if (must_mark || !is_at_end) check_ownership(*members_);
     if (must_mark) mark_progress(*members_);
   } catch (const Error& error) {

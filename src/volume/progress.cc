@@ -102,7 +102,7 @@ void check_ownership(const Members& members) {
     const std::lock_guard lock(seen->mutex);
     seen->progress = std::max(seen->progress, progress);
   };
-  const Presence presence = ask_members(members, *members.layout(kLayoutLife), false, look);
+  const Presence presence = ask_members(members, *members.layout(), false, look);
   std::unique_lock lock(seen->mutex);
   if (presence.up.size() <= seen->taken.size()) {
     throw Error(seen->taken.empty() ? presence.failures.begin()->second

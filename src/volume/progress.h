@@ -23,7 +23,7 @@ struct Presence {
 Presence call_roll(const Members& members, const Layout& layout);
 
 // Throws kDenied unless the catalog has the tenure of most members that have one, and is not an old
-// copy. It waits for no more than most.
+// copy. It goes by the layout as last read, and waits for no more than most members.
 void check_ownership(const Members& members);
 
 // Gives the catalog a new tenure, which shuts out all other copies.

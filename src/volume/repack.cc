@@ -68,7 +68,8 @@ class Repacker {
       if (!options_.is_dry_run) done_.bytes = moved;
     } catch (const Error& error) {
       // Garbage collection must go on, to make room.
-      if (error.errno_value() != ENOSPC && error.errno_value() != EDQUOT) throw;
+      const int number = error.errno_value();
+      if (number != ENOSPC && number != EDQUOT && number != EHOSTDOWN) throw;
       done_ = {0, {fmt::format("cannot pack: {}", error.what())}};
     }
     return done_;

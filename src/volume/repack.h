@@ -16,7 +16,7 @@ struct RepackOptions {
 
 struct Repacked {
   uint64_t bytes = 0;
-  // Damage, which it goes round, and a full pool, which ends it.
+  // Damage, which it goes round, and a pool that takes no more, which ends it.
   std::vector<std::string> problems;
 };
 

@@ -102,6 +102,8 @@ def test_the_snippets_in_the_docs(tmp_path, hub_file, minio, bucket, nodes, monk
         "docs/streaming.md",
         "docs/checkpoints.md",
         "docs/volumes.md",
+        "docs/pools.md",
+        "docs/lifecycle.md",
         "docs/fsspec.md",
         "docs/intents.md",
         "docs/rollout.md",

@@ -22,11 +22,15 @@ Layout from_flags(std::initializer_list<std::string_view> flags, const Layout& b
 }
 
 // With so many hosts in each zone, and two members on each.
-std::string zoned(std::string_view scheme, std::string_view survives, const std::vector<uint64_t>& zones) {
-  std::string text = fmt::format("[[pools]]\nname = 'p'\nscheme = '{}'\nsurvives = '{}'\n", scheme, survives);
+std::string zoned(std::string_view scheme, std::string_view survives,
+                  const std::vector<uint64_t>& zones) {
+  std::string text =
+      fmt::format("[[pools]]\nname = 'p'\nscheme = '{}'\nsurvives = '{}'\n", scheme, survives);
   for (size_t zone = 0; zone < zones.size(); ++zone) {
     for (size_t disk = 0; disk < 2 * zones[zone]; ++disk)
-      text += fmt::format("[[pools.members]]\nplace = '/{0}/{1}'\nzone = 'z{0}'\nhost = 'h{0}-{2}'\n", zone, disk, disk / 2);
+      text +=
+          fmt::format("[[pools.members]]\nplace = '/{0}/{1}'\nzone = 'z{0}'\nhost = 'h{0}-{2}'\n",
+                      zone, disk, disk / 2);
   }
   return text;
 }
@@ -38,7 +42,8 @@ TEST(Layout, OnePlaceIsStoredAsThatPlace) {
   EXPECT_EQ(Layout::decode("/a").encode(), "/a");
   const std::string text = from_flags({"replicas:2:/a,/b", "cold=Erasure:2+1:/c,/d,/e"}).encode();
   EXPECT_EQ(Layout::decode(text).encode(), text);
-  EXPECT_EQ(Layout::decode(text).summary(), "hot=replicas:2 on 2 members, cold=erasure:2+1 on 3 members");
+  EXPECT_EQ(Layout::decode(text).summary(),
+            "hot=replicas:2 on 2 members, cold=erasure:2+1 on 3 members");
   EXPECT_TRUE(fails([] { Layout::decode(R"({"version": 2})"); }, Code::kUnsupported));
 }
 
@@ -56,20 +61,28 @@ TEST(Layout, RefusesWhatCannotBeKept) {
            {"replicas:2:/a,headrace://v", "in a volume"}}) {
     EXPECT_TRUE(fails([&flag = flag] { from_flags({flag}); }, Code::kUsage, words)) << flag;
   }
-  EXPECT_TRUE(fails([] { from_toml(zoned("erasure:4+2", "zone", {3, 3})); }, Code::kUsage, "room for 4"));
-  EXPECT_TRUE(fails([] { from_toml(zoned("erasure:4+1", "host", {2, 2})); }, Code::kUsage, "survive a host"));
-  EXPECT_TRUE(fails([] { from_toml(zoned("replicas:1", "zone", {1, 1})); }, Code::kUsage, "one copy"));
+  EXPECT_TRUE(
+      fails([] { from_toml(zoned("erasure:4+2", "zone", {3, 3})); }, Code::kUsage, "room for 4"));
+  EXPECT_TRUE(fails([] { from_toml(zoned("erasure:4+1", "host", {2, 2})); }, Code::kUsage,
+                    "survive a host"));
+  EXPECT_TRUE(
+      fails([] { from_toml(zoned("replicas:1", "zone", {1, 1})); }, Code::kUsage, "one copy"));
   const Layout two = from_flags({"replicas:2:/a,/b"});
-  EXPECT_TRUE(fails([&] { with_state(two, "/a", MemberState::kDraining, make_opener()); }, Code::kUsage, "would have 1"));
-  EXPECT_TRUE(fails([&] { from_toml("[[rules]]\nto = 'x'\npath = 'a'", two); }, Code::kUsage, "no pool"));
-  EXPECT_TRUE(fails([&] { from_toml("[[rules]]\nto = 'x'\nolder = 1", two); }, Code::kInvalid, "p.toml:3"));
+  EXPECT_TRUE(fails([&] { with_state(two, "/a", MemberState::kDraining, make_opener()); },
+                    Code::kUsage, "would have 1"));
+  EXPECT_TRUE(
+      fails([&] { from_toml("[[rules]]\nto = 'x'\npath = 'a'", two); }, Code::kUsage, "no pool"));
+  EXPECT_TRUE(
+      fails([&] { from_toml("[[rules]]\nto = 'x'\nolder = 1", two); }, Code::kInvalid, "p.toml:3"));
 }
 
 TEST(Layout, WhatIsLeftOutDrainsAndIdsStay) {
   const Layout before = from_flags({"replicas:2:/a,/b", "cold=/c"});
-  const Layout after = from_toml("[[pools]]\nname = 'hot'\nscheme = 'replicas:2'\nmembers = ['/d', '/b']", before);
+  const Layout after =
+      from_toml("[[pools]]\nname = 'hot'\nscheme = 'replicas:2'\nmembers = ['/d', '/b']", before);
   std::string text;
-  for (const MemberSpec* member : after.members()) text += fmt::format("{}{} {};", member->id, member->place, name_of(member->state));
+  for (const MemberSpec* member : after.members())
+    text += fmt::format("{}{} {};", member->id, member->place, name_of(member->state));
   EXPECT_EQ(text, "3/d active;1/b active;0/a draining;2/c draining;");
 }
 
@@ -82,7 +95,9 @@ TEST(Placement, KeepsEveryClaimThatIsAccepted) {
     const std::string_view claim = dice.pick({"zone", "host"});
     Layout layout;
     try {
-      layout = from_toml(zoned(dice.pick({"replicas:2", "replicas:3", "erasure:4+2", "erasure:3+1", "erasure:6+3"}), claim, zones));
+      layout = from_toml(zoned(
+          dice.pick({"replicas:2", "replicas:3", "erasure:4+2", "erasure:3+1", "erasure:6+3"}),
+          claim, zones));
     } catch (const Error&) {
       continue;
     }
@@ -93,7 +108,9 @@ TEST(Placement, KeepsEveryClaimThatIsAccepted) {
       const std::vector<MemberId> chosen = choose_members(pool, object, pool.scheme.shards(), any);
       ASSERT_EQ(std::set(chosen.begin(), chosen.end()).size(), pool.scheme.shards());
       for (const MemberId id : chosen)
-        ASSERT_LE(++counts[claim == "zone" ? pool.find(id)->zone : pool.find(id)->host], pool.scheme.parity) << "seed " << seed;
+        ASSERT_LE(++counts[claim == "zone" ? pool.find(id)->zone : pool.find(id)->host],
+                  pool.scheme.parity)
+            << "seed " << seed;
     }
   }
   EXPECT_GT(accepted, 60);
@@ -109,17 +126,20 @@ TEST(Placement, FollowsWeightsAndMovesLittle) {
     ASSERT_EQ(now, 3);
     ++moved;
   }
-  EXPECT_NEAR(moved, 2000, 150);
+  EXPECT_NEAR(static_cast<double>(moved), 2000, 150);
 }
 
 TEST(Placement, TextsAreExact) {
-  for (const char* text : {"", "@h:/c", "1+0 3", "2+2 0 - a:5f_7 b"}) EXPECT_EQ(Placement::decode(text).encode(), text);
-  for (const char* text : {"x", "2+1 0 1", "0+1 1", "1+0 0", "1+0 1 ", "1+0 01", "ff+1 1", "1+0 1:5"})
+  for (const char* text : {"", "@h:/c", "1+0 3", "2+2 0 - a:5f_7 b"})
+    EXPECT_EQ(Placement::decode(text).encode(), text);
+  for (const char* text :
+       {"x", "2+1 0 1", "0+1 1", "1+0 0", "1+0 1 ", "1+0 01", "ff+1 1", "1+0 1:5"})
     EXPECT_TRUE(fails([&] { Placement::decode(text); }, Code::kCorrupt)) << text;
   const Object object{.id = 0x12345, .location = "1/12345.9"};
   EXPECT_EQ(Placement::decode("2+2 0 - a:5f_7 b").name_of(object, 2).text(), "1/12345.5f.2-2_7");
   EXPECT_EQ(Placement::decode("1+1 0 1").name_of(object, 1).text(), object.location);
-  for (const char* name : {"0/12345.9", "1/12345", "1/12345.9.1-0", "1/12345.9_0", "1/12345.9.bak", "tenure"})
+  for (const char* name :
+       {"0/12345.9", "1/12345", "1/12345.9.1-0", "1/12345.9_0", "1/12345.9.bak", "tenure"})
     EXPECT_FALSE(ShardName::parse(name)) << name;
 }
 

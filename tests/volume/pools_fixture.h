@@ -3,6 +3,7 @@
 
 #include <filesystem>
 
+#include "base/random.h"
 #include "volume/pools/health.h"
 #include "volume/pools/layout_change.h"
 #include "volume/pools/lifecycle.h"
@@ -30,11 +31,16 @@ class PoolsTest : public UpkeepTest {
   void use_pool(std::string_view scheme, size_t count, std::string_view more = "") const {
     std::string list = R"("$pool")";
     for (size_t number = 1; number < count; ++number) list += fmt::format(R"(, "$d{}")", number);
-    change(configured(fmt::format("[[pools]]\nname = 'hot'\nscheme = '{}'\nmembers = [{}]\n{}", scheme, list, more)));
+    change(configured(fmt::format("[[pools]]\nname = 'hot'\nscheme = '{}'\nmembers = [{}]\n{}",
+                                  scheme, list, more)));
   }
 
-  void unplug(std::string_view name) const { std::filesystem::rename(place(name), place(name) + ".away"); }
-  void plug(std::string_view name) const { std::filesystem::rename(place(name) + ".away", place(name)); }
+  void unplug(std::string_view name) const {
+    std::filesystem::rename(place(name), place(name) + ".away");
+  }
+  void plug(std::string_view name) const {
+    std::filesystem::rename(place(name) + ".away", place(name));
+  }
 
   Repaired repair(Patience patience = Patience::kNone) const {
     const auto other = open_another();
@@ -55,21 +61,26 @@ class PoolsTest : public UpkeepTest {
   }
 
   void add_files(size_t count, size_t bytes = 200'000) {
-    for (const size_t end = files.size() + count; files.size() < end;) add_file(fmt::format("f{}", files.size()), bytes + files.size());
+    for (const size_t end = files.size() + count; files.size() < end;)
+      add_file(fmt::format("f{}", files.size()), bytes + files.size());
   }
 
   testing::AssertionResult are_whole(Volume& through) const {
     for (const auto& [name, content] : files) {
-      if (read_all(through, find_spot(through, name).inode.id) != content) return testing::AssertionFailure() << name;
+      if (read_all(through, find_spot(through, name).inode.id) != content)
+        return testing::AssertionFailure() << name;
     }
     return testing::AssertionSuccess();
   }
 
-  Object object_of_file(const std::string& name) { return object_in(find_spot(volume, name).inode.id); }
+  Object object_of_file(const std::string& name) {
+    return object_in(find_spot(volume, name).inode.id);
+  }
 
   Place shard_file(const std::string& name, unsigned shard) {
     const Object object = object_of_file(name);
-    const ShardFile file = members().set_of(object, Placement::decode(object.version))->shards.at(shard);
+    const ShardFile file =
+        members().set_of(object, Placement::decode(object.version))->shards.at(shard);
     return file.member->folder() / file.name;
   }
 
@@ -78,7 +89,8 @@ class PoolsTest : public UpkeepTest {
     size_t count = 0;
     const std::shared_ptr<const Layout> layout = members().layout(Duration());
     for (const MemberSpec* member : layout->members())
-      scan_member(0, members().open(*member).folder(), [&](const auto& page) { count += page.size(); });
+      scan_member(0, members().open(*member).folder(),
+                  [&](const auto& page) { count += page.size(); });
     return count;
   }
 

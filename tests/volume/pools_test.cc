@@ -24,7 +24,7 @@ TEST_F(PoolsTest, RepairRestoresWhatLostMembersHad) {
   EXPECT_TRUE(are_whole(volume));
   unplug("d4");
   EXPECT_EQ(health(), "failed 13");
-  EXPECT_TRUE(fails([&] { read_path("large"); }, Code::kCorrupt, "large: object"));
+  EXPECT_TRUE(fails([&] { read_path("large"); }, Code::kCorrupt, "fewer than 4 of its 6"));
   EXPECT_EQ(problems_of(volume).size(), 13);
   EXPECT_TRUE(problems_of(volume).contains("missing large"));
   for (const char* name : {"pool", "d1", "d2", "d3", "d4"}) plug(name);
@@ -47,11 +47,12 @@ TEST_F(PoolsTest, TheMostEndangeredAreRepairedFirst) {
   }
   std::mutex mutex;
   std::vector<int> order;
-  Volume watched(catalog, description.name, faulty_opener([&](std::string_view step, const std::string& key) {
-                   const auto name = ShardName::parse(key.substr(key.rfind('/', key.rfind('/') - 1) + 1));
-                   const std::lock_guard lock(mutex);
-                   if (step == "commit" && name) order.push_back(margins.at(name->object));
-                 }));
+  Volume watched(
+      catalog, description.name, faulty_opener([&](std::string_view step, const std::string& key) {
+        const auto name = ShardName::parse(key.substr(key.rfind('/', key.rfind('/') - 1) + 1));
+        const std::lock_guard lock(mutex);
+        if (step == "commit" && name) order.push_back(margins.at(name->object));
+      }));
   Mender mender(watched, Patience::kNone);
   repair_pools(watched, mender, 0);
   ASSERT_FALSE(order.empty());
@@ -67,7 +68,8 @@ TEST_F(PoolsTest, AWriteNeedsItsMarginAndNeverLandsOnAnUnmountedDisk) {
   EXPECT_FALSE(std::filesystem::exists(place("d1")));
   EXPECT_EQ(Placement::decode(object_of_file("f1").version).members().size(), 3);
   unplug("d2");
-  EXPECT_TRUE(fails([&] { make_file(volume, {kRoot, "x"}, random_bytes(100'000, 1)); }, Code::kIo, "2 of the 3 shards"));
+  EXPECT_TRUE(fails([&] { make_file(volume, {kRoot, "x"}, random_bytes(100'000, 1)); }, Code::kIo,
+                    "2 of the 3 shards"));
   plug("d1");
   plug("d2");
   EXPECT_EQ(count_shards(), 7);
@@ -87,7 +89,8 @@ TEST_F(PoolsTest, DamageIsFoundByReadsAndScrubsAndRepaired) {
   EXPECT_EQ(health(), "degraded 3");
   EXPECT_GE(repair().tended.objects, 1);
   Pacer pacer(0);
-  EXPECT_EQ(scrub_some(volume, Mender(volume, Patience::kWatching), 0, std::chrono::hours(1), pacer), 0);
+  EXPECT_EQ(
+      scrub_some(volume, Mender(volume, Patience::kWatching), 0, std::chrono::hours(1), pacer), 0);
   repair();
   EXPECT_EQ(problems_of(volume), Words());
   flip_bit(shard_file("f1", 2), 5);
@@ -184,7 +187,8 @@ TEST_F(PoolsTest, ALeaseHasOneHolderWhoStopsWhenItIsTaken) {
     second->set_mark(7);
     second->finish();
   }).join();
-  EXPECT_TRUE(fails([] { sleep_interruptibly(std::chrono::minutes(1)); }, Code::kCancelled, "taken over"));
+  EXPECT_TRUE(
+      fails([] { sleep_interruptibly(std::chrono::minutes(1)); }, Code::kCancelled, "taken over"));
   first.reset();
   EXPECT_FALSE(Lease::take_if_due(tables, kScrubJob, hourly));
   tables.transact({}, [](Scope& scope) { call_for(scope, kScrubJob); });
@@ -199,11 +203,13 @@ TEST_F(PoolsTest, AMoveThatStopsAtAnyStepLosesAndLeaksNothing) {
   add_files(3, 1'100'000);
   for (uint64_t seed = 0; seed < seeds(25); ++seed) {
     Dice dice(seed);
-    const auto scheme = dice.pick<std::string_view>({"erasure:2+1", "erasure:2+2", "erasure:3+1", "replicas:2", "replicas:3"});
+    const auto scheme = dice.pick<std::string_view>(
+        {"erasure:2+1", "erasure:2+2", "erasure:3+1", "replicas:2", "replicas:3"});
     use_pool(scheme, 4);
     {
       std::atomic<int64_t> steps_left = static_cast<int64_t>(dice.between(10, 90));
-      Volume dying(catalog, description.name, faulty_opener([&](std::string_view, const std::string&) {
+      Volume dying(catalog, description.name,
+                   faulty_opener([&](std::string_view, const std::string&) {
                      if (--steps_left < 0) throw Error(Code::kIo, "it has been killed");
                    }));
       refusal_of([&] {

@@ -46,7 +46,8 @@ Fault fault_of(const Error& error) {
     return {507, "InsufficientStorage", "The volume's pool or catalog is full."};
   if (error.errno_value() == ENODATA)
     return {403, "InvalidObjectState", "The object is in the archive, and is being recalled."};
-  if (error.code() == Code::kCancelled || error.code() == Code::kChanged || volume::may_pass(error))
+  if (error.code() == Code::kCancelled || error.code() == Code::kChanged ||
+      error.errno_value() == EHOSTDOWN || volume::may_pass(error))
     return {503, "ServiceUnavailable", "The volume is out of reach. The gateway's log says why."};
   return {500, "InternalError", "The volume has failed. The gateway's log says why."};
 }

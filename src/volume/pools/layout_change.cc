@@ -16,7 +16,7 @@ Error refusal(const PoolSpec& pool, fmt::format_string<Args...> format, Args&&..
           fmt::format(format, std::forward<Args>(args)...)};
 }
 
-void check_domains(const PoolSpec& pool) {
+void check_domains(const PoolSpec& pool, bool may_be_short) {
   const Scheme scheme = pool.scheme;
   const std::string_view kind = name_of(pool.survives);
   if (scheme.parity == 0) throw refusal(pool, "keeps one copy, so it cannot survive a {}", kind);
@@ -29,7 +29,7 @@ void check_domains(const PoolSpec& pool) {
   }
   size_t room = 0;
   for (const auto& [name, count] : counts) room += std::min<size_t>(count, scheme.parity);
-  if (room >= scheme.shards()) return;
+  if (room >= scheme.shards() || may_be_short) return;
   throw refusal(pool,
                 "cannot survive a {}: {} puts at most {} of its {} shards in each, and its members "
                 "have room for {}",
@@ -37,19 +37,30 @@ void check_domains(const PoolSpec& pool) {
       .with_hint(fmt::format("add members in another {}, or choose more parity", kind));
 }
 
-void check_pool(const PoolSpec& pool, bool is_first) {
+// A pool that has lost members may be mended one at a time.
+bool is_no_worse(const PoolSpec& pool, const PoolSpec* before) {
+  return before != nullptr && !before->is_retiring() && before->scheme == pool.scheme &&
+         before->survives == pool.survives &&
+         std::ranges::all_of(before->members, [&](const MemberSpec& old) {
+           const MemberSpec* const now = pool.find(old.id);
+           return !old.is_active() || (now != nullptr && now->is_active() &&
+                                       now->domain(pool.survives) == old.domain(pool.survives));
+         });
+}
+
+void check_pool(const PoolSpec& pool, bool is_first, bool may_be_short) {
   if (pool.name.empty() || pool.name.size() > 32 ||
       pool.name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-_") != std::string::npos) {
     throw refusal(pool, "needs a name of up to 32 of a-z, 0-9, '-' and '_'");
   }
   if (pool.is_retiring() && !is_first) return;
   const size_t active = std::ranges::count_if(pool.members, &MemberSpec::is_active);
-  if (active < pool.scheme.shards()) {
+  if (active < pool.scheme.shards() && !may_be_short) {
     throw refusal(pool, "needs {} for {}, and would have {}",
                   counted(pool.scheme.shards(), "member"), name_of(pool.scheme), active)
         .with_hint("a member that takes another's place is added first");
   }
-  if (pool.survives != Domain::kMember) check_domains(pool);
+  if (pool.survives != Domain::kMember) check_domains(pool, may_be_short);
   if (pool.storage_class.empty()) return;
   if (is_first) throw refusal(pool, "takes the writes, so it cannot be an archive");
   if (pool.scheme.shards() > 1 || !std::ranges::all_of(pool.members, [](const MemberSpec& member) {
@@ -76,14 +87,14 @@ void check_apart(const Layout& layout) {
   }
 }
 
-Layout checked(Layout layout) {
+Layout checked(const Layout& before, Layout layout) {
   std::erase_if(layout.pools, [](const PoolSpec& pool) { return pool.members.empty(); });
   if (layout.pools.empty()) throw Error(Code::kUsage, "a volume needs a pool");
   if (layout.pools.size() > kMostPools)
     throw Error(Code::kUsage, "a volume has at most {} pools, with those that drain", kMostPools);
   for (const PoolSpec& pool : layout.pools) {
     if (layout.pool_named(pool.name) != &pool) throw refusal(pool, "is named twice");
-    check_pool(pool, &pool == layout.pools.data());
+    check_pool(pool, &pool == layout.pools.data(), is_no_worse(pool, before.pool_named(pool.name)));
   }
   check_apart(layout);
   for (const SinkRule& rule : layout.rules) {
@@ -152,40 +163,42 @@ std::string spelled_place(const std::string& typed, const Opener& opener) {
   throw Error(Code::kUsage, "{}: a pool cannot be in a volume", printable(typed));
 }
 
-Layout with_wishes(Layout before, Wishes wishes, const Opener& opener) {
+Layout with_wishes(const Layout& before, Wishes wishes, const Opener& opener) {
+  Layout layout = before;
   const auto next_of = [&](std::vector<PoolSpec>& pools, PoolSpec wanted, bool keeps_settings) {
     for (MemberSpec& member : wanted.members) spell(member, opener);
     const auto known = std::ranges::find(pools, wanted.name, &PoolSpec::name);
     return succeed(known == pools.end() ? PoolSpec() : std::exchange(*known, {}), std::move(wanted),
-                   keeps_settings, before.next_member);
+                   keeps_settings, layout.next_member);
   };
   if (wishes.pools) {
-    std::vector<PoolSpec> old = std::exchange(before.pools, {});
+    std::vector<PoolSpec> old = std::exchange(layout.pools, {});
     for (PoolSpec& wanted : *wishes.pools)
-      before.pools.push_back(next_of(old, std::move(wanted), false));
+      layout.pools.push_back(next_of(old, std::move(wanted), false));
     for (PoolSpec& pool : old) {
       drain_into(pool, std::exchange(pool.members, {}));
-      before.pools.push_back(std::move(pool));
+      layout.pools.push_back(std::move(pool));
     }
   }
   for (const PoolSpec& wanted : wishes.named_pools) {
     if (std::ranges::count(wishes.named_pools, wanted.name, &PoolSpec::name) > 1)
       throw refusal(wanted, "is named twice");
     const size_t at =
-        std::ranges::find(before.pools, wanted.name, &PoolSpec::name) - before.pools.begin();
-    PoolSpec pool = next_of(before.pools, wanted, true);
-    before.pools.resize(std::max(before.pools.size(), at + 1));
-    before.pools[at] = std::move(pool);
+        std::ranges::find(layout.pools, wanted.name, &PoolSpec::name) - layout.pools.begin();
+    PoolSpec pool = next_of(layout.pools, wanted, true);
+    layout.pools.resize(std::max(layout.pools.size(), at + 1));
+    layout.pools[at] = std::move(pool);
   }
-  if (wishes.rules) before.rules = std::move(*wishes.rules);
-  if (wishes.pace) before.pace = *wishes.pace;
-  return checked(std::move(before));
+  if (wishes.rules) layout.rules = std::move(*wishes.rules);
+  if (wishes.pace) layout.pace = *wishes.pace;
+  return checked(before, std::move(layout));
 }
 
-Layout with_member(Layout before, const std::string& pool, MemberSpec member,
+Layout with_member(const Layout& before, const std::string& pool, MemberSpec member,
                    const Opener& opener) {
-  const auto found = std::ranges::find(before.pools, pool, &PoolSpec::name);
-  if (found == before.pools.end()) {
+  Layout layout = before;
+  const auto found = std::ranges::find(layout.pools, pool, &PoolSpec::name);
+  if (found == layout.pools.end()) {
     throw Error(Code::kUsage, "there is no pool {}", quote(pool))
         .with_hint("`headrace volume set NAME --pool POOL=PLACE` adds one");
   }
@@ -194,21 +207,23 @@ Layout with_member(Layout before, const std::string& pool, MemberSpec member,
   if (known != found->members.end() && !known->is_active()) {
     known->state = MemberState::kActive;
   } else {
-    member.id = before.next_member++;
+    member.id = layout.next_member++;
     found->members.push_back(std::move(member));
   }
-  return checked(std::move(before));
+  return checked(before, std::move(layout));
 }
 
 // One that is lost has gone whatever the pool needs, so that is not refused.
-Layout with_state(Layout before, const std::string& place, MemberState state,
+Layout with_state(const Layout& before, const std::string& place, MemberState state,
                   const Opener& opener) {
+  Layout layout = before;
   const std::string spelled = spelled_place(place, opener);
-  for (PoolSpec& pool : before.pools) {
+  for (PoolSpec& pool : layout.pools) {
     const auto known = find_living(pool.members, spelled);
     if (known == pool.members.end()) continue;
     known->state = state;
-    return state == MemberState::kLost && !pool.is_retiring() ? before : checked(std::move(before));
+    return state == MemberState::kLost && !pool.is_retiring() ? layout
+                                                              : checked(before, std::move(layout));
   }
   throw Error(Code::kUsage, "{}: is no member of the volume's pools", printable(spelled))
       .with_hint("`headrace volume info NAME` lists them");

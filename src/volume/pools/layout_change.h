@@ -8,9 +8,11 @@ namespace headrace::volume {
 
 // These throw kUsage, also for a layout that cannot survive what it claims.
 // `before` is empty for a new volume.
-Layout with_wishes(Layout before, Wishes wishes, const Opener& opener);
-Layout with_member(Layout before, const std::string& pool, MemberSpec member, const Opener& opener);
-Layout with_state(Layout before, const std::string& place, MemberState state, const Opener& opener);
+Layout with_wishes(const Layout& before, Wishes wishes, const Opener& opener);
+Layout with_member(const Layout& before, const std::string& pool, MemberSpec member,
+                   const Opener& opener);
+Layout with_state(const Layout& before, const std::string& place, MemberState state,
+                  const Opener& opener);
 
 // For pools that have been moved or copied: each member gets the place at its position.
 Layout with_places(Layout before, const std::vector<PoolSpec>& pools, const Opener& opener);

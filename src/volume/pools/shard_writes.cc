@@ -130,7 +130,7 @@ bool upload_shards(const Members& members, Object& object, const Buffer& bytes) 
     throw Error(Code::kIo, "the pool {} has taken {} of the {} that a write needs{}{}",
                 quote(pool.name), durable, counted(writes.least, "shard"), failure ? ": " : "",
                 failure ? failure->what() : "")
-        .with_errno(number == ENOSPC || number == EDQUOT ? number : EIO)
+        .with_errno(number == ENOSPC || number == EDQUOT ? number : EHOSTDOWN)
         .with_hint("`headrace volume info NAME` shows its members");
   }
   object.sums = encoding->sums();

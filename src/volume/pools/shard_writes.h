@@ -26,7 +26,7 @@ std::optional<Error> write_shards(const Members& members, const Object& object,
                                   ShardWrites& writes);
 
 // For a new object, in the first pool: sets its sums and placement. Returns whether it has all its
-// shards, and throws if it has fewer than the pool demands.
+// shards, and throws kIo, with ENOSPC or EHOSTDOWN, if it has fewer than the pool demands.
 bool upload_shards(const Members& members, Object& object, const Buffer& bytes);
 
 // Deletes the shards of `placement` that `kept` lacks, as far as that takes a few seconds. What it
