@@ -63,6 +63,7 @@ Coding bare_isal(Scheme scheme, bool copies) {
   return [=](const Buffer& object) {
     thread_local const Buffer spare = acquire_for_shards(scheme.parity * bytes);
     std::vector<uint8_t*> shards;
+    shards.reserve(scheme.shards());
     for (unsigned shard = 0; shard < scheme.shards(); ++shard) {
       shards.push_back(reinterpret_cast<uint8_t*>(
           shard < scheme.data ? object.get() + (shard * bytes)

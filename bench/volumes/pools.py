@@ -63,7 +63,7 @@ def _in_memory(lab: Lab) -> None:
                 f"{bare:.1f}",
                 f"{ours:.1f} ({ours / bare:.0%})",
                 f"{bare_copy:.1f}",
-                f"{ours_copy:.1f} ({ours_copy / bare_copy:.0%}; {ours_copy / bare:.0%} of ISA-L alone)",
+                f"{ours_copy:.1f} ({ours_copy / bare_copy:.0%}; {ours_copy / bare:.0%} of alone)",
             ]
         )
     print_table(

@@ -8,6 +8,25 @@
 #include "volume/tree_walk.h"
 
 namespace headrace {
+namespace {
+
+void print(const Context& context, const VolumeTarget& target, JsonList& list,
+           const volume::Problem& problem) {
+  if (context.json) {
+    list.add({{"kind", problem.kind},
+              {"inode", problem.inode},
+              {"path", problem.path ? Json(*problem.path) : Json()},
+              {"message", problem.message},
+              {"repaired", problem.is_repaired}});
+    return;
+  }
+  std::string where = volume::joined_path(target.name, problem.path.value_or(""));
+  if (!problem.path && problem.inode != 0) where += fmt::format(", inode {}", problem.inode);
+  fmt::print("{}: {}{}\n", printable(where), printable(problem.message),
+             problem.is_repaired ? " (repaired)" : "");
+}
+
+}  // namespace
 
 int run_volume_check(const Context& context, const ClusterArguments& arguments, bool is_scrub) {
   const VolumeTarget target(arguments.first);
@@ -23,18 +42,7 @@ int run_volume_check(const Context& context, const ClusterArguments& arguments, 
   }
   JsonList list("problems");
   const auto report = [&](const volume::Problem& problem) {
-    if (context.json) {
-      list.add({{"kind", problem.kind},
-                {"inode", problem.inode},
-                {"path", problem.path ? Json(*problem.path) : Json()},
-                {"message", problem.message},
-                {"repaired", problem.is_repaired}});
-      return;
-    }
-    std::string where = volume::joined_path(target.name, problem.path.value_or(""));
-    if (!problem.path && problem.inode != 0) where += fmt::format(", inode {}", problem.inode);
-    fmt::print("{}: {}{}\n", printable(where), printable(problem.message),
-               problem.is_repaired ? " (repaired)" : "");
+    print(context, target, list, problem);
   };
   volume::Checked done = check(volume, options, report);
   const volume::Members& members = volume.pool()->members();

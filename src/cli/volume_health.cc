@@ -115,6 +115,7 @@ void describe_pools(const volume::Volume& volume, Json& json, Lines& lines) {
 
 std::vector<volume::Problem> problems_in(const volume::Health& health) {
   std::vector<volume::Problem> problems;
+  problems.reserve(health.situation.presence.failures.size());
   for (const auto& [member, failure] : health.situation.presence.failures)
     problems.push_back(
         {.kind = "member", .message = fmt::format("a member is down: {}", failure.what())});

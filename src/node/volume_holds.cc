@@ -78,6 +78,12 @@ void VolumeHolds::follow(const Snapshot& known) {
   if (!has_news && wanted.size() == held_.size() &&
       (wanted.empty() || since(followed_at_) < kBetweenLooks))
     return;
+  write(known, wanted);
+  held_ = std::move(wanted);
+  followed_at_ = Clock::now();
+}
+
+void VolumeHolds::write(const Snapshot& known, std::map<std::string, Held>& wanted) const {
   const volume::Catalog catalog(site_.options.catalog);
   std::vector<volume::Description> volumes = catalog.list();
   std::erase_if(volumes, [](const volume::Description& one) {
@@ -100,8 +106,6 @@ void VolumeHolds::follow(const Snapshot& known) {
     });
   }
   for (auto& [id, held] : wanted) held.pools = pools;
-  held_ = std::move(wanted);
-  followed_at_ = Clock::now();
 }
 
 }  // namespace headrace::node

@@ -19,6 +19,7 @@ class VolumeHolds {
   };
 
   void follow(const Snapshot& known);
+  void write(const Snapshot& known, std::map<std::string, Held>& wanted) const;
 
   const Site& site_;
   std::map<std::string, Held> held_;  // By intent.

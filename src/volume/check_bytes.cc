@@ -228,8 +228,8 @@ std::set<Id> check_stored(Checker& checker, const std::set<Id>& objects,
   checker.done.objects += used.size();
   std::set<Id> sound;
   if (!pool.members().layout(kLayoutLife)->is_plain()) {
-    const auto sets = std::ranges::stable_partition(
-        used, [](const Object& one) { return shards_of(one).empty(); });
+    const auto sets =
+        std::ranges::partition(used, [](const Object& one) { return shards_of(one).empty(); });
     check_sets(checker, {sets.begin(), sets.end()}, files, sound);
     used.erase(sets.begin(), sets.end());
   }

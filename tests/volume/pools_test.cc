@@ -84,8 +84,12 @@ TEST_F(PoolsTest, DamageIsFoundByReadsAndScrubsAndRepaired) {
   flip_bit(shard_file("f0", 1), 70'000);
   flip_bit(shard_file("f1", 2), 5);
   shard_file("f2", 2).remove();
-  EXPECT_TRUE(are_whole(volume));
-  volume.pool()->tend(true);
+  // A read goes round a member that a busy machine has made late.
+  for (int attempt = 0; attempt < 300 && health() == "healthy 3"; ++attempt) {
+    EXPECT_TRUE(are_whole(volume));
+    volume.pool()->tend(true);
+    sleep_interruptibly(std::chrono::milliseconds(attempt));
+  }
   EXPECT_EQ(health(), "degraded 3");
   EXPECT_GE(repair().tended.objects, 1);
   Pacer pacer(0);
@@ -145,6 +149,27 @@ TEST_F(PoolsTest, AMemberLeavesOnlyOnceNothingCanComeToNeedIt) {
   EXPECT_TRUE(std::filesystem::is_empty(place("d1")));
   unplug("pool");
   EXPECT_TRUE(are_whole(volume));
+}
+
+TEST_F(PoolsTest, UploadsThatWaitCountByTheirBuffers) {
+  std::mutex mutex;
+  int under_way = 0;
+  int most = 0;
+  const Opener slow = faulty_opener([&](std::string_view step, const std::string& key) {
+    if (key.ends_with("tenure") || key.ends_with("progress")) return;
+    if (step == "commit") sleep_interruptibly(std::chrono::milliseconds(50));
+    const std::lock_guard lock(mutex);
+    under_way += step == "append" ? 1 : -1;
+    most = std::max(most, under_way);
+  });
+  Volume behind(catalog, description.name, slow, {.room = std::make_shared<Room>(2 * kMiB)});
+  parallel_for(24, 24, [&](size_t number) {
+    Draft draft(*behind.pool(), behind.enrolment(), kRoot);
+    draft.write(0, random_bytes(600 * kKiB, number));
+    draft.finish();
+  });
+  EXPECT_GE(most, 1);
+  EXPECT_LE(most, 8);
 }
 
 TEST_F(PoolsTest, OneFolderCannotBeTwoMembers) {

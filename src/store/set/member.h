@@ -29,7 +29,7 @@ class Standing {
   std::shared_ptr<void> note_stuck();
 
  private:
-  std::atomic<Clock::time_point> avoided_until_{};
+  std::atomic<Clock::time_point> avoided_until_{Clock::time_point()};
   std::atomic<unsigned> failures_{0};
   std::atomic<unsigned> stuck_{0};
   std::atomic<double> usual_us_{0};

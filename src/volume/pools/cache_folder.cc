@@ -30,7 +30,7 @@ Place CacheFolder::find(const Members& members, const std::string& name) {
 
 bool CacheFolder::try_put(const std::string& location, std::string_view bytes) {
   try {
-    if ((bytes_ += bytes.size()) <= most_bytes_) {
+    if (bytes_.fetch_add(bytes.size()) + bytes.size() <= most_bytes_) {
       folder_.store->put((folder_ / location).key, bytes);
       return true;
     }

@@ -48,7 +48,7 @@ void add_objects_at(const Tables& tables, const std::string& path,
 
 }  // namespace
 
-void hold(Scope& scope, const std::string& holder, const std::vector<std::string>& paths,
+void hold(const Scope& scope, const std::string& holder, const std::vector<std::string>& paths,
           int64_t until_ms) {
   const std::set<std::string_view> each(paths.begin(), paths.end());
   std::vector<db::Value> values;
@@ -63,12 +63,12 @@ void hold(Scope& scope, const std::string& holder, const std::vector<std::string
   call_for(scope, kLifecycleJob);
 }
 
-void release(Scope& scope, const std::string& holder) {
+void release(const Scope& scope, const std::string& holder) {
   scope.transaction().post("DELETE FROM volume_holds WHERE volume = $1 AND holder = $2",
                            {scope.tables().volume(), holder});
 }
 
-std::set<std::string> holders_in(Scope& scope) {
+std::set<std::string> holders_in(const Scope& scope) {
   std::set<std::string> holders;
   for (const db::Row& row :
        scope.transaction().query("SELECT DISTINCT holder FROM volume_holds WHERE volume = $1",
@@ -78,7 +78,7 @@ std::set<std::string> holders_in(Scope& scope) {
   return holders;
 }
 
-std::unordered_set<Id> held_objects(Volume& volume) {
+std::unordered_set<Id> held_objects(const Volume& volume) {
   std::unordered_set<Id> objects;
   for (const db::Row& row : volume.tables().get([](Scope& scope) {
          return scope.transaction().query(

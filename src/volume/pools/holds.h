@@ -9,12 +9,12 @@ namespace headrace::volume {
 
 // Files, or all below directories, until a time by the catalog's clock. It replaces what that
 // `holder` has for them.
-void hold(Scope& scope, const std::string& holder, const std::vector<std::string>& paths,
+void hold(const Scope& scope, const std::string& holder, const std::vector<std::string>& paths,
           int64_t until_ms);
-void release(Scope& scope, const std::string& holder);
+void release(const Scope& scope, const std::string& holder);
 // Those that have any.
-std::set<std::string> holders_in(Scope& scope);
+std::set<std::string> holders_in(const Scope& scope);
 
-std::unordered_set<Id> held_objects(Volume& volume);
+std::unordered_set<Id> held_objects(const Volume& volume);
 
 }  // namespace headrace::volume

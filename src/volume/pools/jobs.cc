@@ -16,7 +16,7 @@ using std::chrono::milliseconds;
 constexpr milliseconds kLeaseTime{15'000};
 constexpr Duration kBetweenRenewals = std::chrono::seconds(3);
 
-void add_job(Scope& scope, std::string_view job) {
+void add_job(const Scope& scope, std::string_view job) {
   scope.transaction().post(
       "INSERT INTO volume_jobs SELECT id, $2, '', 0, 0, 0, 0 FROM volumes WHERE id = $1 "
       "ON CONFLICT (volume, job) DO UPDATE SET mark = volume_jobs.mark",
@@ -54,7 +54,7 @@ std::string host_name() {
   return host;
 }
 
-JobRow read_job(Scope& scope, std::string_view job) {
+JobRow read_job(const Scope& scope, std::string_view job) {
   const db::Rows rows = scope.transaction().query(
       "SELECT holder, until_ms, mark, done_ms, calls FROM volume_jobs WHERE volume = $1 AND job = "
       "$2",
@@ -66,7 +66,7 @@ JobRow read_job(Scope& scope, std::string_view job) {
           row.integer(4) != 0};
 }
 
-void call_for(Scope& scope, std::string_view job) {
+void call_for(const Scope& scope, std::string_view job) {
   add_job(scope, job);
   scope.transaction().post("UPDATE volume_jobs SET calls = 1 WHERE volume = $1 AND job = $2",
                            {scope.tables().volume(), job});

@@ -23,10 +23,10 @@ struct JobRow {
   bool is_called_for = false;
 };
 
-JobRow read_job(Scope& scope, std::string_view job);
+JobRow read_job(const Scope& scope, std::string_view job);
 
 // It will have a turn soon, which starts after this.
-void call_for(Scope& scope, std::string_view job);
+void call_for(const Scope& scope, std::string_view job);
 
 // While it lives, this thread's waits throw kCancelled once another has the lease.
 class Lease {

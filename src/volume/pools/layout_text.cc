@@ -58,9 +58,9 @@ double read_between(const Field& field, double least, double most) {
   throw field.complaint(fmt::format("must be from {} to {}", least, most));
 }
 
-std::string text_or(const Field& table, std::string_view key, std::string otherwise = "") {
+std::string text_or(const Field& table, std::string_view key) {
   const std::optional<Field> field = table.find(key);
-  return field ? field->text() : std::move(otherwise);
+  return field ? field->text() : "";
 }
 
 void read_duration(const Field& table, std::string_view key, Duration& into) {

@@ -34,9 +34,7 @@ struct Candidate {
   Id id = 0;
   Heat heat;
 
-  bool operator<(const Candidate& other) const {
-    return std::tie(used_ms, id) < std::tie(other.used_ms, other.id);
-  }
+  std::pair<int64_t, Id> rank() const { return {used_ms, id}; }
 };
 
 class Lifecycle {
@@ -63,7 +61,7 @@ class Lifecycle {
       }
       return goes_on_;
     });
-    std::sort_heap(candidates_.begin(), candidates_.end());
+    std::ranges::sort_heap(candidates_, {}, &Candidate::rank);
     for (const Candidate& candidate : candidates_) make_room(candidate);
     return done_;
   }
@@ -230,9 +228,9 @@ class Lifecycle {
       sink(object.id, verdict.pool, "rule", verdict.path);
     } else if (verdict.pool_for_room > pool) {
       candidates_.push_back({verdict.used_ms, object.id, heat});
-      std::push_heap(candidates_.begin(), candidates_.end());
+      std::ranges::push_heap(candidates_, {}, &Candidate::rank);
       if (candidates_.size() <= kMostCandidates) return;
-      std::pop_heap(candidates_.begin(), candidates_.end());
+      std::ranges::pop_heap(candidates_, {}, &Candidate::rank);
       candidates_.pop_back();
     }
   }

@@ -34,7 +34,7 @@ class Gate {
   Description volume_;
   MemberId id_;
   std::string storage_class_;
-  std::atomic<Clock::time_point> trusted_until_{};
+  std::atomic<Clock::time_point> trusted_until_{Clock::time_point()};
 };
 
 }  // namespace

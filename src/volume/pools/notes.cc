@@ -14,7 +14,7 @@ constexpr uint64_t kDemandBytes = uint64_t{1} << 45;
 
 }  // namespace
 
-void record_damage(Scope& scope, const Damage& damage) {
+void record_damage(const Scope& scope, const Damage& damage) {
   std::vector<db::Value> values;
   for (const auto& [object, member] : damage)
     values.insert(values.end(), {scope.tables().volume(), object, member});

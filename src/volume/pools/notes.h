@@ -13,7 +13,7 @@ namespace headrace::volume {
 // A member, by the object whose shard it has got wrong or lost.
 using Damage = std::set<std::pair<Id, MemberId>>;
 
-void record_damage(Scope& scope, const Damage& damage);
+void record_damage(const Scope& scope, const Damage& damage);
 
 // Thread-safe.
 class Notes {

@@ -45,7 +45,7 @@ Placement usable_in(const PoolSpec& pool, const Placement& left,
     if (holding && pool.find(holding->member) == nullptr) holding.reset();
   }
   if (!pool.scheme.is_coded() && kept.holdings.size() > pool.scheme.shards()) {
-    std::ranges::stable_sort(kept.holdings, {}, [&](const std::optional<Holding>& holding) {
+    std::ranges::sort(kept.holdings, {}, [&](const std::optional<Holding>& holding) {
       return std::pair(!holding, holding && std::ranges::count(wanted, holding->member) == 0);
     });
   }
@@ -86,7 +86,7 @@ int64_t Situation::fingerprint() const {
   return static_cast<int64_t>(key >> 1U);
 }
 
-Damage read_damage(Scope& scope) {
+Damage read_damage(const Scope& scope) {
   Damage damage;
   for (const db::Row& row : scope.transaction().query(
            "SELECT object, member FROM volume_damage WHERE volume = $1 ORDER BY object LIMIT $2",

@@ -26,7 +26,7 @@ enum class Patience : std::uint8_t {
 };
 
 Situation assess(const Members& members, Patience patience);
-Damage read_damage(Scope& scope);
+Damage read_damage(const Scope& scope);
 
 // In the order of their urgency.
 enum class Need : std::uint8_t { kRepair, kDrain, kMove, kNone };

@@ -110,19 +110,24 @@ Duration Tending::look() {
     pause = std::clamp<Duration>(layout.pace.look_every / 2, kShortestPause, pause);
     const auto tables = tables_[volume.id] =
         known[volume.id] ? known[volume.id] : std::make_shared<Tables>(catalog.tables_of(volume));
-    for (const std::string_view job : {kRepairJob, kLifecycleJob, kScrubJob}) {
-      if (job == kLifecycleJob && layout.pools.size() < 2) continue;
-      if (job == kScrubJob && layout.pace.scrub_every == Duration::zero()) continue;
-      const std::lock_guard lock(mutex_);
-      if (!busy_.emplace(volume.id, job).second) continue;
-      (job == kRepairJob ? repairers_ : others_)
-          .post(0, [this, catalog, tables, job, pace = layout.pace] {
-            take_turn(catalog, *tables, job, pace);
-          });
-    }
+    post_jobs(catalog, tables, layout);
   }
   catalog_ = tables_.empty() ? std::nullopt : std::optional(catalog);
   return pause;
+}
+
+void Tending::post_jobs(const Catalog& catalog, const std::shared_ptr<const Tables>& tables,
+                        const Layout& layout) {
+  for (const std::string_view job : {kRepairJob, kLifecycleJob, kScrubJob}) {
+    if (job == kLifecycleJob && layout.pools.size() < 2) continue;
+    if (job == kScrubJob && layout.pace.scrub_every == Duration::zero()) continue;
+    const std::lock_guard lock(mutex_);
+    if (!busy_.emplace(tables->volume(), job).second) continue;
+    (job == kRepairJob ? repairers_ : others_)
+        .post(0, [this, catalog, tables, job, pace = layout.pace] {
+          take_turn(catalog, *tables, job, pace);
+        });
+  }
 }
 
 void Tending::take_turn(const Catalog& catalog, const Tables& tables, std::string_view job,

@@ -16,6 +16,8 @@ class Tending {
 
  private:
   Duration look();
+  void post_jobs(const Catalog& catalog, const std::shared_ptr<const Tables>& tables,
+                 const Layout& layout);
   void take_turn(const Catalog& catalog, const Tables& tables, std::string_view job,
                  const Pace& pace);
 
