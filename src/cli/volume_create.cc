@@ -16,6 +16,7 @@ int run_volume_create(const Context& context, const ClusterArguments& arguments)
   const volume::Catalog catalog = catalog_of(context);
   const volume::Description made = catalog.create(wanted, context.opener);
   const volume::Layout layout = volume::Layout::decode(made.pool);
+  if (layout.pools.size() > 1) begin_heat(catalog.tables_of(made), true);
   warn_of_shared_disks(layout);
   if (context.json) {
     print_json({{"name", made.name}, {"catalog", catalog.name()}, {"pool", layout.summary()}});

@@ -78,6 +78,7 @@ void change_layout(const Context& context, const std::string& name,
   // A catalog that has lost its members must be able to say so.
   if (after.next_member > before->next_member) check_ownership(members);
   enlist_members(volume.description(), *before, after, context.opener);
+  if (before->pools.size() == 1 && after.pools.size() > 1) begin_heat(volume.tables(), true);
   members.replace(*before, after);
   if (after.next_member > before->next_member) warn_of_shared_disks(after);
   if (context.json) return;

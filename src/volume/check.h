@@ -7,8 +7,8 @@
 namespace headrace::volume {
 
 struct Problem {
-  // entry, name, loop, links, extent, object, count, quota, usage, missing, changed, damaged or
-  // shard.
+  // entry, name, loop, links, extent, object, count, quota, usage, missing, changed, damaged,
+  // cached or shard.
   std::string kind;
   Id inode = 0;  // 0 if it affects none.
   std::optional<std::string> path;

@@ -88,7 +88,6 @@ bool is_in_cache(const Object& object) {
 }
 
 std::optional<Fault> place_fault(const Pool& pool, const Object& object) {
-  if (is_in_cache(object)) return std::nullopt;
   if (!object.is_foreign && shards_of(object).empty())
     return Fault{"object", fmt::format("the location of object {} is damaged", object.id)};
   const Place place = pool.place_of(object);
@@ -152,6 +151,11 @@ bool judge_shards(Checker& checker, const Object& object, const SetFindings& fin
     report(fmt::format("object {} is not where its row says", object.id));
     return false;
   }
+  if (is_in_cache(object)) {
+    name_users(checker, object,
+               {"cached", "is only in the write cache " + object.version.substr(1)}, false, files);
+    return false;
+  }
   const std::string message =
       fmt::format("object {} has {} of the {} that it needs{}", object.id, findings.sound(),
                   counted(Placement::decode(object.version).scheme.data, "sound shard"), cause);
@@ -160,7 +164,7 @@ bool judge_shards(Checker& checker, const Object& object, const SetFindings& fin
   return false;
 }
 
-// Of a volume that has several members.
+// Of a volume that has several members, or those in write caches.
 void check_sets(Checker& checker, const std::vector<Object>& objects, const std::set<Id>* files,
                 std::set<Id>& sound) {
   if (!checker.mender) {
@@ -227,17 +231,17 @@ std::set<Id> check_stored(Checker& checker, const std::set<Id>& objects,
   });
   checker.done.objects += used.size();
   std::set<Id> sound;
-  if (!pool.members().layout(kLayoutLife)->is_plain()) {
-    const auto sets =
-        std::ranges::partition(used, [](const Object& one) { return shards_of(one).empty(); });
-    check_sets(checker, {sets.begin(), sets.end()}, files, sound);
-    used.erase(sets.begin(), sets.end());
-  }
+  const bool is_plain = pool.members().layout(kLayoutLife)->is_plain();
+  const auto sets = std::ranges::partition(used, [&](const Object& one) {
+    return !is_in_cache(one) && (is_plain || shards_of(one).empty());
+  });
+  if (!sets.empty()) check_sets(checker, {sets.begin(), sets.end()}, files, sound);
+  used.erase(sets.begin(), sets.end());
   std::vector<std::optional<Fault>> misplaced(used.size());
   std::vector<std::optional<Fault>> unreadable(used.size());
   parallel_for(used.size(), reads ? kReadsAtOnce : kLooksAtOnce, [&](size_t index) {
     misplaced[index] = place_fault(pool, used[index]);
-    if (reads && !misplaced[index] && !is_in_cache(used[index]))
+    if (reads && !misplaced[index])
       unreadable[index] = read_fault(pool, used[index], {0, used[index].size});
   });
   for (size_t index = 0; index < used.size(); ++index) {

@@ -73,7 +73,7 @@ std::optional<uint64_t> Mover::copy(Id near, const Extents& extents) {
     throw;
   }
   if (draft_ && draft_->extents().end() + size > kObjectBytes) commit();
-  if (!draft_) draft_.emplace(*volume_.pool(), volume_.enrolment(), near);
+  if (!draft_) draft_.emplace(*volume_.pool(), volume_.enrolment(), near, Bytes::kMoved);
   const uint64_t start = draft_->extents().end();
   draft_->write(start, {bytes.get(), size});
   return start;

@@ -68,7 +68,7 @@ void Draft::seal() {
   }
   if (session_ == 0) session_ = enrolment_.session();
   sealed_.push_back(
-      {open_, pool_.upload(enrolment_.id_near(near_), session_, open_, used_, capacity_)});
+      {open_, pool_.upload(enrolment_.id_near(near_), session_, open_, used_, capacity_, kind_)});
   open_.reset();
   capacity_ = used_ = 0;
 }

@@ -19,8 +19,8 @@ struct Written {
 class Draft {
  public:
   // Its objects are in the range of `near`.
-  Draft(Pool& pool, Enrolment& enrolment, Id near)
-      : pool_(pool), enrolment_(enrolment), near_(near) {}
+  Draft(Pool& pool, Enrolment& enrolment, Id near, Bytes kind = Bytes::kNew)
+      : pool_(pool), enrolment_(enrolment), near_(near), kind_(kind) {}
 
   void write(uint64_t offset, std::string_view bytes);
 
@@ -52,6 +52,7 @@ class Draft {
   Pool& pool_;
   Enrolment& enrolment_;
   Id near_;
+  Bytes kind_;
   Id session_ = 0;
   ExtentMap extents_;  // An extent's object is the number of its chunk, from 1.
   std::vector<Chunk> sealed_;

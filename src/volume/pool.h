@@ -19,6 +19,9 @@ class Notes;
 // Its name holds the session that uploads it, for garbage collection.
 std::string location_of(Id object, Id session);
 
+// Those that a pool has had before never go to a write cache, which would weaken their promise.
+enum class Bytes : std::uint8_t { kNew, kMoved };
+
 // Thread-safe.
 class Pool {
  public:
@@ -54,7 +57,7 @@ class Pool {
   // Waits while too much is on its way, counted by the buffers' `capacity` where that is more than
   // their size. It lets go of `bytes` when they are durable.
   std::shared_future<Object> upload(Id id, Id session, Buffer bytes, uint64_t size,
-                                    uint64_t capacity = 0);
+                                    uint64_t capacity, Bytes kind);
 
   // Throws kDenied if the catalog does not own the pool. Only the first call asks.
   void require_ownership();
@@ -76,7 +79,7 @@ class Pool {
   void read_own(const Object& object, uint64_t start, std::span<char> out) const;
   void read_placed(const Object& object, uint64_t start, std::span<char> out) const;
   void note_damage(const Object& object, const std::set<unsigned>& shards) const;
-  Object put(Id id, Id session, const Buffer& bytes, uint64_t size);
+  Object put(Id id, Id session, const Buffer& bytes, uint64_t size, Bytes kind);
   void renew_ownership(bool is_at_end);
 
   Tables tables_;

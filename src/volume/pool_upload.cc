@@ -55,12 +55,12 @@ void Pool::cache_writes(std::shared_ptr<CacheFolder> cache) {
   cache_ = std::move(cache);
 }
 
-Object Pool::put(Id id, Id session, const Buffer& bytes, uint64_t size) {
+Object Pool::put(Id id, Id session, const Buffer& bytes, uint64_t size, Bytes kind) {
   const ExitGate gate;
   require_ownership();
   Object object{.id = id, .size = size, .location = location_of(id, session)};
   std::unique_lock lock(mutex_);
-  const std::shared_ptr<CacheFolder> cache = cache_;
+  const std::shared_ptr<CacheFolder> cache = kind == Bytes::kNew ? cache_ : nullptr;
   lock.unlock();
   if (cache && cache->try_put(object.location, {bytes.get(), size})) {
     object.sums = Encoding({{}, size}, bytes).sums();
@@ -73,17 +73,17 @@ Object Pool::put(Id id, Id session, const Buffer& bytes, uint64_t size) {
 }
 
 std::shared_future<Object> Pool::upload(Id id, Id session, Buffer bytes, uint64_t size,
-                                        uint64_t capacity) {
+                                        uint64_t capacity, Bytes kind) {
   const uint64_t held = std::max(size, capacity);
   room_->begin_upload(held);
   // A task may be dropped before it starts.
   std::shared_ptr<void> share(nullptr, [room = room_, held](void*) { room->end_upload(held); });
   const auto result = std::make_shared<std::promise<Object>>();
   std::shared_future<Object> uploaded = result->get_future().share();
-  uploaders_.post(0, [this, id, session, bytes = std::move(bytes), size, result,
+  uploaders_.post(0, [this, id, session, bytes = std::move(bytes), size, kind, result,
                       share = std::move(share)]() mutable {
     try {
-      Object object = put(id, session, bytes, size);
+      Object object = put(id, session, bytes, size, kind);
       bytes.reset();
       result->set_value(std::move(object));
     } catch (...) {

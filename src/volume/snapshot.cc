@@ -1,6 +1,5 @@
 #include "volume/snapshot.h"
 
-#include "store/archive.h"
 #include "volume/rows.h"
 
 namespace headrace::volume {
@@ -43,7 +42,7 @@ class Snapshot final : public Reader {
         return;
       } catch (const Error& error) {
         if (error.code() == Code::kCorrupt) throw_lost(named(error));
-        if (is_frozen(error)) throw named(error).with_errno(ENODATA);
+        if (error.errno_value() == ENODATA) throw named(error).with_errno(ENODATA);
         if (error.code() != Code::kChanged) throw;
         reload();
         const Extents tried = std::exchange(parts, within(range));

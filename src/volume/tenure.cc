@@ -2,6 +2,7 @@
 
 #include <charconv>
 
+#include "base/process.h"
 #include "base/settings.h"
 #include "base/text.h"
 #include "volume/pools/layout_change.h"
@@ -28,6 +29,19 @@ void write_marks(const Description& volume, MemberId id, const Place& folder) {
   }
   if (id != 0) member_file(folder).write(fmt::format("{}\n", id));
   tenure_file(folder).write(volume.tenure + "\n");
+}
+
+// An id may have been another member's, in a later state of a catalog that has been brought back.
+bool are_one(const Place& folder, const Place& other) {
+  const std::string name = "probe-" + random_id();
+  (folder / name).write("");
+  const std::shared_ptr<void> removal(nullptr, [&](void*) {
+    try {
+      (folder / name).remove();
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it is empty, and nothing reads it.
+    }
+  });
+  return (other / name).stat().has_value();
 }
 
 Error same_place(const MemberSpec& one, const MemberSpec* other) {
@@ -97,11 +111,6 @@ void write_tenure(const Description& volume, const Opener& opener) {
     enlist_members(volume, {}, layout, opener);
     return;
   }
-  if (2 * marked.size() <= members.size()) {
-    throw Error(Code::kDenied, "only {} of the {} of the volume {} can be found", marked.size(),
-                counted(members.size(), "member"), quote(volume.name))
-        .with_hint("`headrace volume member drain NAME PLACE --lost` gives one up");
-  }
   for (const Place& folder : marked) tenure_file(folder).write(volume.tenure + "\n");
 }
 
@@ -110,9 +119,12 @@ void enlist_members(const Description& volume, const Layout& before, const Layou
   std::vector<const MemberSpec*> added = after.members();
   std::erase_if(added, [&](const MemberSpec* one) { return before.find(one->id) != nullptr; });
   for (const MemberSpec* member : added) {
-    const Marks marks = read_marks(folder_of(volume, *member, opener));
+    const Place folder = folder_of(volume, *member, opener);
+    const Marks marks = read_marks(folder);
     const MemberSpec* const other = marks.tenure ? before.find(marks.member) : nullptr;
-    if (other != nullptr && other->state != MemberState::kLost) throw same_place(*member, other);
+    if (other != nullptr && other->state != MemberState::kLost &&
+        are_one(folder, folder_of(volume, *other, opener)))
+      throw same_place(*member, other);
   }
   for (const MemberSpec* member : added)
     write_marks(volume, member->id, folder_of(volume, *member, opener));

@@ -26,7 +26,7 @@ Marks read_marks(const Place& folder);
 // Throws kDenied unless they are that member's, and the volume's catalog may change its folder.
 void check_marks(const Description& volume, MemberId id, const Place& folder, const Marks& marks);
 
-// Takes the members that have a tenure, which must be most of them; or if none has, makes them.
+// Takes the members that have a tenure; or if none has, makes them.
 void write_tenure(const Description& volume, const Opener& opener);
 
 // Makes the folders of the members that `before` lacks. Throws kUsage if two are the same place

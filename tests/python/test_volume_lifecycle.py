@@ -75,8 +75,7 @@ def test_paths_etags_and_open_files_stay_while_a_node_moves_their_bytes(cluster,
 
 def test_reading_an_archived_file_fails_and_asks_for_it(archive, cluster, tmp_path):
     assert (
-        "is in the archive"
-        in command("cp", "headrace://v/in/00.bin", tmp_path / "x", status=1).stderr
+        "00.bin: object" in command("cp", "headrace://v/in/00.bin", tmp_path / "x", status=1).stderr
     )
     with mounted("v", tmp_path / "mnt", "--no-gc"):
         assert refused((tmp_path / "mnt/in/00.bin").read_bytes) == errno.ENODATA
@@ -86,12 +85,15 @@ def test_reading_an_archived_file_fails_and_asks_for_it(archive, cluster, tmp_pa
     archive.finish_restores()
     assert command_json("volume", "lifecycle", "v")["moves"][0]["why"] == "warm"
     assert command_json("volume", "recall", "v/in")["thawing"] == 2
-    archive.finish_restores()
-    assert command_json("volume", "recall", "v/in")["objects"] == 2
-    assert stored(tmp_path) == TREE and archive.frozen() == []
-    assert command_json("volume", "lifecycle", "v")["objects"] == 0
+    # The restore outlasts both the hold and the heat.
     command("volume", "recall", "v/in", "--for", "0")
-    assert command_json("volume", "lifecycle", "v")["objects"] >= 2
+    command("volume", "set", "v", *config(tmp_path, '[upkeep]\nwarm_for = "1ms"'))
+    command("volume", "recall", "v/in/00.bin")
+    archive.finish_restores()
+    assert command_json("volume", "lifecycle", "v")["objects"] == 2
+    assert stored(tmp_path) == TREE and archive.frozen() == []
+    assert command_json("volume", "lifecycle", "v")["objects"] == len(archive.frozen()) == 2
+    assert command_json("volume", "lifecycle", "v")["thawing"] == 0
 
 
 def test_an_intent_recalls_its_files_and_holds_them_until_it_ends(archive, cluster, tmp_path, use):

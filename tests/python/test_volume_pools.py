@@ -169,6 +169,22 @@ def test_a_dump_from_before_a_move_finds_its_files(cluster, tmp_path, use):
     assert "another catalog" in command("volume", "repair", "v", *old, status=1).stderr
 
 
+def test_a_dump_loads_with_half_of_the_members_gone(cluster, tmp_path, use):
+    command("volume", "create", "v", "--pool", f"replicas:2:{folders(tmp_path, 2)}")
+    store(tmp_path, TREE)
+    command("volume", "dump", "v", tmp_path / "dump")
+    for later in "d2", "d3":
+        command("volume", "member", "add", "v", "hot", tmp_path / later)
+    shutil.rmtree(tmp_path / "d0")
+    use({"HEADRACE_CATALOG": tmp_path / "other.db"})
+    command("volume", "load", "v", tmp_path / "dump", "--force")
+    for later in "d3", "d2":
+        command("volume", "member", "add", "v", "hot", tmp_path / later)
+    command("volume", "member", "drain", "v", tmp_path / "d0", "--lost")
+    command("volume", "repair", "v")
+    assert stored(tmp_path) == TREE and health() == {"hot": ("healthy", 6)}
+
+
 def test_pools_of_version_1(tmp_path, monkeypatch):
     """A coded object, one of whose shards was rebuilt, and one in two copies."""
     monkeypatch.chdir(shutil.copytree(ROOT / "tests/golden/v1/pools", tmp_path / "pools"))

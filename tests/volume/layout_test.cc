@@ -67,6 +67,11 @@ TEST(Layout, RefusesWhatCannotBeKept) {
                     "survive a host"));
   EXPECT_TRUE(
       fails([] { from_toml(zoned("replicas:1", "zone", {1, 1})); }, Code::kUsage, "one copy"));
+  for (const char* condition : {"older_than = 7", "path = ''", "fuller_than = 0", "path = './a'"}) {
+    EXPECT_TRUE(fails([&] { from_toml(fmt::format("[[rules]]\nto = 'x'\n{}", condition)); },
+                      Code::kInvalid))
+        << condition;
+  }
   const Layout two = from_flags({"replicas:2:/a,/b"});
   EXPECT_TRUE(fails([&] { with_state(two, "/a", MemberState::kDraining, make_opener()); },
                     Code::kUsage, "would have 1"));

@@ -201,6 +201,45 @@ TEST_F(PoolsTest, RowsFromBeforeAMoveFindTheirShardsAgain) {
   EXPECT_EQ(health(), "healthy 1");
 }
 
+TEST_F(PoolsTest, TwoCopiesOnOneMemberCountAsOne) {
+  use_pool("replicas:2", 2);
+  add_files(1);
+  const Object object = object_of_file("f0");
+  const Placement twice = Placement::decode("1+1 0 0:5_7");
+  (folder() / twice.name_of(object, 1).text()).write(files["f0"]);
+  run_sql("UPDATE @objects SET version = $1", {db::Bytes{twice.encode()}});
+  EXPECT_EQ(health(), "degraded 1");
+  repair();
+  unplug("pool");
+  EXPECT_TRUE(are_whole(*open_another()));
+}
+
+TEST_F(PoolsTest, AMemberThatHangsForGoodHoldsUpNoRepairAndNoClosing) {
+  use_pool("replicas:2", 3);
+  add_files(6);
+  const auto hung = std::make_shared<std::atomic<int>>(0);
+  const auto may_return = std::make_shared<std::atomic<bool>>(false);
+  const Opener hanging =
+      faulty_opener([=, dead = place("d1/")](std::string_view, const std::string& key) {
+        if (!key.starts_with(dead)) return;
+        ++*hung;
+        while (!*may_return) std::this_thread::sleep_for(std::chrono::milliseconds(5));
+      });
+  for (int turn = 0; turn < 2; ++turn) {
+    Volume own(catalog, description.name, hanging);
+    Mender mender(own, Patience::kNone);
+    const int before = *hung;
+    EXPECT_EQ(repair_pools(own, mender, 0).tended.objects > 0, turn == 0);
+    EXPECT_TRUE(turn == 0 || *hung == before);
+  }
+  unplug("d1");
+  EXPECT_EQ(health(), "healthy 6");
+  plug("d1");
+  *may_return = true;
+  while (!call_roll(open_another()->pool()->members(), *members().layout()).failures.empty())
+    std::this_thread::yield();
+}
+
 TEST_F(PoolsTest, ALeaseHasOneHolderWhoStopsWhenItIsTaken) {
   const auto hourly = [](const JobRow&) { return std::chrono::hours(1); };
   const Tables& tables = volume.tables();

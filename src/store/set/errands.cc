@@ -66,7 +66,8 @@ size_t Errands::start(SetMember& member, std::optional<uint64_t> bytes,
     lock.unlock();
     shared->ended.notify_one();
   };
-  (kind_ == Kind::kRead ? member.readers() : member.writers()).post(0, std::move(errand));
+  std::invoke(kind_ == Kind::kRead ? &SetMember::post_read : &SetMember::post_write, member,
+              std::move(errand));
   return seen_.size() - 1;
 }
 

@@ -56,16 +56,24 @@ class SetMember {
 
   Standing reading;
   Standing writing;
-  Workers& readers() { return readers_; }
-  Workers& writers() { return writers_; }
+  void post_read(std::function<void()> task) { post(readers_, std::move(task)); }
+  void post_write(std::function<void()> task) { post(writers_, std::move(task)); }
+  bool is_idle() const { return tasks_ == 0; }
 
  private:
+  void post(Workers& workers, std::function<void()> task);
+
   MemberSettings settings_;
+  std::atomic<size_t> tasks_{0};
   mutable std::mutex opening_;
   mutable Place folder_;
   Workers readers_{32};
   Workers writers_{32};
 };
+
+// Drops them, and waits no more than a moment for one that hangs, as in a call to a dead disk.
+// Until that returns, no other member of its name can be opened, so hung threads do not pile up.
+void dismiss(std::vector<std::unique_ptr<SetMember>> members) noexcept;
 
 // Where one shard of an object is. With no member it is nowhere.
 struct ShardFile {

@@ -28,6 +28,10 @@ Place CacheFolder::find(const Members& members, const std::string& name) {
   return members.opener()(name.substr(host.size())) / (members.volume().identity + ".cache");
 }
 
+bool CacheFolder::has(const Members& members, const std::string& name, const Object& object) {
+  return name.starts_with(host_name() + ":/") && (find(members, name) / object.location).stat();
+}
+
 bool CacheFolder::try_put(const std::string& location, std::string_view bytes) {
   try {
     if (bytes_.fetch_add(bytes.size()) + bytes.size() <= most_bytes_) {

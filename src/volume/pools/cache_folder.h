@@ -21,6 +21,8 @@ class CacheFolder {
   // The folder of the cache with that name. Throws kNotFound if it is another host's.
   static Place find(const Members& members, const std::string& name);
 
+  static bool has(const Members& members, const std::string& name, const Object& object);
+
   // "HOST:DIR"
   const std::string& name() const { return name_; }
   const Place& folder() const { return folder_; }

@@ -8,6 +8,7 @@
 
 #include "base/text.h"
 #include "base/toml.h"
+#include "store/place.h"
 
 namespace headrace::volume {
 namespace {
@@ -90,6 +91,8 @@ void read_archive(const Field& field, PoolSpec& pool) {
   };
   one_of("storage_class", pool.storage_class, {"GLACIER", "DEEP_ARCHIVE"});
   one_of("restore_tier", pool.restore_tier, {"Standard", "Bulk", "Expedited"});
+  if (pool.storage_class == "DEEP_ARCHIVE" && pool.restore_tier == "Expedited")
+    throw field["restore_tier"].complaint("must be Standard or Bulk for DEEP_ARCHIVE");
   if (const auto days = field.find("restore_days"))
     pool.restore_days = static_cast<unsigned>(days->integer(1, 365));
 }
@@ -124,8 +127,18 @@ SinkRule read_rule(const Field& field, bool is_stored) {
   read_duration(field, "unread_for", rule.unread_for);
   if (const auto fullness = field.find("fuller_than"))
     rule.fuller_than = read_between(*fullness, 0, 1);
-  if (!is_stored && field.members().size() == 1)
-    throw field.complaint("needs a path, older_than, unread_for or fuller_than");
+  if (is_stored) return rule;
+  for (const std::string_view key : {"older_than", "unread_for"}) {
+    if (const auto time = field.find(key); time && !time->is_text())
+      throw time->complaint("needs a unit, as in \"7d\"");
+  }
+  if (has_scheme(rule.path) || ("/" + rule.path + "/").find("/./") != std::string::npos ||
+      ("/" + rule.path + "/").find("/../") != std::string::npos) {
+    throw field["path"].complaint("must be from the volume's root, as in \"runs/*\"");
+  }
+  if (rule.path.empty() && rule.older_than + rule.unread_for == Duration() && rule.fuller_than == 0)
+    throw field.complaint(
+        "needs a path, older_than, unread_for or fuller_than; path = \"*\" moves all");
   return rule;
 }
 

@@ -49,6 +49,8 @@ class Lifecycle {
 
   Tended run() {
     now_ms_ = volume_.tables().get([](Scope& scope) { return scope.transaction().now_ms(); });
+    if (!options_.is_dry_run) begin_heat(volume_.tables(), false);
+    heat_since_ms_ = volume_.tables().get(read_heat_start).value_or(now_ms_);
     measure_pools();
     recall_held();
     if (options_.only_recalls) return done_;
@@ -56,10 +58,10 @@ class Lifecycle {
     scan_objects(volume_.tables(), [&](const std::vector<Placed>& page) {
       std::map<Id, Heat> heat = read_heat(std::exchange(after, page.back().id), page);
       for (const Placed& object : page) {
-        if (object.is_used && object.placement.cache.empty() && goes_on_)
+        if (object.is_used && object.placement.cache.empty() && !done_.is_cut_short)
           judge(object, heat[object.id]);
       }
-      return goes_on_;
+      return !done_.is_cut_short;
     });
     std::ranges::sort_heap(candidates_, {}, &Candidate::rank);
     for (const Candidate& candidate : candidates_) make_room(candidate);
@@ -151,7 +153,8 @@ class Lifecycle {
           return milliseconds(std::max<int64_t>(now_ms_ - ms, 0));
         };
         const FileFacts facts{file == nullptr ? std::nullopt : ancestry.path_of(*file),
-                              before(written_ms), before(std::max(written_ms, heat.read_ms))};
+                              before(written_ms),
+                              before(std::max({written_ms, heat.read_ms, heat_since_ms_}))};
         const bool warm = is_warm(size, heat);
         verdict.pool = std::min(verdict.pool, pool_for(layout_, facts, 0, warm));
         verdict.pool_for_room = std::min(verdict.pool_for_room,
@@ -164,17 +167,25 @@ class Lifecycle {
 
   void shift(Id id, size_t to, std::string_view why, const std::string& path) {
     const std::optional<Object> object = mender_.row_of(id);
-    if (!object || object->is_foreign || !goes_on_) return;
+    if (!object || object->is_foreign || done_.is_cut_short) return;
     const Placed placed{id, object->size, true, Placement::decode(object->version)};
     const size_t from = index_of(placed.placement);
     if (from == to || !placed.placement.cache.empty()) return;
     const PoolSpec& target = layout_.pools[to];
     const uint64_t before = done_.objects;
-    goes_on_ = done_.attempt(object->size, [&] {
+    done_.attempt(target.name, object->size, [&] {
       if (options_.is_dry_run) return Mended::kDone;
-      const Plan plan = plan_for(mender_.situation(), id, placed.placement, &target);
-      if (plan.targets.size() < target.scheme.shards())
+      done_.is_cut_short = volume_.pool()->members().layout(Duration::zero()).get() != &layout_;
+      if (done_.is_cut_short) return Mended::kUnchanged;
+      Plan plan = plan_for(mender_.situation(), id, placed.placement, &target);
+      const bool is_archived = !layout_.pools[from].storage_class.empty();
+      plan.is_like_write = to == 0 && (is_archived || held_.contains(id));
+      if (plan.targets.size() <
+          (plan.is_like_write ? target.least_shards() : target.scheme.shards()))
         throw Error(Code::kIo, "too few members of the pool {} answer", quote(target.name));
+      // A restore may take longer than the hold or the heat that has asked for it.
+      if (to == 0 && is_archived) set_demand(volume_.tables(), id, true);
+      if (!target.storage_class.empty()) set_demand(volume_.tables(), id, false);
       const Mended mended = mender_.carry_out(*object, plan);
       if (mended == Mended::kDone) pacer_.spend(object->size);
       return mended;
@@ -198,7 +209,7 @@ class Lifecycle {
       for (const Placed& object : page) {
         if (held_.contains(object.id) && index_of(object.placement) > 0) raise(object, "held");
       }
-      return goes_on_;
+      return !done_.is_cut_short;
     });
   }
 
@@ -217,8 +228,9 @@ class Lifecycle {
   void judge(const Placed& object, const Heat& heat) {
     if (held_.contains(object.id)) return;
     const size_t pool = index_of(object.placement);
-    if (pool > 0 && is_warm(object.size, heat) &&
-        (has_room_on_top() || !layout_.pools[pool].storage_class.empty())) {
+    const bool is_archived = !layout_.pools[pool].storage_class.empty();
+    if ((is_archived && heat.read_bytes >= kDemandBytes) ||
+        (pool > 0 && is_warm(object.size, heat) && (is_archived || has_room_on_top()))) {
       raise(object, "warm");
       return;
     }
@@ -236,7 +248,8 @@ class Lifecycle {
   }
 
   void make_room(const Candidate& candidate) {
-    const std::optional<Object> object = goes_on_ ? mender_.row_of(candidate.id) : std::nullopt;
+    const std::optional<Object> object =
+        !done_.is_cut_short ? mender_.row_of(candidate.id) : std::nullopt;
     if (!object) return;
     const size_t pool = index_of(Placement::decode(object->version));
     const Verdict verdict = verdict_on(object->id, object->size, pool, candidate.heat);
@@ -250,9 +263,9 @@ class Lifecycle {
   Pacer pacer_;
   std::vector<Fill> fills_;
   int64_t now_ms_ = 0;
+  int64_t heat_since_ms_ = 0;
   std::unordered_set<Id> held_;
   std::vector<Candidate> candidates_;  // A heap.
-  bool goes_on_ = true;
   Tended done_;
 };
 

@@ -47,6 +47,13 @@ Members::Members(Tables tables, Description volume, Opener opener)
       layout_(std::make_shared<Layout>(Layout::decode(text_))),
       read_at_(Clock::now()) {}
 
+Members::~Members() {
+  std::vector<std::unique_ptr<SetMember>> members;
+  members.reserve(opened_.size());
+  for (auto& [id, member] : opened_) members.push_back(std::move(member));
+  dismiss(std::move(members));
+}
+
 std::shared_ptr<const Layout> Members::layout() const {
   const std::lock_guard lock(mutex_);
   return layout_;
@@ -89,7 +96,8 @@ SetMember& Members::open(const MemberSpec& spec) const {
   member = std::make_unique<SetMember>(MemberSettings{
       .name = printable(spec.place),
       .is_near = spec.zone.empty() || spec.zone == own_zone(),
-      .open_folder = [this, place = spec.place] { return opener_(place) / volume_.identity; },
+      .open_folder = [opener = opener_, place = spec.place,
+                      identity = volume_.identity] { return opener(place) / identity; },
       .put = std::bind_front(&Gate::put, gate)});
   return *member;
 }

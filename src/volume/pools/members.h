@@ -15,6 +15,9 @@ inline constexpr Duration kLayoutLife = std::chrono::seconds(2);
 class Members {
  public:
   Members(Tables tables, Description volume, Opener opener);
+  ~Members();
+  Members(const Members&) = delete;
+  Members& operator=(const Members&) = delete;
 
   const Tables& tables() const { return tables_; }
   // As it was at the opening.

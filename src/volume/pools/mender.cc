@@ -4,6 +4,7 @@
 #include "base/random.h"
 #include "base/text.h"
 #include "store/archive.h"
+#include "volume/pools/cache_folder.h"
 #include "volume/pools/shard_writes.h"
 
 namespace headrace::volume {
@@ -21,7 +22,7 @@ bool thaw(const Place& file, const PoolSpec& pool) {
 bool is_worth_it(const Plan& plan, const Placement& before, const Placement& after,
                  size_t written) {
   const size_t shards = after.members().size();
-  if (!before.cache.empty()) return shards >= plan.target->least_shards();
+  if (plan.is_like_write) return shards >= plan.target->least_shards();
   if (shards == after.scheme.shards())
     return written == plan.targets.size() || plan.need == Need::kRepair;
   const auto gain =
@@ -42,7 +43,9 @@ std::vector<Placement> placements_from(const Layout& layout, const Object& objec
     }
     Placement& way = ways[{pool->name, name.data}];
     const size_t shard = name.data > 1 ? name.index : way.holdings.size();
-    if (shard >= name.data + kMostParityShards) continue;
+    if (shard >= name.data + kMostParityShards ||
+        (name.data == 1 && std::ranges::count(way.members(), member) > 0))
+      continue;
     way.holdings.resize(std::max<size_t>({way.holdings.size(), shard + 1, name.data}));
     way.scheme = {name.data, static_cast<unsigned>(way.holdings.size()) - name.data};
     way.holdings[shard] = Holding{member, name.nonce == 0 ? 0 : name.session, name.nonce};
@@ -79,14 +82,15 @@ std::optional<Object> Mender::row_of(Id id) const {
 
 std::optional<SetFindings> Mender::examine(const Object& object, bool reads) const {
   Placement placement = Placement::decode(object.version);
-  if (!placement.cache.empty()) return std::nullopt;
+  if (!placement.cache.empty() && CacheFolder::has(members_, placement.cache, object))
+    return std::nullopt;
   const bool is_archived = !placement.pool_in(*situation_.layout).storage_class.empty();
   for (std::optional<Holding>& holding : placement.holdings) {
     if (holding && situation_.presence.failures.contains(holding->member)) holding.reset();
   }
   const auto set = members_.set_of(object, placement);
   SetFindings findings = reads && !is_archived ? verify_set(set) : look_at_set(set);
-  if (findings.sound() == placement.members().size()) return findings;
+  if (placement.cache.empty() && findings.sound() == placement.members().size()) return findings;
   const std::optional<Object> now = row_of(object.id);
   return now && now->version == object.version ? std::optional(std::move(findings)) : std::nullopt;
 }
@@ -113,15 +117,14 @@ Mended Mender::carry_out(const Object& object, const Plan& plan) const {
   if (!source.storage_class.empty() && !thaw(volume_.pool()->place_of(object), source))
     return Mended::kThawing;
   volume_.pool()->require_ownership();
-  const bool is_cached = !before.cache.empty();
   ShardWrites writes{
       .pool = target.name,
       .placement = plan.kept,
       .targets = plan.targets,
       .session = volume_.enrolment().session(),
       .nonce = derive(0, random_id()) | 1U,
-      .least = is_cached ? target.least_shards() : 0,
-      .has_substitutes = plan.need != Need::kMove || &source != &target || is_cached};
+      .least = plan.is_like_write ? target.least_shards() : 0,
+      .has_substitutes = plan.need != Need::kMove || &source != &target || plan.is_like_write};
   // Shards that stay must be sound if others go with nothing in their place.
   if (plan.kept.members().size() + plan.targets.size() < plan.holders &&
       verify_set(members_.set_of(object, plan.kept)).sound() < plan.kept.members().size()) {
@@ -181,6 +184,12 @@ bool Mender::adopt_strays(Object& object) {
   std::vector<Stored> files;
   const auto [first, last] = strays_near(object.id).equal_range(object.id);
   for (auto next = first; next != last; ++next) files.push_back(next->second);
+  // A move that is under way would delete its files on finding the row changed.
+  for (const SessionRow& session : volume_.tables().get(read_sessions)) {
+    std::erase_if(files, [&](const Stored& file) {
+      return file.name.nonce != 0 && file.name.session == session.id;
+    });
+  }
   for (const Placement& way : placements_from(*situation_.layout, object, files)) {
     const bool is_archived = !way.pool_in(*situation_.layout).storage_class.empty();
     const auto set = members_.set_of(object, way);

@@ -29,7 +29,7 @@ class Mender {
   void reassess() { situation_ = assess(members_, patience_); }
 
   // Of the shards on members that are up. An archived one is never read. None if the object has
-  // moved or gone since its row was read, or is in a write cache.
+  // moved or gone since its row was read, or is in a write cache of this host.
   std::optional<SetFindings> examine(const Object& object, bool reads) const;
 
   // Throws kCorrupt if it cannot be read, and kIo if the pool does not take it.

@@ -9,8 +9,16 @@ constexpr size_t kMostNotes = 16384;
 constexpr Duration kBetweenWrites = std::chrono::seconds(5);
 // By then the object has most likely been committed.
 constexpr Duration kCommitTime = std::chrono::seconds(8);
-// It counts as more reads than any setting asks for.
-constexpr uint64_t kDemandBytes = uint64_t{1} << 45;
+
+void write_heat(const Tables& tables, Id object, uint64_t bytes, bool replaces) {
+  tables.transact({}, [&](const Scope& scope) {
+    scope.transaction().post(
+        fmt::format(
+            "INSERT INTO volume_heat VALUES ($1, $2, $3, $4) ON CONFLICT (volume, object) DO {}",
+            replaces ? "UPDATE SET read_ms = $3, read_bytes = $4" : "NOTHING"),
+        {tables.volume(), object, scope.transaction().now_ms(), bytes});
+  });
+}
 
 }  // namespace
 
@@ -20,6 +28,20 @@ void record_damage(const Scope& scope, const Damage& damage) {
     values.insert(values.end(), {scope.tables().volume(), object, member});
   scope.transaction().post_rows("INSERT INTO volume_damage VALUES", 3, db::Values(values),
                                 " ON CONFLICT DO NOTHING");
+}
+
+void set_demand(const Tables& tables, Id object, bool is_wanted) {
+  write_heat(tables, object, is_wanted ? kDemandBytes : 0, true);
+}
+
+// No object has the id 0.
+void begin_heat(const Tables& tables, bool starts_again) { write_heat(tables, 0, 0, starts_again); }
+
+std::optional<int64_t> read_heat_start(const Scope& scope) {
+  const db::Rows rows =
+      scope.transaction().query("SELECT read_ms FROM volume_heat WHERE volume = $1 AND object = 0",
+                                {scope.tables().volume()});
+  return rows.empty() ? std::nullopt : std::optional(rows[0].integer(0));
 }
 
 void Notes::add_read(Id object, uint64_t bytes) {

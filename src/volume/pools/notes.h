@@ -15,6 +15,15 @@ using Damage = std::set<std::pair<Id, MemberId>>;
 
 void record_damage(const Scope& scope, const Damage& damage);
 
+// As an object's heat, it is more reads than any setting asks for. In an archive it does not cool.
+inline constexpr uint64_t kDemandBytes = uint64_t{1} << 45;
+void set_demand(const Tables& tables, Id object, bool is_wanted);
+
+// Reads are only recorded while a volume has several pools, and a dump has none of them. So nothing
+// counts as unread before this has been called. A later call counts only if it `starts_again`.
+void begin_heat(const Tables& tables, bool starts_again);
+std::optional<int64_t> read_heat_start(const Scope& scope);
+
 // Thread-safe.
 class Notes {
  public:

@@ -19,14 +19,15 @@ struct Task {
   Id id = 0;
   uint64_t size = 0;
   bool is_suspect = false;
+  std::string pool;
 
   auto operator<=>(const Task&) const = default;
 };
 
 class Repairer {
  public:
-  Repairer(Volume& volume, Mender& mender, uint64_t rate)
-      : volume_(volume), members_(volume.pool()->members()), mender_(mender), pacer_(rate) {}
+  Repairer(Volume& volume, Mender& mender, std::optional<uint64_t> rate)
+      : volume_(volume), members_(volume.pool()->members()), mender_(mender), rate_(rate) {}
 
   Repaired run() {
     while (work_off(find_tasks())) {
@@ -55,7 +56,7 @@ class Repairer {
         const bool is_suspect = suspects.erase(object.id) > 0;
         if (!is_suspect && (plan.need == Need::kNone || plan.margin < 0)) continue;
         tasks.push_back({is_suspect ? Need::kRepair : plan.need, plan.margin, object.id,
-                         object.size, is_suspect});
+                         object.size, is_suspect, plan.target->name});
         std::ranges::push_heap(tasks);
         if (tasks.size() <= kMostQueued) continue;
         std::ranges::pop_heap(tasks);
@@ -72,11 +73,15 @@ class Repairer {
   bool work_off(const std::vector<Task>& tasks) {
     const uint64_t before = done_.tended.objects;
     Clock::time_point looked_at = Clock::now();
+    Pacer pacer(rate_.value_or(mender_.situation().layout->pace.bytes_per_second));
     for (const Task& task : tasks) {
-      pacer_.spend(task.size);
-      if (!done_.tended.attempt(task.size, [&] { return mender_.mend(task.id, task.is_suspect); }))
-        return false;
-      if (since(looked_at) < kBetweenLooks) continue;
+      done_.tended.attempt(task.pool, task.size, [&] {
+        pacer.spend(task.size);
+        return mender_.mend(task.id, task.is_suspect);
+      });
+      if (since(looked_at) < kBetweenLooks &&
+          members_.layout(kLayoutLife) == mender_.situation().layout)
+        continue;
       const int64_t known = mender_.situation().fingerprint();
       mender_.reassess();
       if (mender_.situation().fingerprint() != known) return true;
@@ -134,30 +139,31 @@ class Repairer {
   Volume& volume_;
   const Members& members_;
   Mender& mender_;
-  Pacer pacer_;
+  std::optional<uint64_t> rate_;
   Repaired done_;
 };
 
 }  // namespace
 
-bool Tended::attempt(uint64_t size, const std::function<Mended()>& step) {
+void Tended::attempt(const std::string& pool, uint64_t size, const std::function<Mended()>& step) {
+  unsigned& in_a_row = in_a_row_[pool];
+  if (in_a_row >= kMostInARow) return;
   try {
     const Mended mended = step();
     objects += mended == Mended::kDone ? 1 : 0;
     bytes += mended == Mended::kDone ? size : 0;
     thawing += mended == Mended::kThawing ? 1 : 0;
-    in_a_row_ = 0;
+    in_a_row = 0;
   } catch (const Error& error) {
     if (error.code() == Code::kCancelled || error.code() == Code::kDenied) throw;
     ++failures;
     if (problems.size() < kMostProblems) problems.emplace_back(error.what());
     // Damage says nothing of the next object.
-    in_a_row_ += error.code() == Code::kIo ? 1 : 0;
+    in_a_row += error.code() == Code::kIo ? 1 : 0;
   }
-  return in_a_row_ < kMostInARow;
 }
 
-Repaired repair_pools(Volume& volume, Mender& mender, uint64_t bytes_per_second) {
+Repaired repair_pools(Volume& volume, Mender& mender, std::optional<uint64_t> bytes_per_second) {
   check_ownership(volume.pool()->members());
   return Repairer(volume, mender, bytes_per_second).run();
 }

@@ -15,12 +15,14 @@ struct Tended {
   uint64_t failures = 0;
   std::vector<std::string> problems;  // The first few.
 
-  // Counts what `step` has done to an object of that size, and goes round its failure. False after
-  // many in a row.
-  bool attempt(uint64_t size, const std::function<Mended()>& step);
+  bool is_cut_short = false;  // By a change of the layout.
+
+  // Counts what `step` has done to an object of that size, and goes round its failure. After many
+  // in a row for one pool, it no longer tries for that one.
+  void attempt(const std::string& pool, uint64_t size, const std::function<Mended()>& step);
 
  private:
-  unsigned in_a_row_ = 0;
+  std::map<std::string, unsigned> in_a_row_;
 };
 
 struct Repaired {
@@ -29,7 +31,8 @@ struct Repaired {
   bool has_leavers = false;          // Members that drain or are lost, and still count.
 };
 
-Repaired repair_pools(Volume& volume, Mender& mender, uint64_t bytes_per_second);
+// By default at the layout's rate.
+Repaired repair_pools(Volume& volume, Mender& mender, std::optional<uint64_t> bytes_per_second);
 
 // Reads and verifies objects from `first` on, for about so long, and records their damage for
 // repair. Returns the id to go on from, or 0 at the end.

@@ -23,13 +23,15 @@ void record_outages(const Tables& tables, const Situation& situation) {
   tables.transact({}, work, db::Durability::kVisible);
 }
 
-// Without the shards that it can no longer count on.
+// Without the shards that it can no longer count on, such as a member's second.
 Placement remainder_of(const Situation& situation, Id object, Placement placement) {
+  std::set<MemberId> seen;
   for (std::optional<Holding>& holding : placement.holdings) {
     if (!holding) continue;
     const MemberSpec* const member = situation.layout->find(holding->member);
     if (member == nullptr || member->state == MemberState::kLost ||
-        situation.gone.contains(member->id) || situation.damage.contains({object, member->id})) {
+        situation.gone.contains(member->id) || situation.damage.contains({object, member->id}) ||
+        !seen.insert(member->id).second) {
       holding.reset();
     }
   }
@@ -142,6 +144,7 @@ Plan plan_for(const Situation& situation, Id object, const Placement& placement,
   Plan plan{.holders = holders.size(),
             .margin = static_cast<int>(readable - placement.scheme.data),
             .is_degraded = std::cmp_less(readable, placement.scheme.shards()),
+            .is_like_write = !placement.cache.empty(),
             .target = target,
             .kept = usable_in(*target, left, wanted)};
   plan.targets = targets_for(*target, plan.kept, wanted);

@@ -37,7 +37,8 @@ struct Plan {
   // How many more shards it can lose now. Below 0 it cannot be read.
   int margin = 0;
   bool is_degraded = false;
-  bool is_misplaced = false;  // Also if nothing can be done about it now.
+  bool is_misplaced = false;   // Also if nothing can be done about it now.
+  bool is_like_write = false;  // It may end with as few shards as a new object.
   const PoolSpec* target = nullptr;
   Placement kept;  // In its scheme.
   std::map<unsigned, MemberId> targets;

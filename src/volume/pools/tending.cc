@@ -33,8 +33,7 @@ Tended repair(Volume& volume, Mender& mender, Lease& lease) {
   if (!row.is_called_for && (row.mark == mark_of(mender.situation(), true) ||
                              row.mark == mark_of(mender.situation(), false)))
     return {};
-  const Repaired done =
-      repair_pools(volume, mender, mender.situation().layout->pace.bytes_per_second);
+  const Repaired done = repair_pools(volume, mender, std::nullopt);
   lease.set_mark(mark_of(mender.situation(), !done.has_leavers && done.tended.thawing == 0 &&
                                                  done.tended.failures == 0));
   return done.tended;
@@ -50,7 +49,7 @@ Tended move(Volume& volume, const Mender& mender, Lease& lease) {
   const Tended done = run_lifecycle(
       volume, mender,
       {.bytes_per_second = mender.situation().layout->pace.bytes_per_second, .has_news = has_news});
-  lease.set_mark(done.thawing > 0 || has_had_news ? 1 : 0);
+  lease.set_mark(done.thawing > 0 || has_had_news || done.is_cut_short ? 1 : 0);
   return done;
 }
 

@@ -72,7 +72,7 @@ Tended WriteCache::drain() {
     if (!mender) mender.emplace(volume_, Patience::kWatching);
     parallel_for(page.size(), kAtOnce, [&](size_t index) {
       Tended one;
-      one.attempt(page[index].size, [&] { return drain_one(*mender, page[index]); });
+      one.attempt("", page[index].size, [&] { return drain_one(*mender, page[index]); });
       const std::lock_guard lock(mutex_);
       for (Tended* sum : {&done, &total_}) {
         sum->objects += one.objects;
