@@ -10,8 +10,6 @@ namespace headrace::db {
 // How long a lock, a free connection or a silent server is waited for.
 inline constexpr Duration kPatience = std::chrono::seconds(5);
 
-enum class Access : std::uint8_t { kRead, kWrite, kWriteUnsynced };
-
 struct Outcome {
   Rows rows;
   uint64_t changed_rows = 0;
@@ -21,6 +19,12 @@ struct Outcome {
 class Conflict : public Error {
  public:
   explicit Conflict(Error error) : Error(std::move(error)) {}
+};
+
+// A lock has stayed taken, perhaps by a prepared transaction whose client has gone.
+class Blocked : public Error {
+ public:
+  explicit Blocked(Error error) : Error(std::move(error)) {}
 };
 
 // One transaction after another, each on one thread.
@@ -38,11 +42,23 @@ class Connection {
   virtual bool roll_back() noexcept = 0;
 };
 
+// One that can also serve a Branch, which has the contracts.
+class TwoPhaseConnection : public Connection {
+ public:
+  virtual void send() = 0;
+  virtual void await_prepared(std::string_view prefix) = 0;
+  virtual void prepare(const std::string& name) = 0;
+  // Outside any transaction.
+  virtual void settle(const std::string& name, bool commits) = 0;
+};
+
 struct Backend {
   std::string name;
   std::function<std::unique_ptr<Connection>()> connect;
   // It has one writer at a time, and a statement costs no round trip.
   bool is_sqlite = false;
+  // Set if its connections are TwoPhaseConnections.
+  std::function<Backend(const std::string& url)> peer;
 };
 
 // Connects once, so that a wrong place fails now.

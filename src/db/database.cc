@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/settings.h"
 #include "db/postgres.h"
+#include "db/postgres_url.h"
 #include "db/sqlite.h"
 
 namespace headrace::db {
@@ -10,6 +11,20 @@ namespace {
 
 Error mismatch(size_t column, std::string_view expected) {
   return {Code::kCorrupt, "column {} of a row of the database is not {}", column, expected};
+}
+
+Error stands_alone(const Database& database) {
+  return Error(Code::kUnsupported, "{}: only PostgreSQL can share a transaction with other servers",
+               database.name());
+}
+
+bool is_postgres(const std::string& typed) {
+  return typed.starts_with("postgresql://") || typed.starts_with("postgres://");
+}
+
+[[maybe_unused]] Error lacks_postgres() {
+  return Error(Code::kUnsupported, "this build cannot use PostgreSQL")
+      .with_hint("install libpq-dev, and build again with -DHEADRACE_POSTGRES=ON");
 }
 
 }  // namespace
@@ -39,13 +54,27 @@ const std::string& Row::text(size_t column) const {
   throw mismatch(column, "text");
 }
 
+std::unique_ptr<Branch> Database::begin(Access /*access*/) { throw stands_alone(*this); }
+
+void Database::settle(const std::string& /*name*/, bool /*commits*/) { throw stands_alone(*this); }
+
+std::shared_ptr<Database> Database::peer(const std::string& /*url*/) { throw stands_alone(*this); }
+
+std::string without_secrets(const std::string& url) {
+  if (!is_postgres(url)) throw Error(Code::kUsage, "a server is given as a postgresql:// URL");
+#ifdef HEADRACE_POSTGRES
+  return PostgresUrl(url).without_secrets();
+#else
+  throw lacks_postgres();
+#endif
+}
+
 std::shared_ptr<Database> open_database(const std::string& typed) {
-  if (typed.starts_with("postgresql://") || typed.starts_with("postgres://")) {
+  if (is_postgres(typed)) {
 #ifdef HEADRACE_POSTGRES
     return make_pool(postgres_backend(typed));
 #else
-    throw Error(Code::kUnsupported, "this build cannot use PostgreSQL")
-        .with_hint("install libpq-dev, and build again with -DHEADRACE_POSTGRES=ON");
+    throw lacks_postgres();
 #endif
   }
   // A mistyped URL or a libpq connection string may hold a password, so it is not shown, nor made

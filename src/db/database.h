@@ -104,6 +104,24 @@ class Transaction {
   virtual int64_t now_ms() = 0;
 };
 
+enum class Access : std::uint8_t { kRead, kWrite, kWriteUnsynced };
+
+// One server's part of a transaction over several. Dropping it before its end rolls it back.
+class Branch : public Transaction {
+ public:
+  // Waits for what has been posted.
+  virtual void send() = 0;
+  // Before its next statement it waits for the prepared transactions whose names start with
+  // `prefix`. Each such name ends with the key of a lock that it holds. One that only reads sees
+  // them if this is its first call.
+  virtual void await_prepared(std::string_view prefix) = 0;
+
+  // Each of these two ends it. A prepared one outlasts crashes, with its locks, until it is
+  // settled.
+  virtual void commit() = 0;
+  virtual void prepare(const std::string& name) = 0;
+};
+
 // A kIo that will not pass by itself, such as a full disk or a wrong statement, has an errno value.
 //
 // Thread-safe. A database that is down or silent throws kIo within a few seconds, and the next call
@@ -127,12 +145,25 @@ class Database {
 
   // The same for work that only reads. It sees one moment.
   virtual void read(const Work& work) = 0;
+
+  // The rest is for a Federation, and throws kUnsupported unless this is PostgreSQL.
+
+  // Nothing is tried again. It must not outlive the database.
+  virtual std::unique_ptr<Branch> begin(Access access);
+  // Commits a prepared branch, or rolls it back. It does nothing if there is none of that name.
+  virtual void settle(const std::string& name, bool commits);
+  // Another server, from what `without_secrets` gave. If the user is the same, it gets this one's
+  // password. It connects at its first use.
+  virtual std::shared_ptr<Database> peer(const std::string& url);
 };
 
 // A postgresql:// or postgres:// URL, or the path of a SQLite file, which is made with its folders
 // for its owner alone. Throws kUsage, kUnsupported if this build lacks PostgreSQL, kCorrupt for a
 // file that is something else, or kIo.
 std::shared_ptr<Database> open_database(const std::string& typed);
+
+// A PostgreSQL URL in a form that may be stored. Throws kUsage for anything else.
+std::string without_secrets(const std::string& url);
 
 // A flag's, or HEADRACE_CATALOG, or a file in the user's data folder.
 std::string catalog_or_default(const std::string& given);

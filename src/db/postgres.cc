@@ -1,8 +1,8 @@
 #include "db/postgres.h"
 
-#include <libpq-fe.h>
+#include <atomic>
 
-#include "base/text.h"
+#include "db/postgres_url.h"
 #include "db/postgres_wire.h"
 
 namespace headrace::db {
@@ -15,36 +15,104 @@ constexpr std::string_view kSetLimits =
     "set_config('statement_timeout', '4500ms', true), "
     "set_config('idle_in_transaction_session_timeout', '10s', true)";
 
-class PostgresConnection final : public Connection {
+// Where a standby confirms commits, none goes without: a failover must not undo what has returned.
+constexpr std::string_view kSkipSync =
+    "SELECT set_config('synchronous_commit', 'off', true) "
+    "WHERE current_setting('synchronous_standby_names') = ''";
+
+// One that takes longer than this may have lost its client, and the caller will see to it.
+constexpr std::string_view kAwaitPrepared =
+    "SELECT set_config('lock_timeout', '300ms', true), "
+    "pg_advisory_xact_lock_shared(CAST(split_part(gid, ':', -1) AS BIGINT)), "
+    "set_config('lock_timeout', '4s', true) FROM pg_prepared_xact() WHERE starts_with(gid, $1)";
+
+// The hosts of one server. libpq passes over those that refuse or are standbys, but would wait for
+// ever for one that has frozen, so after a silence the next host comes first. Thread-safe.
+class Route {
  public:
-  PostgresConnection(std::string url, std::string name)
-      : url_(std::move(url)), name_(std::move(name)), wire_(url_, name_) {}
+  explicit Route(PostgresUrl url) : url_(std::move(url)), name_(url_.name()) {}
+
+  const PostgresUrl& url() const { return url_; }
+  const std::string& name() const { return name_; }
+
+  PostgresWire connect() {
+    for (size_t first = first_host_, left = url_.count_hosts();; first_host_ = ++first) {
+      const auto start = Clock::now();
+      try {
+        return {url_.starting_at(first), name_};
+      } catch (const Error& error) {
+        if (error.code() != Code::kIo || since(start) < kPatience || --left == 0) throw;
+      }
+    }
+  }
+
+ private:
+  PostgresUrl url_;
+  std::string name_;
+  std::atomic<size_t> first_host_{0};
+};
+
+class PostgresConnection final : public TwoPhaseConnection {
+ public:
+  explicit PostgresConnection(std::shared_ptr<Route> route)
+      : route_(std::move(route)), wire_(route_->connect()) {}
 
   // BEGIN travels with the first statement.
   void begin(Access access) override {
     access_ = access;
     has_begun_ = false;
+    awaited_.clear();
   }
 
   Outcome run(std::string_view statement, Values values) override {
     if (std::exchange(has_begun_, true)) {
+      queue_wait();
       wire_.queue(statement, values);
       return wire_.exchange();
     }
     const auto start = Clock::now();
+    const std::string awaited = awaited_;
     try {
       return run_first(statement, values);
     } catch (const Error& error) {
       // A connection that died while it was kept says so at once, and nothing has been committed.
       if (wire_.is_sound() || error.code() != Code::kIo || since(start) > kPatience / 2) throw;
     }
-    wire_ = PostgresWire(url_, name_);
+    wire_ = route_->connect();
+    awaited_ = awaited;
     return run_first(statement, values);
   }
 
   void post(std::string_view statement, Values values) override {
-    if (!std::exchange(has_begun_, true)) queue_begin();
+    std::exchange(has_begun_, true) ? queue_wait() : queue_begin();
     wire_.queue(statement, values);
+  }
+
+  void send() override {
+    if (wire_.has_queued()) wire_.exchange();
+  }
+
+  void await_prepared(std::string_view prefix) override { awaited_ = prefix; }
+
+  // The name has no quote: it cannot be a parameter.
+  void prepare(const std::string& name) override {
+    run(fmt::format("PREPARE TRANSACTION '{}'", name), {});
+    has_begun_ = false;
+  }
+
+  void settle(const std::string& name, bool commits) override {
+    for (const auto start = Clock::now();; sleep_interruptibly(std::chrono::milliseconds(2))) {
+      try {
+        wire_.queue(fmt::format("{} PREPARED '{}'", commits ? "COMMIT" : "ROLLBACK", name));
+        wire_.exchange();
+        return;
+      } catch (const Blocked&) {  // Another is settling it.
+        if (since(start) > kPatience) throw;
+      } catch (const Error& error) {
+        if (error.code() == Code::kNotFound) return;
+        throw;
+      }
+    }
   }
 
   // It is asked now and then, since it may be a long round trip away.
@@ -81,11 +149,23 @@ class PostgresConnection final : public Connection {
   }
 
  private:
+  void queue_wait() {
+    if (!awaited_.empty()) wire_.queue(kAwaitPrepared, {awaited_});
+    awaited_.clear();
+  }
+
   void queue_begin() {
+    // A reader's first statement fixes what it sees, so its wait is a transaction of its own.
+    if (access_ == Access::kRead && !awaited_.empty()) {
+      wire_.queue("BEGIN");
+      queue_wait();
+      wire_.queue("COMMIT");
+    }
     wire_.queue(access_ == Access::kRead ? "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
                                          : "BEGIN ISOLATION LEVEL READ COMMITTED");
     wire_.queue(kSetLimits);
-    if (access_ == Access::kWriteUnsynced) wire_.queue("SET LOCAL synchronous_commit = off");
+    if (access_ == Access::kWriteUnsynced) wire_.queue(kSkipSync);
+    queue_wait();
   }
 
   Outcome run_first(std::string_view statement, Values values) {
@@ -94,52 +174,25 @@ class PostgresConnection final : public Connection {
     return wire_.exchange();
   }
 
-  std::string url_;
-  std::string name_;
+  std::shared_ptr<Route> route_;
   PostgresWire wire_;
+  std::string awaited_;
   Access access_ = Access::kRead;
   bool has_begun_ = false;
   int64_t clock_ms_ = 0;
   Clock::time_point clock_read_at_;
 };
 
-Error malformed() {
-  return Error(Code::kUsage, "the database's URL is malformed, or has a parameter that libpq lacks")
-      .with_hint(
-          "write postgresql://USER:PASSWORD@HOST:PORT/DATABASE?sslmode=MODE, with %40 for any "
-          "other "
-          "@, and in a password %2F for /, %3F for ?, %26 for & and %25 for %");
-}
-
-// Made of the parts that are no secret. libpq's complaints quote the URL, so they are dropped.
-std::string name_of(const std::string& url) {
-  // With a stray '@', '/' or '?' in a password, libpq takes part of it for a host or a database.
-  const size_t at = url.rfind('@');
-  if (at != std::string::npos && at != url.find_first_of("@/?", url.find("//") + 2)) {
-    throw malformed();
-  }
-  const std::unique_ptr<PQconninfoOption, decltype(&PQconninfoFree)> options(
-      PQconninfoParse(url.c_str(), nullptr), PQconninfoFree);
-  if (!options) throw malformed();
-  const auto part = [&](std::string_view keyword) -> std::string {
-    for (const PQconninfoOption* option = options.get(); option->keyword != nullptr; ++option) {
-      if (option->keyword == keyword && option->val != nullptr) return printable(option->val);
-    }
-    return "";
-  };
-  const std::string user = part("user");
-  const std::string port = part("port");
-  if (port.find_first_not_of("0123456789,") != std::string::npos) throw malformed();
-  return fmt::format("postgresql://{}{}{}/{}", user.empty() ? "" : user + "@", part("host"),
-                     port.empty() ? "" : ":" + port, part("dbname"));
-}
-
 }  // namespace
 
 Backend postgres_backend(const std::string& url) {
-  const std::string name = name_of(url);
-  return {.name = name,
-          .connect = [url, name] { return std::make_unique<PostgresConnection>(url, name); }};
+  const auto route = std::make_shared<Route>(PostgresUrl(url));
+  return {.name = route->name(),
+          .connect = [route] { return std::make_unique<PostgresConnection>(route); },
+          .peer =
+              [route](const std::string& other) {
+                return postgres_backend(PostgresUrl(other).with_secrets_of(route->url()));
+              }};
 }
 
 }  // namespace headrace::db

@@ -153,6 +153,7 @@ void PostgresWire::queue(std::string_view statement, Values values) {
     are_binary.push_back(parameter.type == kBytea ? 1 : 0);
   }
   last_statement_ = statement;
+  has_queued_ = true;
   if (PQsendQueryParams(handle_.get(), last_statement_.c_str(), static_cast<int>(values.size()),
                         types.data(), texts.data(), lengths.data(), are_binary.data(),
                         /*resultFormat=*/0) == 0) {
@@ -163,6 +164,7 @@ void PostgresWire::queue(std::string_view statement, Values values) {
 
 Outcome PostgresWire::exchange() {
   is_sound_ = false;
+  has_queued_ = false;
   last_heard_ = Clock::now();
   if (PQpipelineSync(handle_.get()) == 0) throw breakage("the connection broke");
   for (; posted_batches_ > 0; --posted_batches_) read_batch();
@@ -178,6 +180,7 @@ void PostgresWire::post(const char* statement) noexcept {
               PQsendQueryParams(handle, statement, 0, nullptr, nullptr, nullptr, nullptr, 0) != 0 &&
               PQpipelineSync(handle) != 0 && PQflush(handle) == 0;
   ++posted_batches_;
+  has_queued_ = false;
 }
 
 bool PostgresWire::await(int events) {
@@ -233,6 +236,12 @@ void PostgresWire::throw_refusal(const pg_result* result) const {
   }
   if (state == "53100") number = ENOSPC;
   if (state == "25006") number = EROFS;
+  const bool settles = last_statement_.find(" PREPARED '") != std::string::npos;
+  if (settles && state == "42704") throw Error(Code::kNotFound, "{}: {}", name_, first_line(cause));
+  if (state == "55000" && last_statement_.starts_with("PREPARE TRANSACTION")) {
+    throw Error(Code::kIo, "{}: {}: max_prepared_transactions is 0", name_, first_line(cause))
+        .with_errno(EIO);
+  }
   const auto error = [&] {
     return Error(is_taken ? Code::kExists : Code::kIo, "{}: cannot run {}: {}", name_,
                  quote(last_statement_), first_line(cause))
@@ -240,6 +249,7 @@ void PostgresWire::throw_refusal(const pg_result* result) const {
   };
   // A failure to serialize, or a deadlock.
   if (state == "40001" || state == "40P01") throw Conflict(error());
+  if (state == "55P03" || (settles && state == "55000")) throw Blocked(error());
   throw error();
 }
 

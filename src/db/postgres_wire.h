@@ -18,6 +18,8 @@ class PostgresWire {
   // Adds to the batch.
   void queue(std::string_view statement, Values values = {});
 
+  bool has_queued() const { return has_queued_; }
+
   // Sends the batch, and returns the outcome of its last statement or throws its first failure.
   Outcome exchange();
 
@@ -46,6 +48,7 @@ class PostgresWire {
   std::string last_statement_;
   Clock::time_point last_heard_ = Clock::now();
   unsigned posted_batches_ = 0;
+  bool has_queued_ = false;
   bool is_sound_ = true;
 };
 

@@ -6,12 +6,17 @@ namespace headrace::db {
 namespace {
 
 thread_local unsigned impatience = 0;
+thread_local unsigned precedence = 0;
 
 }  // namespace
 
 Impatience::Impatience() { ++impatience; }
 
 Impatience::~Impatience() { --impatience; }
+
+Precedence::Precedence() { ++precedence; }
+
+Precedence::~Precedence() { --precedence; }
 
 void Turns::pass_on() {
   if (waiters_.empty()) {
@@ -23,7 +28,9 @@ void Turns::pass_on() {
   waiters_.pop_front();
 }
 
-Turn::Turn(Turns& turns, const std::string& database) : turns_(turns) {
+Turn::Turn(Turns& turns, const std::string& database)
+    : turns_(turns), is_counted_(precedence == 0) {
+  if (!is_counted_) return;
   std::unique_lock lock(turns.mutex_);
   if (turns.free_ > 0) {
     --turns.free_;
@@ -49,6 +56,7 @@ Turn::Turn(Turns& turns, const std::string& database) : turns_(turns) {
 }
 
 Turn::~Turn() {
+  if (!is_counted_) return;
   const std::lock_guard lock(turns_.mutex_);
   turns_.pass_on();
 }

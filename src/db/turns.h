@@ -41,6 +41,16 @@ class Impatience {
   Impatience& operator=(const Impatience&) = delete;
 };
 
+// While it lives, this thread's transactions need no turn. It is for a thread that has one, and
+// might otherwise wait for others that wait for it.
+class Precedence {
+ public:
+  Precedence();
+  ~Precedence();
+  Precedence(const Precedence&) = delete;
+  Precedence& operator=(const Precedence&) = delete;
+};
+
 class Turn {
  public:
   // Throws kIo, naming `database`, after `kPatience`.
@@ -51,6 +61,7 @@ class Turn {
 
  private:
   Turns& turns_;
+  bool is_counted_;
 };
 
 }  // namespace headrace::db
