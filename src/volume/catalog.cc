@@ -15,7 +15,7 @@ namespace {
 
 using std::chrono::milliseconds;
 
-constexpr size_t kMostRanges = 64;
+constexpr size_t kMostFirstRanges = 64;
 
 // It must also do as a bucket's name.
 void check_volume_name(const std::string& name) {
@@ -50,10 +50,10 @@ void add_root(Scope& scope) {
 }  // namespace
 
 std::vector<Id> even_ranges(size_t count) {
-  if (count < 1 || count > kMostRanges)
-    throw Error(Code::kUsage, "a volume has 1 to {} ranges, not {}", kMostRanges, count);
+  if (count < 1 || count > kMostFirstRanges)
+    throw Error(Code::kUsage, "a volume has 1 to {} ranges, not {}", kMostFirstRanges, count);
   std::vector<Id> firsts(count);
-  for (size_t number = 0; number < count; ++number) firsts[number] = Id{number} << 40;
+  for (size_t number = 0; number < count; ++number) firsts[number] = number * kRangeIds;
   return firsts;
 }
 
@@ -101,7 +101,7 @@ Description Catalog::reserve(Description wanted) const {
           {wanted.id, wanted.name, wanted.identity, db::Bytes{wanted.pool}, wanted.tenure,
            wanted.created_ms, wanted.trash / milliseconds(1), transaction.now_ms()});
       for (size_t number = 0; number < wanted.firsts.size(); ++number) {
-        transaction.post("INSERT INTO volume_ranges VALUES ($1, $2, $3)",
+        transaction.post("INSERT INTO volume_ranges VALUES ($1, $2, $3, 0, 1)",
                          {wanted.id, number, wanted.firsts[number]});
       }
     });
@@ -206,14 +206,29 @@ bool Catalog::claim_collection(const Description& volume, Duration interval) con
   return is_claimed;
 }
 
+// One transaction could not lock the tables of many ranges. The catalog's rows go last, since only
+// they lead to the rest.
 void Catalog::drop(const Description& volume) const {
-  Tables(database_, volume.id, volume.name, volume.firsts).transact({}, [&](Scope& scope) {
+  const Tables tables(database_, volume.id, volume.name, volume.firsts);
+  const PartitionMap& map = tables.map();
+  const bool is_in_steps = map.federation || map.ranges.size() > kMostFirstRanges;
+  if (is_in_steps) {
+    withdraw(volume);
+    for (const Range& range : map.ranges)
+      tables.transact({}, [&](Scope& scope) { drop_range(scope, range); });
+  }
+  for (size_t server = map.servers.size() - 1; server > 0; --server)
+    tables.transact({}, [&](Scope& scope) { db::Federation::vacate(scope.on(server), map.token); });
+  tables.transact({}, [&](Scope& scope) {
     scope.transaction().post("DELETE FROM volumes WHERE id = $1", {volume.id});
-    for (const char* table : {"ranges", "jobs", "outages", "damage", "heat", "holds"}) {
+    for (const char* table :
+         {"ranges", "jobs", "outages", "damage", "heat", "holds", "maps", "servers"}) {
       scope.transaction().post(fmt::format("DELETE FROM volume_{} WHERE volume = $1", table),
                                {volume.id});
     }
-    drop_ranges(scope);
+    if (map.federation) db::Federation::vacate(scope.transaction(), map.token);
+    if (is_in_steps) return;
+    for (const Range& range : map.ranges) drop_range(scope, range);
   });
 }
 

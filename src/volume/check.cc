@@ -119,11 +119,17 @@ void Look::add(std::string kind, Id inode, std::string message, Repair repair) {
 
 void Checker::look(const std::function<void(Look&)>& work) {
   check_interrupt();
-  auto found = volume.tables().get([&](Scope& scope) {
+  std::vector<std::pair<Problem, Repair>> found;
+  bool may_be_torn = false;
+  const auto see = [&](Scope& scope) {
     Look seen(scope);
     work(seen);
-    return std::move(seen.found);
-  });
+    found = std::move(seen.found);
+    may_be_torn = scope.spans_servers();
+  };
+  volume.tables().read(see);
+  // Between the moments of two servers, writers may have made it seem so.
+  if (may_be_torn && !found.empty()) persist([&] { volume.tables().read_all(see); });
   for (auto& [problem, repair] : found) {
     problem.is_repaired = options.repairs && repair && repair();
     ++done.problems;

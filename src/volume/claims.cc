@@ -12,7 +12,7 @@ constexpr Duration kLongestGivingUp = std::chrono::seconds(5);
 std::pair<Id, int64_t> holder_of(const Volume& volume, Id directory) {
   const db::Rows rows = volume.tables().get([&](Scope& scope) {
     return scope.at(directory).query(
-        "SELECT id, beat_ms FROM @locks JOIN @sessions ON id = session "
+        "SELECT id, beat_ms FROM @locks JOIN @@sessions ON id = session "
         "WHERE inode = $1 AND is_flock = 1 ORDER BY beat_ms DESC LIMIT 1",
         {directory});
   });

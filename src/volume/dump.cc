@@ -43,10 +43,12 @@ class Dumper {
   Dumper(Scope& scope, const std::function<void(std::string_view)>& write)
       : scope_(scope), write_(write) {}
 
-  Dumped run(const Description& volume) {
+  Dumped run(Description volume, const std::vector<Range>& ranges) {
+    volume.firsts.clear();
+    for (const Range& range : ranges) volume.firsts.push_back(range.first);
     done_.live_sessions = std::ranges::count_if(read_sessions(scope_), &SessionRow::is_live);
     chunk_ = encoder_.begin({volume, scope_.transaction().now_ms(), done_.live_sessions});
-    for (const Range& range : scope_.tables().ranges()) {
+    for (const Range& range : ranges) {
       for (size_t table = 0; table < dump_tables().size(); ++table) add_table(table, range.number);
     }
     chunk_ += encoder_.end();
@@ -97,12 +99,15 @@ Dumped dump(const Catalog& catalog, const std::string& name,
   const Tables tables = catalog.tables_of(volume);
   Dumped done;
   bool has_begun = false;
-  tables.database().read([&](db::Transaction& transaction) {
+  tables.read_all([&](Scope& scope) {
+    // The moment is fixed first, so that these are all the ranges that have rows at it.
+    scope.transaction().query("SELECT 1");
+    const std::vector<Range>& ranges = tables.ranges();
+    for (const Range& range : ranges) scope.range(range.number);
     // What has been written cannot be taken back.
     if (std::exchange(has_begun, true))
       throw Error(Code::kIo, "{}: has ended the dump's transaction", catalog.name());
-    Scope scope(tables, transaction);
-    done = Dumper(scope, write).run(volume);
+    done = Dumper(scope, write).run(volume, ranges);
   });
   return done;
 }

@@ -14,7 +14,6 @@ constexpr std::string_view kMagic = "HRVOLUME";
 constexpr uint32_t kVersion = 1;
 constexpr uint64_t kFrameBytes = kMiB;  // And one row more.
 constexpr uint64_t kLargestFrameBytes = 32 * kMiB;
-constexpr int64_t kMostRanges = 64;
 
 enum FrameKind : std::uint8_t { kHeader = 1, kPage = 2, kEnd = 3 };
 
@@ -174,7 +173,7 @@ DumpDecoder::DumpDecoder(ByteSource source, std::string name)
   volume.trash = milliseconds(cells.integer(0, INT64_MAX / 1000));
   header_.dumped_ms = cells.integer(0);
   header_.live_sessions = cells.integer(0);
-  volume.firsts.resize(cells.integer(1, kMostRanges));
+  volume.firsts.resize(cells.integer(1, int64_t{kMostRanges}));
   for (int64_t least = 0; Id & first : volume.firsts) {
     first = cells.integer(least, least == 0 ? 0 : int64_t{1} << 61);
     least = static_cast<int64_t>(first + kRoot + 1);
@@ -211,7 +210,7 @@ DumpPage DumpDecoder::decode_page(Cells& cells) const {
   page.range = cells.integer(0, std::ssize(firsts) - 1);
   const DumpTable& table = kTables.at(page.table);
   const Interval ids{firsts[page.range],
-                     page.range + 1 < firsts.size() ? firsts[page.range + 1] : Id{1} << 62};
+                     page.range + 1 < firsts.size() ? firsts[page.range + 1] : kEndOfIds};
   while (!cells.is_done()) {
     // A row in memory is far larger than in a frame.
     if (page.rows.size() == kFrameBytes / 4) throw damaged("has too many rows");

@@ -16,29 +16,30 @@ Refusal stale(Id id) { return {ESTALE, fmt::format("inode {}", id)}; }
 Edit::Edit(Scope& scope, Id session, QuotaBook& book)
     : scope_(scope), session_(session), book_(book), now_ns_(volume::now_ns()) {}
 
-int64_t Edit::key_of(Id id) const {
-  return static_cast<int64_t>(mix(mix(0, scope_.tables().volume()), id) >> 1U);
+LockKey Edit::key_of(Id id) const {
+  const Tables& tables = scope_.tables();
+  return {tables.range_of(id).server, static_cast<int64_t>(mix(mix(0, tables.volume()), id) >> 1U)};
 }
 
-int64_t Edit::key_of(const Name& name) const {
-  return static_cast<int64_t>(derive(key_of(name.directory), name.text) >> 1U);
+LockKey Edit::key_of(const Name& name) const {
+  const LockKey directory = key_of(name.directory);
+  return {directory.server, static_cast<int64_t>(derive(directory.key, name.text) >> 1U)};
 }
 
-void Edit::lock(std::span<const Needs* const> needs, std::span<const db::Lock> others) {
-  const auto want = [this](int64_t key, bool is_shared) {
+void Edit::lock(std::span<const Needs* const> needs, std::span<const EditLock> others) {
+  const auto want = [this](LockKey key, bool is_shared) {
     bool& held_shared = locks_.try_emplace(key, true).first->second;
     held_shared = held_shared && is_shared;
   };
-  for (const db::Lock& other : others) want(other.key, other.is_shared);
+  for (const EditLock& other : others) want(other.key, other.is_shared);
   for (const Needs* one : needs) {
     for (const Id id : one->shared) want(key_of(id), true);
     for (const Id id : one->taken) want(key_of(id), false);
     for (const Name& name : one->taken_names) want(key_of(name), false);
   }
-  std::vector<db::Lock> ordered;
-  ordered.reserve(locks_.size());
-  for (const auto& [key, is_shared] : locks_) ordered.push_back({key, is_shared});
-  scope_.transaction().lock(ordered);
+  std::map<size_t, std::vector<db::Lock>> ordered;
+  for (const auto& [at, is_shared] : locks_) ordered[at.server].push_back({at.key, is_shared});
+  for (const auto& [server, locks] : ordered) scope_.on(server).lock(locks);
 }
 
 void Edit::fetch(std::span<const Needs* const> needs) {
@@ -65,10 +66,10 @@ void Edit::fetch(std::span<const Needs* const> needs) {
   }
 }
 
-bool Edit::acquire(db::Lock lock) {
+bool Edit::acquire(EditLock lock) {
   const auto found = locks_.find(lock.key);
   if (found != locks_.end() && (lock.is_shared || !found->second)) return false;
-  if (!scope_.transaction().try_lock(lock)) throw LockIsTaken(lock);
+  if (!scope_.on(lock.key.server).try_lock({lock.key.key, lock.is_shared})) throw LockIsTaken(lock);
   locks_[lock.key] = lock.is_shared;
   return true;
 }

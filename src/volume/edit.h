@@ -19,10 +19,23 @@ struct Needs {
   std::vector<Name> taken_names;  // Names that it may remove or replace.
 };
 
-struct LockIsTaken : std::exception {
-  explicit LockIsTaken(db::Lock wanted) : lock(wanted) {}
+// A lock is on the server of its id. All take them in the order of this.
+struct LockKey {
+  size_t server = 0;
+  int64_t key = 0;
 
-  db::Lock lock;
+  auto operator<=>(const LockKey&) const = default;
+};
+
+struct EditLock {
+  LockKey key;
+  bool is_shared = false;
+};
+
+struct LockIsTaken : std::exception {
+  explicit LockIsTaken(EditLock wanted) : lock(wanted) {}
+
+  EditLock lock;
 };
 
 // An operation should refuse before it changes anything. If it refuses later, the batch is run
@@ -33,7 +46,7 @@ class Edit {
   Edit(Scope& scope, Id session, QuotaBook& book);
 
   // These three are the session's.
-  void lock(std::span<const Needs* const> needs, std::span<const db::Lock> others);
+  void lock(std::span<const Needs* const> needs, std::span<const EditLock> others);
   void fetch(std::span<const Needs* const> needs);
   void finish();
 
@@ -100,10 +113,10 @@ class Edit {
     bool is_changed = false;
   };
 
-  int64_t key_of(Id id) const;
-  int64_t key_of(const Name& name) const;
+  LockKey key_of(Id id) const;
+  LockKey key_of(const Name& name) const;
   // True if it was not held so.
-  bool acquire(db::Lock lock);
+  bool acquire(EditLock lock);
   HeldInode& held(Id id);
   HeldEntry& held(const Name& name);
   void touch(Id directory, int64_t links);
@@ -124,7 +137,7 @@ class Edit {
   uint64_t flushed_changes_ = 0;
   bool has_fresh_quotas_ = false;
 
-  std::map<int64_t, bool> locks_;  // Whether each is shared.
+  std::map<LockKey, bool> locks_;  // Whether each is shared.
   std::map<Id, HeldInode> inodes_;
   std::map<Name, HeldEntry> entries_;
   std::set<Id> changed_;

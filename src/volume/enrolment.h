@@ -21,6 +21,10 @@ class Enrolment {
   // The session's id. The first call records it.
   Id session();
   bool is_recorded() const { return session_ != 0; }
+  // Where it has a row: on the catalog's server, and on those that it has been extended to.
+  db::Servers servers() const { return servers_; }
+  // False if its record has gone.
+  bool extend(Id session, size_t server);
   // Its record has been found gone. The next call of `session` starts another.
   void expire(Id session);
   // Removes the record, with its pins and locks.
@@ -28,7 +32,7 @@ class Enrolment {
 
   // In the range of `other`, while that has room.
   Id id_near(Id other);
-  // In each range by turns.
+  // In each open range by turns.
   Id id_anywhere();
 
  private:
@@ -38,13 +42,18 @@ class Enrolment {
     bool is_last = false;
   };
 
+  void record(Scope& scope, size_t server, Id session) const;
+  // Returns how many ids the range has given out.
+  uint64_t refill(Block& block, size_t range);
+  // 0 if the range has none left. It replaces a range that this makes full.
   Id draw(size_t range);
 
   const Tables& tables_;
   Duration lease_;
   std::mutex mutex_;
   std::atomic<Id> session_{0};
-  std::vector<Block> blocks_;
+  std::atomic<db::Servers> servers_{0};
+  std::map<size_t, Block> blocks_;  // By range.
   std::atomic<size_t> turn_;
 };
 

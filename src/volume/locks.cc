@@ -21,7 +21,7 @@ std::vector<Held> read_locks(Scope& scope, Id inode) {
   const int64_t now = scope.transaction().now_ms();
   for (const db::Row& row : scope.at(inode).query(
            "SELECT is_exclusive, is_flock, owner, first, last, pid, session, beat_ms + lease_ms "
-           "FROM @locks LEFT JOIN @sessions ON id = session WHERE inode = $1 ORDER BY first",
+           "FROM @locks LEFT JOIN @@sessions ON id = session WHERE inode = $1 ORDER BY first",
            {inode})) {
     locks.push_back(
         {{row.integer(0) != 0 ? Type::kExclusive : Type::kShared, row.integer(1) != 0,

@@ -10,6 +10,8 @@ namespace {
 // Calls `take` with each row that has one of `ids` in the last column of `head`.
 template <typename Take>
 void select_by_id(Scope& scope, std::string_view head, const std::set<Id>& ids, const Take& take) {
+  // The last id may be in a range that this process does not know yet.
+  if (ids.size() > 1) scope.tables().range_of(*ids.rbegin());
   for (auto next = ids.begin(); next != ids.end();) {
     const RangeRows rows = scope.at(*next);
     std::vector<db::Value> keys;

@@ -77,7 +77,7 @@ std::string spelled(std::string_view statement, const Range& range, bool is_sqli
 }  // namespace
 
 void migrate_catalog(db::Database& database) {
-  const std::array<db::Migration, 3> steps = {
+  const std::array<db::Migration, 4> steps = {
       db::Migration{
           "CREATE TABLE volumes (id BIGINT PRIMARY KEY, name TEXT NOT NULL UNIQUE, "
           "identity TEXT NOT NULL, pool BYTEA NOT NULL, tenure TEXT NOT NULL, "
@@ -101,12 +101,24 @@ void migrate_catalog(db::Database& database) {
           "read_ms BIGINT NOT NULL, read_bytes BIGINT NOT NULL, PRIMARY KEY (volume, object))",
           "CREATE TABLE volume_holds (volume BIGINT NOT NULL, holder TEXT NOT NULL, "
           "path BYTEA NOT NULL, until_ms BIGINT NOT NULL, PRIMARY KEY (volume, holder, path))",
+      },
+      db::Migration{
+          "ALTER TABLE volume_ranges ADD COLUMN server BIGINT NOT NULL DEFAULT 0",
+          "ALTER TABLE volume_ranges ADD COLUMN state BIGINT NOT NULL DEFAULT 1",
+          "CREATE TABLE volume_maps (volume BIGINT PRIMARY KEY, version BIGINT NOT NULL, "
+          "token TEXT NOT NULL, split_at BIGINT NOT NULL)",
+          "CREATE TABLE volume_servers (volume BIGINT NOT NULL, number BIGINT NOT NULL, "
+          "url TEXT NOT NULL, capacity_bytes BIGINT NOT NULL, PRIMARY KEY (volume, number))",
       }};
   db::migrate(database, "volume", steps);
 }
 
 void migrate_ranges(const Tables& tables) {
-  for (const Range& range : tables.ranges()) {
+  const PartitionMap& map = tables.map();
+  for (const Range& range : map.ranges) {
+    // The transaction that made its tables may be prepared there still, which a read settles.
+    if (range.server != 0)
+      tables.read([&](Scope& scope) { scope.on(range.server).query("SELECT 1"); });
     std::list<std::string> texts;
     std::vector<db::Migration> steps;
     for (const db::Migration& step : range_steps) {
@@ -116,16 +128,23 @@ void migrate_ranges(const Tables& tables) {
             texts.emplace_back(spelled(statement, range, tables.database().is_sqlite())));
       }
     }
-    db::migrate(tables.database(), range.prefix, steps);
+    db::migrate(*map.servers[range.server].database, range.prefix, steps);
   }
 }
 
-void drop_ranges(Scope& scope) {
-  for (const Range& range : scope.tables().ranges()) {
-    for (const char* table : kRangeTables)
-      scope.range(range.number).post(fmt::format("DROP TABLE IF EXISTS @{}", table));
-    scope.transaction().post("DELETE FROM schema_versions WHERE part = $1", {range.prefix});
+void create_range(db::Transaction& transaction, const Range& range) {
+  for (const db::Migration& step : range_steps) {
+    for (const std::string_view statement : step)
+      transaction.post(spelled(statement, range, false));
   }
+  transaction.post("INSERT INTO schema_versions VALUES ($1, $2)",
+                   {range.prefix, range_steps.size()});
+}
+
+void drop_range(Scope& scope, const Range& range) {
+  for (const char* table : kRangeTables)
+    scope.range(range.number).post(fmt::format("DROP TABLE IF EXISTS @{}", table));
+  scope.on(range.server).post("DELETE FROM schema_versions WHERE part = $1", {range.prefix});
 }
 
 }  // namespace headrace::volume

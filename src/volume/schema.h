@@ -9,6 +9,8 @@ namespace headrace::volume {
 void migrate_catalog(db::Database& database);
 
 void migrate_ranges(const Tables& tables);
-void drop_ranges(Scope& scope);
+// In PostgreSQL, at the latest version.
+void create_range(db::Transaction& transaction, const Range& range);
+void drop_range(Scope& scope, const Range& range);
 
 }  // namespace headrace::volume

@@ -2,6 +2,7 @@
 #include "volume/session.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "base/settings.h"
 
@@ -17,6 +18,11 @@ constexpr unsigned kMostRaces = 1000;
 struct HasCommitted : std::exception {};
 struct HasExpired : std::exception {};
 struct MustStartAgain : std::exception {};
+struct IsNewTo : std::exception {
+  explicit IsNewTo(size_t number) : server(number) {}
+
+  size_t server;
+};
 
 }  // namespace
 
@@ -24,7 +30,10 @@ struct Session::Batch {
   std::vector<Job*> jobs;
   Clock::time_point since;
   bool may_be_interrupted = false;
-  std::vector<db::Lock> more_locks;
+  db::Servers servers = 0;
+  bool is_local = false;
+  std::optional<size_t> new_server;
+  std::vector<EditLock> more_locks;
   unsigned races = 0;
   Duration pause = std::chrono::milliseconds(5);
 
@@ -44,11 +53,25 @@ void Session::run_all(std::span<Job> jobs) {
   submit(jobs);
 }
 
+db::Servers Session::servers_of(const Needs& needs) const {
+  db::Servers servers = 0;
+  for (const auto* ids : {&needs.shared, &needs.taken}) {
+    for (const Id id : *ids) servers |= db::only(tables_.range_of(id).server);
+  }
+  return tables_.map().federation ? servers : db::only(0);
+}
+
 // Whoever finds no leader commits for all who wait, and then hands on.
-void Session::submit(std::span<Job> jobs) {
+void Session::submit(std::span<Job> jobs, std::optional<size_t> local_to) {
   Waiter self{.pending = jobs.size()};
+  std::vector<Queued> own;
+  own.reserve(jobs.size());
+  for (Job& job : jobs) {
+    own.push_back({&job, &self, local_to ? db::only(*local_to) : servers_of(job.needs),
+                   local_to.has_value()});
+  }
   std::unique_lock lock(mutex_);
-  for (Job& job : jobs) queue_.push_back({&job, &self});
+  queue_.insert(queue_.end(), own.begin(), own.end());
   self.leads = !std::exchange(has_leader_, true);
   self.called.wait(lock, [&] { return self.leads || self.pending == 0; });
   if (!self.leads) return;
@@ -68,28 +91,44 @@ void Session::submit(std::span<Job> jobs) {
   }
 }
 
+// Jobs of different servers do not share a transaction, which would need two phases.
 std::vector<Session::Queued> Session::next_batch() {
+  const Queued first = queue_.front();
   std::vector<Queued> batch;
+  std::vector<Queued> passed;
+  std::set<const Waiter*> held_back;
   std::set<Id> shared;
   size_t others = 0;
-  while (!queue_.empty() && batch.size() < kMostJobs &&
+  while (!queue_.empty() && batch.size() < (first.is_local ? 1 : kMostJobs) &&
+         passed.size() < kMostJobs &&
          (tables_.database().is_sqlite() || shared.size() + others < kMostLocks)) {
-    const Needs& needs = batch.emplace_back(queue_.front()).job->needs;
+    const Queued next = queue_.front();
     queue_.pop_front();
+    if (next.servers != first.servers || next.is_local != first.is_local ||
+        held_back.contains(next.waiter)) {
+      held_back.insert(passed.emplace_back(next).waiter);
+      continue;
+    }
+    const Needs& needs = batch.emplace_back(next).job->needs;
     shared.insert(needs.shared.begin(), needs.shared.end());
     others += needs.taken.size() + (2 * needs.taken_names.size());
   }
+  queue_.insert(queue_.begin(), passed.begin(), passed.end());
   return batch;
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): one level deep.
 void Session::lead(const std::vector<Queued>& queued, const Waiter& own) {
-  Batch batch{.since = queued.front().waiter->since, .may_be_interrupted = true};
+  Batch batch{.since = queued.front().waiter->since,
+              .may_be_interrupted = true,
+              .servers = queued.front().servers,
+              .is_local = queued.front().is_local};
   for (const Queued& one : queued) {
     batch.jobs.push_back(one.job);
     batch.may_be_interrupted = batch.may_be_interrupted && one.waiter == &own;
   }
   try {
+    sync_elsewhere(batch);
     carry_out(batch);
   } catch (const Error& error) {
     // One job may have met a damaged row, which need not fail the others.
@@ -103,10 +142,23 @@ void Session::lead(const std::vector<Queued>& queued, const Waiter& own) {
   } catch (...) {
     batch.fail(std::current_exception());
   }
-  if (in_doubt_) in_doubt_->batch = nullptr;
+}
+
+// A durable commit makes those before it durable only on its own servers.
+void Session::sync_elsewhere(const Batch& batch) {
+  if (batch.is_local || std::ranges::none_of(batch.jobs, &Job::is_durable)) return;
+  for (db::Servers left = unsynced_servers_ & ~batch.servers; left != 0; left &= left - 1) {
+    Job job{{}, [](Edit&) {}, true};
+    Batch sync{{&job}, batch.since, batch.may_be_interrupted, db::only(std::countr_zero(left))};
+    carry_out(sync);
+  }
 }
 
 void Session::carry_out(Batch& batch) {
+  const auto disown = [this](Batch*) {
+    if (in_doubt_) in_doubt_->batch = nullptr;
+  };
+  const std::unique_ptr<Batch, decltype(disown)> at_the_end(&batch, disown);
   std::optional<Interruptible> for_others;
   if (!batch.may_be_interrupted) for_others.emplace([] {});
   while (!batch.jobs.empty()) {
@@ -117,6 +169,8 @@ void Session::carry_out(Batch& batch) {
       return;
     } catch (const MustStartAgain&) {
       continue;
+    } catch (const IsNewTo& unknown) {
+      batch.new_server = unknown.server;
     } catch (const LockIsTaken& taken) {
       batch.more_locks.push_back(taken.lock);
     } catch (const HasExpired&) {
@@ -130,7 +184,7 @@ void Session::carry_out(Batch& batch) {
 
 bool Session::recover(Batch& batch, const Error& error) {
   if (error.code() == Code::kExists) return ++batch.races < kMostRaces;
-  if (!may_pass(error) || since(batch.since) > kPatience) return false;
+  if (!may_pass(error) || batch.is_local || since(batch.since) > kPatience) return false;
   sleep_interruptibly(batch.pause);
   batch.pause = std::min<Duration>(2 * batch.pause, std::chrono::milliseconds(500));
   return true;
@@ -138,41 +192,40 @@ bool Session::recover(Batch& batch, const Error& error) {
 
 void Session::attempt(Batch& batch) {
   if (const Id session = enrolment_.session(); session != counted_session_) {
-    if (counted_session_ != 0) note_loss();
+    if (counted_session_ != 0) note_loss(~db::Servers{0});
     counted_session_ = session;
-    commits_.assign(tables_.ranges().size(), 0);
+    commits_.clear();
     in_doubt_.reset();
   }
+  if (const auto server = std::exchange(batch.new_server, {})) {
+    if (!enrolment_.extend(counted_session_, *server)) throw HasExpired();
+  }
   std::vector<const Needs*> needs;
-  std::set<size_t> ranges;
   bool is_durable = options_.durability == db::Durability::kDurable;
   for (const Job* job : batch.jobs) {
     needs.push_back(&job->needs);
     is_durable = is_durable || job->is_durable;
-    for (const auto* ids : {&job->needs.shared, &job->needs.taken}) {
-      for (const Id id : *ids) ranges.insert(tables_.range_of(id).number);
-    }
   }
-  if (in_doubt_) ranges.insert(in_doubt_->numbers.begin()->first);
-  if (ranges.empty()) ranges.insert(0);
   const auto work = [&](Scope& scope) {
     Edit edit(scope, counted_session_, quotas_);
     edit.lock(needs, batch.more_locks);
     Commit commit{.batch = &batch, .is_durable = is_durable};
-    for (const size_t range : ranges)
-      commit.numbers[range] = count_commit(scope.range(range), batch, is_durable);
+    const db::Servers doubted = in_doubt_ ? db::only(in_doubt_->numbers.begin()->first) : 0;
+    count_commit(scope, batch.servers | doubted, commit);
     edit.fetch(needs);
     perform(batch, edit);
     edit.finish();
-    for (const size_t range : scope.joined()) {
-      if (!ranges.contains(range))
-        commit.numbers[range] = count_commit(scope.range(range), batch, is_durable);
+    count_commit(scope, scope.bound(), commit);
+    if (commit.numbers.empty()) return;
+    commit.is_durable = is_durable || commit.numbers.size() > 1;
+    for (const Id id : edit.changed()) {
+      std::set<Id>& ids = commit.changed[tables_.range_of(id).server];
+      ids.insert(ids.end(), id);
     }
-    commit.changed = edit.changed();
     commit.charges = edit.charges();
     in_doubt_ = std::move(commit);
   };
-  tables_.transact(ranges, work, is_durable ? db::Durability::kDurable : db::Durability::kVisible);
+  tables_.transact({}, work, is_durable ? db::Durability::kDurable : db::Durability::kVisible);
   accept();
 }
 
@@ -188,6 +241,15 @@ void Session::perform(Batch& batch, Edit& edit) {
       std::erase(batch.jobs, job);
       throw MustStartAgain();
     }
+  }
+}
+
+void Session::count_commit(const Scope& scope, db::Servers servers, Commit& commit) {
+  for (; servers != 0; servers &= servers - 1) {
+    const size_t server = std::countr_zero(servers);
+    if (commit.numbers.contains(server)) continue;
+    if ((enrolment_.servers() & db::only(server)) == 0) throw IsNewTo(server);
+    commit.numbers[server] = count_commit(scope.home_of(server), *commit.batch, commit.is_durable);
   }
 }
 
@@ -209,36 +271,43 @@ int64_t Session::count_commit(const RangeRows& rows, const Batch& batch, bool is
                  {counted_session_});
   if (counted.empty()) throw HasExpired();
   const int64_t before = counted[0].integer(0) - 1;
-  const size_t range = rows.range().number;
-  if (in_doubt_ && in_doubt_->numbers.contains(range)) {
+  const size_t server = rows.range().server;
+  if (in_doubt_ && in_doubt_->numbers.contains(server)) {
     const bool is_own = in_doubt_->batch == &batch;
-    if (in_doubt_->numbers[range] != before) {
+    if (in_doubt_->numbers[server] != before) {
       in_doubt_.reset();
     } else if (accept(); is_own) {
       throw HasCommitted();
     }
   }
-  if (std::exchange(commits_[range], before) > before) {
+  if (std::exchange(commits_[server], before) > before) {
     warn(fmt::format("{}: a crash of {} has undone changes that were not yet synced",
-                     tables_.name(), tables_.database().name()));
-    note_loss();
+                     tables_.name(), tables_.map().servers[server].database->name()));
+    note_loss(db::only(server));
   }
   return before + 1;
 }
 
 void Session::accept() {
   if (!in_doubt_) return;
-  for (const auto& [range, number] : in_doubt_->numbers) commits_[range] = number;
+  for (const auto& [server, number] : in_doubt_->numbers) {
+    commits_[server] = number;
+    std::set<Id>& unsynced = unsynced_[server];
+    unsynced.merge(in_doubt_->changed[server]);
+    if (in_doubt_->is_durable) unsynced.clear();
+    const db::Servers others = unsynced_servers_ & ~db::only(server);
+    unsynced_servers_ = unsynced.empty() ? others : others | db::only(server);
+  }
   quotas_.add(in_doubt_->charges);
-  unsynced_.merge(in_doubt_->changed);
-  if (in_doubt_->is_durable) unsynced_.clear();
-  has_unsynced_ = !unsynced_.empty();
   in_doubt_.reset();
 }
 
-void Session::note_loss() {
-  damaged_.merge(unsynced_);
-  unsynced_.clear();
+void Session::note_loss(db::Servers servers) {
+  for (auto& [server, ids] : unsynced_) {
+    if ((servers & db::only(server)) == 0) continue;
+    damaged_.merge(ids);
+    ids.clear();
+  }
   ++losses_;
 }
 

@@ -1,9 +1,9 @@
 // One process's use of a volume. All its changes pass through here, where those that arrive
 // together share a transaction.
 //
-// The session has a row in each range, which every transaction counts up. That settles a commit
-// whose outcome is unknown, shows commits that a crash of the database has undone, and shuts out a
-// session that garbage collection has taken for dead.
+// The session has a row on each server that it uses, which its transactions there count up. That
+// settles a commit whose outcome is unknown, shows commits that a crash of the database has undone,
+// and shuts out a session that garbage collection has taken for dead.
 #pragma once
 
 #include <deque>
@@ -70,31 +70,45 @@ class Session {
   struct Queued {
     Job* job;
     Waiter* waiter;
+    db::Servers servers = 0;  // That it is known to need.
+    // A heartbeat on one of several servers. It goes alone, and does not wait out an outage.
+    bool is_local = false;
   };
   struct Batch;
   // What a transaction has done, if it has committed.
   struct Commit {
     const Batch* batch = nullptr;
-    std::map<size_t, int64_t> numbers;  // By range.
-    std::set<Id> changed;
+    std::map<size_t, int64_t> numbers;  // By server.
+    std::map<size_t, std::set<Id>> changed;
     Charges charges;
     bool is_durable = false;
   };
   struct Pins;
+  // What the heartbeat has written on one server.
+  struct WrittenPins {
+    std::set<Id> ids;
+    uint64_t known_at = kNever;  // The count of losses.
+  };
 
-  void submit(std::span<Job> jobs);
+  db::Servers servers_of(const Needs& needs) const;
+  void submit(std::span<Job> jobs, std::optional<size_t> local_to = {});
   std::vector<Queued> next_batch();
   void lead(const std::vector<Queued>& queued, const Waiter& own);
+  void sync_elsewhere(const Batch& batch);
   void carry_out(Batch& batch);
   static bool recover(Batch& batch, const Error& error);
   void attempt(Batch& batch);
   static void perform(Batch& batch, Edit& edit);
+  void count_commit(const Scope& scope, db::Servers servers, Commit& commit);
   int64_t count_commit(const RangeRows& rows, const Batch& batch, bool is_durable);
   void accept();
-  void note_loss();
+  void note_loss(db::Servers servers);
 
   Duration beat();
-  void write_pins(Scope& scope, Id session, const std::set<Id>& pins, bool are_all_new) const;
+  void beat_on_each();
+  // `moment` gives the beat's time, and then the pins. False if it has failed.
+  bool beat_on(size_t server, const std::function<int64_t(Edit&, std::set<Id>&)>& moment);
+  std::set<Id> held_on(size_t server, std::set<Id> pins) const;
 
   const Tables& tables_;
   SessionOptions options_;
@@ -109,16 +123,15 @@ class Session {
 
   // The leader's.
   Id counted_session_ = 0;
-  std::vector<int64_t> commits_;
+  std::map<size_t, int64_t> commits_;  // By server, as is the next but one.
   std::optional<Commit> in_doubt_;
-  std::set<Id> unsynced_;
+  std::map<size_t, std::set<Id>> unsynced_;
   std::set<Id> damaged_;
-  std::atomic<bool> has_unsynced_{false};
+  std::atomic<db::Servers> unsynced_servers_{0};
   std::atomic<uint64_t> losses_{0};
 
   // The heartbeat's.
-  std::set<Id> written_pins_;
-  uint64_t pins_known_at_ = kNever;  // The count of losses.
+  std::map<size_t, WrittenPins> written_pins_;
   bool has_rested_ = false;
   Ticker heartbeat_;
 };

@@ -10,6 +10,21 @@ namespace {
 
 constexpr Duration kBeat = std::chrono::seconds(2);
 
+void write_pins(Scope& scope, Id session, const std::set<Id>& before, const std::set<Id>& pins) {
+  std::vector<Id> ids;
+  std::ranges::set_difference(before, pins, std::back_inserter(ids));
+  for (const auto& [range, keys] : scope.tables().by_range(ids))
+    scope.range(range).query_in("DELETE FROM @pins WHERE session = $1 AND inode", {session}, keys);
+  std::map<size_t, std::vector<db::Value>> added;
+  for (const Id id : pins) {
+    if (before.contains(id)) continue;
+    std::vector<db::Value>& values = added[scope.tables().range_of(id).number];
+    values.insert(values.end(), {id, session});
+  }
+  for (const auto& [range, values] : added)
+    scope.range(range).post_rows("INSERT INTO @pins VALUES", 2, values);
+}
+
 }  // namespace
 
 struct Session::Pins {
@@ -38,7 +53,8 @@ Session::~Session() {
     const Interruptible to_the_end([] {});
     enrolment_.leave();
   } catch (const std::exception& error) {
-    if (has_unsynced_) warn(fmt::format("the last changes may not be durable: {}", error.what()));
+    if (unsynced_servers_ != 0)
+      warn(fmt::format("the last changes may not be durable: {}", error.what()));
   }
 }
 
@@ -51,27 +67,53 @@ std::shared_ptr<void> Session::pin(Id inode) {
           }};
 }
 
-void Session::write_pins(Scope& scope, Id session, const std::set<Id>& pins,
-                         bool are_all_new) const {
-  for (const Range& range : tables_.ranges()) {
-    const RangeRows rows = scope.range(range.number);
-    const auto is_here = [&](Id id) { return range.first <= id && id < range.end; };
-    std::vector<db::Value> values;
-    for (const Id id : written_pins_) {
-      if (is_here(id) && !pins.contains(id)) values.emplace_back(id);
+std::set<Id> Session::held_on(size_t server, std::set<Id> pins) const {
+  std::erase_if(pins, [&](Id id) { return tables_.range_of(id).server != server; });
+  return pins;
+}
+
+bool Session::beat_on(size_t server, const std::function<int64_t(Edit&, std::set<Id>&)>& moment) {
+  WrittenPins& written = written_pins_[server];
+  const uint64_t known_at = std::exchange(written.known_at, kNever);
+  WrittenPins now;
+  const auto operation = [&](Edit& edit) {
+    const int64_t now_ms = moment(edit, now.ids);
+    now.known_at = losses_;
+    Scope& scope = edit.writing();
+    scope.home_of(server).post("UPDATE @sessions SET beat_ms = $2 WHERE id = $1",
+                               {edit.session(), now_ms});
+    const bool are_all_new = now.known_at != known_at;
+    for (const Range& range : tables_.map().ranges) {
+      if (are_all_new && range.server == server)
+        scope.range(range.number).post("DELETE FROM @pins WHERE session = $1", {edit.session()});
     }
-    if (are_all_new) {
-      rows.post("DELETE FROM @pins WHERE session = $1", {session});
-    } else {
-      rows.query_in("DELETE FROM @pins WHERE session = $1 AND inode", {session}, values);
-    }
-    values.clear();
-    for (const Id id : pins) {
-      if (is_here(id) && (are_all_new || !written_pins_.contains(id)))
-        values.insert(values.end(), {id, session});
-    }
-    rows.post_rows("INSERT INTO @pins VALUES", 2, values);
+    write_pins(scope, edit.session(), are_all_new ? std::set<Id>() : written.ids, now.ids);
+  };
+  Job job{
+      {},
+      operation,
+      (unsynced_servers_ & db::only(server)) != 0 || held_on(server, pins_->held()) != written.ids};
+  submit({&job, 1}, tables_.map().federation ? std::optional(server) : std::nullopt);
+  if (!job.failure) written = std::move(now);
+  return !job.failure;
+}
+
+// The beat on the catalog's server vouches for the pins on all, and so comes last. A server that is
+// down holds it up only if a pin is waiting to go there.
+void Session::beat_on_each() {
+  const int64_t now_ms = tables_.get([](Scope& scope) { return scope.transaction().now_ms(); });
+  const std::set<Id> all = pins_->held();
+  for (size_t server = tables_.map().servers.size(); server-- > 0;) {
+    const std::set<Id> pins = held_on(server, all);
+    if (server != 0 && pins.empty() && (enrolment_.servers() & db::only(server)) == 0) continue;
+    const bool has_beaten = beat_on(server, [&](Edit&, std::set<Id>& held) {
+      held = pins;
+      return now_ms;
+    });
+    if (!has_beaten && !std::ranges::includes(written_pins_[server].ids, pins)) return;
   }
+  Job job{{}, [](Edit& edit) { edit.reload_quotas(); }};
+  submit({&job, 1}, 0);
 }
 
 // The time is taken before the pins, so a beat vouches for every file that was open at its time.
@@ -79,28 +121,17 @@ Duration Session::beat() {
   const Duration pause = std::min(kBeat, options_.lease / 4);
   if (!std::exchange(has_rested_, true)) return pause;
   if (!enrolment_.is_recorded() && pins_->held().empty()) return pause;
-  std::set<Id> pins;
-  uint64_t losses = 0;
-  const uint64_t known_at = std::exchange(pins_known_at_, kNever);
-  const auto operation = [&](Edit& edit) {
-    const int64_t now = edit.now_ms();
+  const auto moment = [&](Edit& edit, std::set<Id>& pins) {
+    const int64_t now_ms = edit.now_ms();
     pins = pins_->held();
-    losses = losses_;
-    Scope& scope = edit.writing();
-    for (const Range& range : tables_.ranges()) {
-      scope.range(range.number)
-          .post("UPDATE @sessions SET beat_ms = $2 WHERE id = $1", {edit.session(), now});
-    }
-    write_pins(scope, edit.session(), pins, losses != known_at);
+    if (held_on(0, pins) != pins) throw Refusal(EAGAIN, "it has just got another server");
     edit.reload_quotas();
+    return now_ms;
   };
   try {
     const ExitGate gate;
-    Job job{{}, operation, has_unsynced_ || pins_->held() != written_pins_};
-    submit({&job, 1});
-    if (job.failure) return pause;
-    written_pins_ = std::move(pins);
-    pins_known_at_ = losses;
+    if (!tables_.map().federation) beat_on(0, moment);
+    if (tables_.map().federation) beat_on_each();
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the next beat tries again.
   }
   return pause;

@@ -6,22 +6,15 @@
 #include <map>
 #include <set>
 
-#include "db/database.h"
-#include "volume/records.h"
+#include "volume/partition_map.h"
 
 namespace headrace::volume {
 
 // How long a database that is down or busy is tried again.
 inline constexpr std::chrono::seconds kPatience{60};
 
-struct Range {
-  size_t number = 0;
-  Id first = 0;
-  Id end = 0;
-  std::string prefix;  // Of its tables' names.
-};
-
-// One range in one transaction. In a statement, '@' stands for the prefix.
+// One range in one transaction. In a statement, '@' stands for the prefix, and "@@" for
+// that of the first range on its server.
 class RangeRows {
  public:
   RangeRows(db::Transaction& transaction, const Range& range)
@@ -50,19 +43,30 @@ class Tables;
 class Scope {
  public:
   Scope(const Tables& tables, db::Transaction& transaction, std::set<size_t> declared = {})
-      : tables_(tables), transaction_(transaction), joined_(std::move(declared)) {}
+      : tables_(tables), transaction_(&transaction), joined_(std::move(declared)) {}
+  Scope(const Tables& tables, db::Joint& joint, std::set<size_t> declared)
+      : tables_(tables), joint_(&joint), joined_(std::move(declared)) {}
 
   const Tables& tables() const { return tables_; }
   const std::set<size_t>& joined() const { return joined_; }
 
   RangeRows at(Id id);
   RangeRows range(size_t number);
-  // For locks, the time and the catalog's own tables.
-  db::Transaction& transaction() const { return transaction_; }
+  // For the time and the catalog's own tables.
+  db::Transaction& transaction() const { return on(0); }
+
+  // A server joins it with the first statement that goes there.
+  db::Transaction& on(size_t server) const;
+  // The first range on a server that has any.
+  RangeRows home_of(size_t server) const;
+  bool spans_servers() const;
+  // The servers that it has changed or locked. While the volume has only one, that one.
+  db::Servers bound() const;
 
  private:
   const Tables& tables_;
-  db::Transaction& transaction_;
+  db::Transaction* transaction_ = nullptr;  // While the volume has one server.
+  db::Joint* joint_ = nullptr;
   std::set<size_t> joined_;
 };
 
@@ -75,10 +79,16 @@ class Tables {
   Tables(std::shared_ptr<db::Database> database, int64_t volume, std::string name,
          const std::vector<Id>& firsts);
 
+  // The catalog's.
   db::Database& database() const { return *database_; }
   int64_t volume() const { return volume_; }
   const std::string& name() const { return name_; }
-  const std::vector<Range>& ranges() const { return ranges_; }
+  Partitions& partitions() const { return *partitions_; }
+  // As far as this process knows it.
+  const PartitionMap& map() const { return partitions_->known(); }
+  // All that have rows now. It may ask the catalog, and a later call may give more.
+  const std::vector<Range>& ranges() const { return partitions_->recent().ranges; }
+  // Right for any id that has been given out. The `end` of the last range may come down later.
   const Range& range_of(Id id) const;
 
   // As keys for `query_in`, by the numbers of their ranges.
@@ -88,8 +98,13 @@ class Tables {
   void transact(const std::set<size_t>& ranges, const Work& work,
                 db::Durability durability = db::Durability::kDurable) const;
 
-  // It sees one moment, and is tried again for kPatience, so `work` must be fit to repeat.
+  // It sees each server at one moment: that of its first statement there, so a row that it has
+  // seen named is not still to come on a server that it turns to later. It is tried again for
+  // kPatience, and as `read_all` if rows of several servers seem damaged, so `work` must be fit to
+  // repeat.
   void read(const Work& work) const;
+  // It sees all servers at one moment, and needs them all. It is not tried again after an outage.
+  void read_all(const Work& work) const;
 
   template <typename Query>
   auto get(const Query& query) const {
@@ -99,10 +114,14 @@ class Tables {
   }
 
  private:
+  enum class Mode : std::uint8_t { kRead, kReadAll, kVisible, kDurable };
+
+  void run(Mode mode, const std::set<size_t>& ranges, const Work& work) const;
+
   std::shared_ptr<db::Database> database_;
   int64_t volume_;
   std::string name_;
-  std::vector<Range> ranges_;
+  std::shared_ptr<Partitions> partitions_;
 };
 
 // Whether trying again may help.

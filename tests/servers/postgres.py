@@ -5,8 +5,9 @@ import pwd
 import shutil
 import signal
 import subprocess
+import time
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
@@ -18,6 +19,7 @@ PASSWORD = "never-print-this-password"
 _SETTINGS = {
     "unix_socket_directories": "",
     "max_connections": "400",
+    "max_prepared_transactions": "64",
     "shared_buffers": "32MB",
     # Files in its own folder, since a server that is killed leaves its segments behind.
     "dynamic_shared_memory_type": "mmap",
@@ -40,6 +42,7 @@ class Postgres:
         self.host = host
         self.port = free_port()
         self.ca_file = folder / "data/server.crt" if tls else None
+        self.settings = dict(_SETTINGS)  # For its next start.
         self._folder = folder
         self._data = folder / "data"
         self._prefix = prefix
@@ -63,7 +66,7 @@ class Postgres:
         return _run(*self._prefix, self._programs / "psql", "-XAt", "-c", statement, url).strip()
 
     def start(self) -> None:
-        settings = _SETTINGS | {
+        settings = self.settings | {
             "listen_addresses": self.host,
             "port": str(self.port),
             "ssl": "on" if self.ca_file else "off",
@@ -95,6 +98,34 @@ class Postgres:
     def resume(self) -> None:
         self._signal_all(signal.SIGCONT)
 
+    def promote(self) -> None:
+        """Makes a standby the primary."""
+        assert self.sql(self.url("postgres"), "SELECT pg_promote()") == "t"
+
+    @contextmanager
+    def standby(self, folder: Path) -> Iterator["Postgres"]:
+        """A copy that follows it, and without whose word it acknowledges no commit."""
+        copy = Postgres(folder.resolve(), self.host, self._prefix, tls=False)
+        copy._make_folder()
+        _run(
+            *(*self._prefix, *copy._as_owner, self._programs / "pg_basebackup", "--no-sync"),
+            *("--write-recovery-conf", "--checkpoint=fast", "--pgdata", copy._data),
+            *("--dbname", self.url("postgres")),
+        )
+        try:
+            copy.start()
+            self.sql(self.url("postgres"), "ALTER SYSTEM SET synchronous_standby_names = '*'")
+            self.sql(self.url("postgres"), "SELECT pg_reload_conf()")
+            deadline = time.monotonic() + 120
+            state = "SELECT sync_state FROM pg_stat_replication"
+            while self.sql(self.url("postgres"), state) != "sync":
+                if time.monotonic() > deadline:
+                    raise RuntimeError("the standby has not become synchronous")
+                time.sleep(0.05)
+            yield copy
+        finally:
+            copy.stop()
+
     def _signal_all(self, number: int) -> None:
         assert self._process is not None, "it is stopped"
         # Each child has a process group of its own. The parent is first, so that it makes no more.
@@ -104,7 +135,7 @@ class Postgres:
                 if f"\nPPid:\t{self._process.pid}\n" in status.read_text(errors="replace"):
                     os.kill(int(status.parent.name), number)
 
-    def _create(self) -> None:
+    def _make_folder(self) -> None:
         self._data.mkdir(mode=0o700, parents=True)
         if os.geteuid() == 0:
             # It refuses to run as root. The capability lets it pass through root's folders, and a
@@ -116,6 +147,9 @@ class Postgres:
                 *("--clear-groups", "--pdeathsig=KILL"),
                 *("--inh-caps=+dac_read_search", "--ambient-caps=+dac_read_search"),
             ]
+
+    def _create(self) -> None:
+        self._make_folder()
         (self._folder / "password").write_text(PASSWORD)
         _run(
             *(*self._as_owner, self._programs / "initdb", "--no-sync", "--pgdata", self._data),
@@ -123,7 +157,9 @@ class Postgres:
             *("--auth=scram-sha-256", "--encoding=UTF8", "--locale=C"),
         )
         kind = "hostssl" if self.ca_file else "host"
-        (self._data / "pg_hba.conf").write_text(f"{kind} all all all scram-sha-256\n")
+        (self._data / "pg_hba.conf").write_text(
+            "".join(f"{kind} {what} all all scram-sha-256\n" for what in ("all", "replication"))
+        )
         if self.ca_file:
             _run(
                 *(*self._as_owner, "openssl", "req", "-x509", "-nodes", "-days", "2"),
@@ -142,11 +178,17 @@ def _run(*command: object) -> str:
 
 @contextmanager
 def run_postgres(
-    folder: Path, *, host: str = "127.0.0.1", prefix: Sequence[str] = (), tls: bool = False
+    folder: Path,
+    *,
+    host: str = "127.0.0.1",
+    prefix: Sequence[str] = (),
+    tls: bool = False,
+    settings: Mapping[str, str] | None = None,
 ) -> Iterator[Postgres]:
     """It listens on the address `host`. Its commands follow `prefix`, such as a `Host`'s of
     `tests.servers.network`. With `tls` it takes nothing else, and its URLs verify it."""
     server = Postgres(folder.resolve(), host, prefix, tls)
+    server.settings |= settings or {}
     server._create()
     try:
         server.start()

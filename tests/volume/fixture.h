@@ -1,9 +1,13 @@
 // A volume of two ranges for each test: in SQLite, or in the database at HEADRACE_TEST_DATABASE.
+// With HEADRACE_TEST_PARTITIONS, URLs with spaces between them, the second is on the first of
+// those, and each other one has a range more.
 #pragma once
 
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <iterator>
+#include <sstream>
 
 #include "base/process.h"
 #include "base/settings.h"
@@ -11,8 +15,14 @@
 #include "support/files.h"
 #include "volume/file.h"
 #include "volume/names.h"
+#include "volume/partitioning.h"
 
 namespace headrace::volume {
+
+inline std::vector<std::string> test_partitions() {
+  std::istringstream urls(environment("HEADRACE_TEST_PARTITIONS").value_or(""));
+  return {std::istream_iterator<std::string>(urls), {}};
+}
 
 class VolumeTest : public testing::Test {
  protected:
@@ -21,13 +31,24 @@ class VolumeTest : public testing::Test {
     return std::make_unique<Volume>(Catalog(url), description.name, opener, std::move(options));
   }
 
+  Description create(const std::vector<std::string>& partitions) const {
+    const Description made = catalog.create({.name = "v" + random_id(),
+                                             .pool = (scratch / "pool").key,
+                                             .firsts = even_ranges(partitions.empty() ? 2 : 1)},
+                                            opener);
+    for (const std::string& one : partitions) add_server(catalog.tables_of(made), one);
+    // Nobody has it open, so there is no need to wait as `open_ranges` does.
+    catalog.tables_of(made).transact({}, [&](Scope& scope) {
+      scope.transaction().post("UPDATE volume_ranges SET state = 1 WHERE volume = $1", {made.id});
+    });
+    return catalog.get(made.name);
+  }
+
   Scratch scratch;
   Opener opener = make_opener();
   std::string url = environment("HEADRACE_TEST_DATABASE").value_or((scratch / "catalog.db").key);
   Catalog catalog{url};
-  Description description = catalog.create(
-      {.name = "v" + random_id(), .pool = (scratch / "pool").key, .firsts = even_ranges(2)},
-      opener);
+  Description description = create(test_partitions());
   Volume volume{catalog, description.name, opener};
 };
 

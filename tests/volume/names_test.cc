@@ -100,7 +100,8 @@ TEST_F(VolumeNames, ATransactionOnTwoRangesIsAllOrNothing) {
   const auto add_to_both = [&](Scope& scope) {
     for (const Id id : {both.first, both.second})
       scope.at(id).execute("UPDATE @inodes SET uid = uid + 7 WHERE id = $1", {id});
-    EXPECT_EQ(scope.joined(), (std::set<size_t>{0, 1}));
+    EXPECT_TRUE(scope.joined().contains(scope.tables().range_of(both.first).number) &&
+                scope.joined().contains(scope.tables().range_of(both.second).number));
   };
   const uint32_t before = stat(volume, both.first).uid;
   EXPECT_EQ(refusal_of([&] {

@@ -12,6 +12,8 @@ class FlakyDatabase final : public db::Database {
   const std::string& name() const override { return real_->name(); }
   bool is_sqlite() const override { return false; }
   void read(const Work& work) override { real_->read(work); }
+  std::unique_ptr<db::Branch> begin(db::Access access) override { return real_->begin(access); }
+  std::shared_ptr<db::Database> peer(const std::string& url) override { return real_->peer(url); }
 
   void transact(const Work& work, db::Durability durability) override {
     const unsigned turn = is_flaky ? ++turns : 0;
@@ -34,13 +36,15 @@ class FlakyDatabase final : public db::Database {
 class VolumeSession : public VolumeTest {
  protected:
   void in_all_ranges(std::string_view statement) {
-    volume.tables().transact({0, 1}, [&](Scope& scope) {
-      for (const size_t range : {0, 1}) scope.range(range).execute(statement);
+    volume.tables().transact({}, [&](Scope& scope) {
+      for (const Range& range : scope.tables().ranges())
+        scope.range(range.number).execute(statement);
     });
   }
 };
 
 TEST_F(VolumeSession, ACommitInDoubtHappensOnce) {
+  if (!test_partitions().empty()) GTEST_SKIP() << "partitions_test.cc breaks commits over several";
   const auto database = std::make_shared<FlakyDatabase>(db::open_database(url));
   Volume flaky(Catalog(database), description.name, opener);
   database->is_flaky = true;

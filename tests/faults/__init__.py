@@ -1,0 +1,1 @@
+"""Seeded runs of mounts over several databases, under faults: `python -m tests.faults`."""
