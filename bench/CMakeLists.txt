@@ -25,6 +25,9 @@ target_link_libraries(bench_bare_images PRIVATE headrace_media JPEG::JPEG)
 add_executable(bench_volume_creates volume_creates.cc)
 target_link_libraries(bench_volume_creates PRIVATE headrace_open headrace_volume)
 
+add_executable(bench_volume_partitions volume_partitions.cc)
+target_link_libraries(bench_volume_partitions PRIVATE headrace_open headrace_volume)
+
 if(HEADRACE_FUSE)
   add_executable(bench_bare_mount bare_mount.cc)
   target_include_directories(bench_bare_mount SYSTEM PRIVATE ${FUSE_INCLUDE_DIR})

@@ -12,7 +12,7 @@ from bench.gateways import nfs, s3
 from bench.media import clips, images, offload
 from bench.network import in_own_network
 from bench.remote import amplification, bad_network, cold, eviction, resume, soak
-from bench.volumes import creates, directory, overwrites, pools, sequential, small_files
+from bench.volumes import creates, directory, overwrites, partitions, pools, sequential, small_files
 from bench.workspace import Workspace
 
 _VOLUMES: dict[str, Callable[[Workspace], None]] = {
@@ -22,6 +22,7 @@ _VOLUMES: dict[str, Callable[[Workspace], None]] = {
     "volume-creates": creates.run,
     "volume-directory": directory.run,
     "volume-overwrites": overwrites.run,
+    "volume-partitions": partitions.run,
 }
 _BENCHMARKS: dict[str, Callable[[Workspace], None]] = {
     "throughput": throughput.run,

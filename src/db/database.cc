@@ -14,8 +14,8 @@ Error mismatch(size_t column, std::string_view expected) {
 }
 
 Error stands_alone(const Database& database) {
-  return Error(Code::kUnsupported, "{}: only PostgreSQL can share a transaction with other servers",
-               database.name());
+  return {Code::kUnsupported, "{}: only PostgreSQL can share a transaction with other servers",
+          database.name()};
 }
 
 bool is_postgres(const std::string& typed) {

@@ -79,7 +79,7 @@ class Partitions {
   std::mutex mutex_;
   std::list<PartitionMap> maps_;
   std::atomic<const PartitionMap*> known_;
-  std::atomic<Clock::time_point> asked_at_{};
+  std::atomic<Clock::time_point> asked_at_;
 };
 
 }  // namespace headrace::volume

@@ -77,6 +77,7 @@ std::string spelled(std::string_view statement, const Range& range, bool is_sqli
 }  // namespace
 
 void migrate_catalog(db::Database& database) {
+  // NOLINTBEGIN(bugprone-suspicious-missing-comma)
   const std::array<db::Migration, 4> steps = {
       db::Migration{
           "CREATE TABLE volumes (id BIGINT PRIMARY KEY, name TEXT NOT NULL UNIQUE, "
@@ -110,6 +111,7 @@ void migrate_catalog(db::Database& database) {
           "CREATE TABLE volume_servers (volume BIGINT NOT NULL, number BIGINT NOT NULL, "
           "url TEXT NOT NULL, capacity_bytes BIGINT NOT NULL, PRIMARY KEY (volume, number))",
       }};
+  // NOLINTEND(bugprone-suspicious-missing-comma)
   db::migrate(database, "volume", steps);
 }
 

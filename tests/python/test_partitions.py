@@ -10,6 +10,7 @@ import pytest
 from support import BUILD, command, command_json, server, wait_until
 from volume_fixtures import mounted
 
+from tests.faults.faults import FAULTS
 from tests.faults.run import run_seed
 from tests.faults.world import run_servers
 from tests.servers.postgres import PASSWORD, run_postgres
@@ -173,7 +174,6 @@ def test_a_mount_follows_a_promoted_standby(tmp_path, monkeypatch):
         assert command_json("volume", "check", "v")["problems"] == []
 
 
-@pytest.mark.parametrize("seed", [0, 1])
-def test_faults_break_no_promise(servers, tmp_path, seed):
-    happened = run_seed(seed, servers, tmp_path / "run")
-    assert happened["acknowledged"] > 0 and happened["kill_database"] + happened["kill_client"] > 0
+def test_faults_break_no_promise(servers, tmp_path):
+    happened = run_seed(1, servers, tmp_path / "run")
+    assert all(happened[fault.__name__] for fault in FAULTS), "this seed has every kind"

@@ -97,6 +97,11 @@ class MortalDatabase final : public db::Database {
     return std::make_unique<MortalBranch>(real_->begin(access), fate_);
   }
   void settle(const std::string& name, bool commits) override {
+    fate_.check();
+    if (std::this_thread::get_id() != thread_) {
+      real_->settle(name, commits);
+      return;
+    }
     fate_.step();
     real_->settle(name, commits);
     fate_.step();

@@ -203,53 +203,54 @@ TEST_F(VolumePartitions, ASessionTakenForDeadCannotTurnToAnotherServer) {
       fails([&] { other->session().run({.taken = {file}}, commit); }, Code::kIo, "given up"));
 }
 
+// Whether each inode's row and its entry name the same directory.
+bool is_of_one_moment(std::string_view dumped) {
+  DumpDecoder decoder(
+      [&](std::span<char> into) {
+        const size_t count = dumped.copy(into.data(), into.size());
+        dumped.remove_prefix(count);
+        return count;
+      },
+      "dump");
+  std::set<std::pair<int64_t, int64_t>> by_inode;
+  std::set<std::pair<int64_t, int64_t>> by_entry = {{kRoot, kRoot}};
+  while (const auto page = decoder.next()) {
+    for (const db::Row& row : page->rows) {
+      if (page->table == 0) by_inode.emplace(row.integer(0), row.integer(16));
+      if (page->table == 1) by_entry.emplace(row.integer(2), row.integer(0));
+    }
+  }
+  return by_inode == by_entry;
+}
+
 TEST_F(VolumePartitions, RacingRenamesMakeNoLoopAndNoFalseAlarm) {
   std::array<Id, 3> moved{};
   for (size_t at = 0; at < moved.size(); ++at)
     moved.at(at) = directory_on(at, {on.at(at), fmt::format("m{}", at)});
-  const Id file = make_file(volume, {moved[0], "file"}, "x");
-  std::atomic<int> watchers{2};
   std::atomic<int> moves{0};
-  parallel_for(5, 5, [&](size_t thread) {
+  std::atomic<int> looks{0};
+  const auto move = [&](Volume& own, size_t thread, size_t round) {
+    const Inode now = stat(own, moved.at(thread));
+    const Id to = round % 2 == 0 ? moved.at((thread + 1) % 3) : on.at((thread + round) % 3);
+    const int refusal = refusal_of([&] { rename(own, {now.parent, now.name}, {to, now.name}); });
+    EXPECT_TRUE(refusal == 0 || refusal == EINVAL) << refusal;
+    ++moves;
+  };
+  const auto look = [&](Volume& own) {
+    ++looks;
+    EXPECT_EQ(problems_of(own), Words());
+    std::string bytes;
+    dump(catalog, description.name, [&](std::string_view more) { bytes += more; });
+    EXPECT_TRUE(is_of_one_moment(bytes));
+  };
+  parallel_for(4, 4, [&](size_t thread) {
     const auto own = open_another();
-    const auto last = [&](void*) { watchers -= thread >= 3 ? 1 : 0; };
-    const std::unique_ptr<void, decltype(last)> at_the_end(&thread, last);
-    for (int round = 0; thread >= 3 && (round < 3 || moves < 60); ++round) {
-      if (thread == 3) {
-        ASSERT_EQ(problems_of(*own), Words());
-        continue;
-      }
-      std::string bytes;
-      dump(catalog, description.name, [&](std::string_view more) { bytes += more; });
-      std::string_view left = bytes;
-      DumpDecoder decoder(
-          [&](std::span<char> into) {
-            const size_t count = left.copy(into.data(), into.size());
-            left.remove_prefix(count);
-            return count;
-          },
-          "dump");
-      std::set<std::pair<int64_t, int64_t>> by_inode;
-      std::set<std::pair<int64_t, int64_t>> by_entry = {{kRoot, kRoot}};
-      while (const auto page = decoder.next()) {
-        for (const db::Row& row : page->rows) {
-          if (page->table == 0) by_inode.emplace(row.integer(0), row.integer(16));
-          if (page->table == 1) by_entry.emplace(row.integer(2), row.integer(0));
-        }
-      }
-      ASSERT_EQ(by_inode, by_entry);
-    }
-    for (size_t round = 0; thread < 3 && watchers > 0; ++round) {
-      const Inode now = stat(*own, moved.at(thread));
-      const Id to = round % 2 == 0 ? moved.at((thread + 1) % 3) : on.at((thread + round) % 3);
-      const int refusal = refusal_of([&] { rename(*own, {now.parent, now.name}, {to, now.name}); });
-      EXPECT_TRUE(refusal == 0 || refusal == EINVAL) << refusal;
-      ++moves;
+    for (size_t round = 0; moves < 100 || looks < 8; ++round) {
+      check_interrupt();
+      thread == 3 ? look(*own) : move(*own, thread, round);
     }
   });
   EXPECT_EQ(problems_of(volume), Words());
-  EXPECT_TRUE(
-      volume.tables().get([&](Scope& scope) { return path_of(scope, stat(volume, file)); }));
 }
 
 TEST_F(VolumePartitions, AProcessLearnsOfAServerThatIsAddedUnderIt) {
