@@ -677,6 +677,8 @@ class CommandLine {
     quota.get_option("--remove")->excludes("--bytes")->excludes("--inodes");
     add_volume_upkeep(group);
     add_volume_pools(group);
+    add_partition(*group.add_subcommand("partition", "Spread a volume's metadata over servers")
+                       ->require_subcommand(1));
   }
 
   void add_volume_pools(CLI::App& group) {
@@ -718,6 +720,21 @@ class CommandLine {
         volume_command(group, "recall", "Bring files to the first pool, and keep them there",
                        "NAME[/PATH]", run_volume_recall),
         cluster_, {rate, {"--for", "TIME", "How long they stay; 0 lets them go [1d]"}});
+  }
+
+  void add_partition(CLI::App& group) {
+    CLI::App& add = volume_command(group, "add", "Give a volume another PostgreSQL server", "NAME",
+                                   run_partition_add);
+    text_option(add, "url", "URL", cluster_.second, "Its database. No password is stored")
+        ->required();
+    add_settings(add, cluster_, {{"--capacity", "SIZE", "How large its database may get [1TiB]"}});
+    volume_command(group, "list", "Show the ranges and their servers", "NAME", run_partition_list);
+    add_settings(volume_command(group, "set", "Change when and where ranges split", "NAME",
+                                run_partition_set),
+                 cluster_,
+                 {{"--split-at", "N", "How many ids fill a range [100_000_000]"},
+                  {"--server", "N", "The one that --capacity is for"},
+                  {"--capacity", "SIZE", "How large its database may get"}});
   }
 
   void add_volume_upkeep(CLI::App& group) {

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "volume/garbage.h"
+#include "volume/partitioning.h"
 #include "volume/pools/deletion.h"
 #include "volume/purge.h"
 
@@ -33,6 +34,7 @@ class Collector {
   Collected run() {
     members_.layout(Duration::zero());
     check_ownership(members_);
+    if (!options_.is_dry_run) tidy_partitions(volume_.tables());
     const Repacked repacked = repack(volume_, {.age = std::min(options_.grace, kSettled),
                                                .is_thorough = options_.compacts,
                                                .is_dry_run = options_.is_dry_run});

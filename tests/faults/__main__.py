@@ -1,4 +1,4 @@
-"""Kill mounts and databases and cut links, and see that a volume keeps its promises. As root."""
+"""Kill mounts, nodes, databases, links and members, and see that a volume keeps its promises. As root."""
 
 import argparse
 import shutil

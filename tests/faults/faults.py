@@ -1,11 +1,12 @@
 """Each fault holds for the length of its block, and mends what it has broken."""
 
 import subprocess
+import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from random import Random
 
-from tests.faults.world import HEADRACE, VOLUME, World
+from tests.faults.world import HEADRACE, VOLUME, World, point
 
 Fault = Callable[[World, Random], AbstractContextManager[None]]
 
@@ -16,6 +17,24 @@ def kill_client(world: World, random: Random) -> Iterator[None]:
     mount.kill()
     yield
     mount.start()
+
+
+@contextmanager
+def kill_node(world: World, _: Random) -> Iterator[None]:
+    world.node.kill()
+    yield
+    world.node.start()
+
+
+@contextmanager
+def lose_member(world: World, random: Random) -> Iterator[None]:
+    member, disk = random.choice(list(world.disks.items()))
+    point(member, world.folder / "nowhere")
+    try:
+        yield
+        time.sleep(random.uniform(0, 0.4))  # For the node to notice.
+    finally:
+        point(member, disk)
 
 
 @contextmanager
@@ -71,4 +90,12 @@ def add_server(world: World, _: Random) -> Iterator[None]:
 
 # Those that strike together begin in this order and end in the reverse, so the mending of one can
 # count on all that the later ones break.
-FAULTS: list[Fault] = [add_server, kill_collector, kill_client, kill_database, cut_link]
+FAULTS: list[Fault] = [
+    add_server,
+    kill_collector,
+    kill_client,
+    kill_node,
+    kill_database,
+    cut_link,
+    lose_member,
+]

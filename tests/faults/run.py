@@ -4,7 +4,7 @@ import os
 import threading
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -47,24 +47,23 @@ def _check_tree(top: Path, workers: Sequence[Worker]) -> None:
     assert not found, f"nobody has made {found}"
 
 
-def _check_nothing_leaks(world: World, pool: Path) -> None:
+def _check_nothing_leaks(world: World) -> None:
     # Every process has ended, so their leases need not be waited out.
     world.servers[0].postgres.sql(world.urls[0], "UPDATE v1_0_sessions SET lease_ms = 0")
+    world.volume("repair", "--rate=0")
     # The first also packs, and the second deletes what that has replaced.
     for _ in range(2):
         world.volume("gc", "--grace=0")
     assert world.volume("check", "--data")["problems"] == []
     info = world.volume("info")
     assert (info["sessions"], info["trashed"]) == ([], 0), info
-    objects = {path.name for path in pool.rglob("[0-9a-f]*.*") if path.is_file()}
-    assert len(objects) == info["objects"], f"{sorted(objects)}, and {info['objects']} rows"
+    shards = [path for path in (world.folder / "disks").rglob("[0-9a-f]*.*") if path.is_file()]
+    stored = sum(pool["stored_bytes"] for pool in info["pools"])
+    assert sum(shard.stat().st_size for shard in shards) == stored, f"{shards}, and {stored} bytes"
+    assert {pool["health"] for pool in info["pools"]} <= {"healthy", "moving"}, info
     partitions = world.run("volume", "partition", "list", VOLUME)
     assert not any(server["prepared"] for server in partitions["servers"]), partitions
     assert all(one["state"] != "announced" for one in partitions["ranges"]), partitions
-
-
-def plain_pool(folder: Path) -> list[str]:
-    return [f"--pool=hot={folder}"]
 
 
 def run_seed(
@@ -72,15 +71,15 @@ def run_seed(
     servers: Sequence[Server],
     folder: Path,
     faults: Sequence[Fault] = tuple(FAULTS),
-    pool_flags: Callable[[Path], list[str]] = plain_pool,
 ) -> Counter[str]:
     """Raises AssertionError if the volume has broken a promise. Returns what has happened."""
     random = Random(seed)
     happened: Counter[str] = Counter()
     folder.mkdir(parents=True)
-    with closing(World(folder, servers, pool_flags(folder / "pool"))) as world:
+    with closing(World(folder, servers)) as world:
         for mount in world.mounts:
             mount.start()
+        world.node.start()
         top = world.mounts[0].folder
         for name in [*SHARED, *(f"nomads/{nomad}" for nomad in NOMADS)]:
             (top / name).mkdir(parents=True)
@@ -110,7 +109,9 @@ def run_seed(
             one.result()
         for mount in world.mounts:
             mount.stop()
-        _check_nothing_leaks(world, folder / "pool")
+        world.node.kill()
+        happened["sunk"] = world.volume("info")["pools"][1]["objects"]
+        _check_nothing_leaks(world)
         world.mounts[0].start()
         _check_tree(top, workers)
         partitions = world.run("volume", "partition", "list", VOLUME)

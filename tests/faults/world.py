@@ -1,4 +1,4 @@
-"""What a run breaks: databases, the links to them, and mounts of one volume."""
+"""What a run breaks: databases, the links to them, and the mounts, node and members of one volume."""
 
 import json
 import os
@@ -16,6 +16,15 @@ from tests.servers.process import MissingServerError
 
 HEADRACE = Path(sysconfig.get_path("scripts")) / "headrace"
 VOLUME = "faults"
+# Whatever is written sinks at once, and whatever is silent is rebuilt at once.
+_POOLS = """
+pools = [
+  { name = "hot", scheme = "replicas:2", members = ["m0", "m1", "m2"] },
+  { name = "cold", scheme = "erasure:2+1", members = ["m3", "m4", "m5", "m6"] },
+]
+rules = [{ path = "*", to = "cold" }]
+upkeep = { look_every = "100ms", lifecycle_every = "100ms", patience = 0, scrub_every = 0 }
+"""
 
 
 @dataclass
@@ -75,10 +84,43 @@ class Mount:
         self.kill()
 
 
+class Node:
+    """It moves and repairs."""
+
+    def __init__(self, world: "World") -> None:
+        self._world = world
+        self._process: subprocess.Popen[bytes] | None = None
+
+    def start(self) -> None:
+        world = self._world
+        # As the passing of time would.
+        world.servers[0].postgres.sql(world.urls[0], "UPDATE volume_jobs SET until_ms = 0")
+        flags = "--listen=127.0.0.1:0", "--cache-size=64MiB", "--memory=16MiB"
+        with (world.folder / "node.log").open("ab") as log:
+            self._process = subprocess.Popen(
+                ["setpriv", "--pdeathsig=KILL", HEADRACE, "serve", *flags],
+                env=world.environment | {"HEADRACE_CACHE_DIR": str(world.folder / "node")},
+                stdout=subprocess.PIPE,
+                stderr=log,
+            )
+        assert self._process.stdout and self._process.stdout.readline(), "the node did not start"
+
+    def kill(self) -> None:
+        if self._process is not None:
+            with self._process:
+                self._process.kill()
+            self._process = None
+
+
+def point(link: Path, target: Path) -> None:
+    link.with_suffix(".new").symlink_to(target)
+    link.with_suffix(".new").replace(link)
+
+
 class World:
     """A new volume. It has all servers but the last, which is left for a fault to add."""
 
-    def __init__(self, folder: Path, servers: Sequence[Server], pool_flags: Sequence[str]) -> None:
+    def __init__(self, folder: Path, servers: Sequence[Server]) -> None:
         self.folder = folder
         self.servers = servers
         self.urls = [server.new_database() for server in servers]
@@ -88,7 +130,14 @@ class World:
             "HEADRACE_CACHE_DIR": str(folder / "cache"),
             "AWS_EC2_METADATA_DISABLED": "true",
         }
-        self.volume("create", "--trash=0", *pool_flags)
+        # Each member is a link to its disk, so that it can be taken away in one step.
+        self.disks = {folder / f"m{n}": folder / "disks" / str(n) for n in range(7)}
+        for member, disk in self.disks.items():
+            disk.mkdir(parents=True)
+            point(member, disk)
+        (folder / "pools.toml").write_text(_POOLS)
+        self.volume("create", "--trash=0", "--config", folder / "pools.toml")
+        self.node = Node(self)
         for url in self.urls[1:-1]:
             self.run("volume", "partition", "add", VOLUME, url)
         self.run("volume", "partition", "set", VOLUME, "--split-at=96")
@@ -109,5 +158,6 @@ class World:
         return self.run("volume", command, VOLUME, *arguments)
 
     def close(self) -> None:
+        self.node.kill()
         for mount in self.mounts:
             mount.kill()

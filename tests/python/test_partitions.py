@@ -15,6 +15,7 @@ from tests.faults.run import run_seed
 from tests.faults.world import run_servers
 from tests.servers.postgres import PASSWORD, run_postgres
 
+SEED = 1
 TABLES = "SELECT count(*) FROM pg_tables WHERE tablename LIKE 'p%' AND schemaname = 'public'"
 
 
@@ -175,5 +176,5 @@ def test_a_mount_follows_a_promoted_standby(tmp_path, monkeypatch):
 
 
 def test_faults_break_no_promise(servers, tmp_path):
-    happened = run_seed(1, servers, tmp_path / "run")
+    happened = run_seed(SEED, servers, tmp_path / "run")
     assert all(happened[fault.__name__] for fault in FAULTS), "this seed has every kind"

@@ -31,6 +31,11 @@ class WatchedDatabase final : public db::Database {
     before_(true);
     real_->read(work);
   }
+  std::unique_ptr<db::Branch> begin(db::Access access) override {
+    before_(access == db::Access::kRead);
+    return real_->begin(access);
+  }
+  std::shared_ptr<db::Database> peer(const std::string& url) override { return real_->peer(url); }
 
  private:
   std::shared_ptr<db::Database> real_;
