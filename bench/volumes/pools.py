@@ -143,12 +143,10 @@ def _losses_row(lab: Lab, scheme: str, members: int, parity: int) -> list[str]:
         def share(lost: Sequence[int]) -> float:
             healthy = read()
             with volume.without(lost):
+                read()  # Into the page cache, as the healthy read's shards are.
                 return healthy / read()
 
-        with volume.without(range(parity)):
-            read()  # Into the page cache.
-        with volume.without(range(members - parity, members)):
-            read()
+        read()
         healthy = median(read() for _ in range(5))
         choices = list(itertools.combinations(range(members), parity))
         tried = choices[:: max(1, len(choices) // 84)]

@@ -135,7 +135,7 @@ void Federation::recover(size_t server) {
 
 // All the branches of a row that can be seen were prepared, or never will commit. So once each
 // server has been recovered since, nothing needs it.
-void Federation::tidy() {
+void Federation::tidy(const std::function<bool()>& knows_all_servers) {
   std::vector<std::vector<Value>> decided(size());
   for (size_t server = 0; server < size(); ++server) {
     servers_[server]->read([&](Transaction& transaction) {
@@ -146,6 +146,7 @@ void Federation::tidy() {
       }
     });
   }
+  if (knows_all_servers && !knows_all_servers()) decided.assign(size(), {});
   for (size_t server = 1; server < size(); ++server) {
     recover(server);
     // A write that a standby confirms: no failover can now bring a settled branch back.

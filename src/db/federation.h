@@ -40,11 +40,12 @@ class Federation {
   void transact(const Work& work, Durability durability);
   // It sees each server at one moment, with all that was decided before it came there.
   void read(const Work& work);
-  // It sees all of them at one moment. Commits over several wait while it begins.
+  // It sees all of them at one moment. Commits wait while it begins.
   void read_all(const Work& work);
 
   // Settles all that is prepared, and forgets the decisions that nothing waits for.
-  void tidy();
+  // It forgets none unless it still `knows_all_servers` once it has read them.
+  void tidy(const std::function<bool()>& knows_all_servers = {});
   // How many transactions are prepared there now.
   size_t count_prepared(size_t server);
 

@@ -14,6 +14,10 @@ namespace {
 constexpr Duration kLongestIdle = std::chrono::seconds(2);
 constexpr Duration kClockLasts = std::chrono::seconds(10);
 
+constexpr std::string_view kSyncAfterAll =
+    "SELECT set_config('synchronous_commit', 'on', true) "
+    "WHERE current_setting('synchronous_commit') = 'off'";
+
 bool changes(std::string_view statement) {
   return !statement.starts_with("SELECT") || statement.find(" FOR ") != std::string_view::npos;
 }
@@ -140,7 +144,11 @@ void Joint::commit() {
   if (access_ == Access::kRead) {
     for (const auto& [server, one] : joined_) one.branch->commit();
   } else if (std::has_single_bit(bound_)) {
-    turn_to(std::countr_zero(bound_), true, [](Branch& branch) { branch.commit(); });
+    const Lock gate = federation_.gate_of(std::countr_zero(bound_), true);
+    turn_to(std::countr_zero(bound_), true, [&](Branch& branch) {
+      branch.lock({&gate, 1});
+      branch.commit();
+    });
   } else if (bound_ != 0) {
     commit_in_two_phases(std::countr_zero(bound_));
   }
@@ -159,7 +167,7 @@ void Joint::commit_in_two_phases(size_t decider) {
     const std::string table = federation_.decisions();
     const Lock gate = federation_.gate_of(decider, true);
     branch.lock({&gate, 1});
-    if (access_ == Access::kWriteUnsynced) branch.post("SET LOCAL synchronous_commit TO DEFAULT");
+    if (access_ == Access::kWriteUnsynced) branch.post(kSyncAfterAll);
     branch.post(fmt::format("INSERT INTO {} VALUES ($1, 1)", table), {id});
     const std::vector<Value> keys(finished.begin(), finished.end());
     branch.query_in(fmt::format("DELETE FROM {} WHERE id", table), {}, Values(keys));
@@ -175,8 +183,7 @@ void Joint::commit_in_two_phases(size_t decider) {
       guarded(server, [&, number = server](Branch& branch) {
         const Lock awaited{id};
         branch.lock({&awaited, 1});
-        if (access_ == Access::kWriteUnsynced)
-          branch.post("SET LOCAL synchronous_commit TO DEFAULT");
+        if (access_ == Access::kWriteUnsynced) branch.post(kSyncAfterAll);
         branch.prepare(federation_.name_of(number, decider, id));
       });
     }

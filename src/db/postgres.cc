@@ -15,6 +15,11 @@ constexpr std::string_view kSetLimits =
     "set_config('statement_timeout', '4500ms', true), "
     "set_config('idle_in_transaction_session_timeout', '10s', true)";
 
+// Whatever the server's default, a commit that returns is on its disk and on its standby's.
+constexpr std::string_view kInsistOnSync =
+    ", CASE WHEN current_setting('synchronous_commit') IN ('off', 'local') "
+    "THEN set_config('synchronous_commit', 'on', true) END";
+
 // Where a standby confirms commits, none goes without: a failover must not undo what has returned.
 constexpr std::string_view kSkipSync =
     "SELECT set_config('synchronous_commit', 'off', true) "
@@ -163,7 +168,7 @@ class PostgresConnection final : public TwoPhaseConnection {
     }
     wire_.queue(access_ == Access::kRead ? "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
                                          : "BEGIN ISOLATION LEVEL READ COMMITTED");
-    wire_.queue(kSetLimits);
+    wire_.queue(std::string(kSetLimits).append(access_ == Access::kRead ? "" : kInsistOnSync));
     if (access_ == Access::kWriteUnsynced) wire_.queue(kSkipSync);
     queue_wait();
   }

@@ -91,6 +91,11 @@ std::string PostgresUrl::with_secrets_of(const PostgresUrl& other) const {
     if (part("user") == other.part("user") && other.parts_.contains(secret))
       parts[secret] = other.part(secret);
   }
+  // A password travels no less guarded than to its own server, unless this URL says so.
+  for (const char* guard : {"sslmode", "sslrootcert", "sslcrl", "channel_binding"}) {
+    if (parts.contains("password") && !parts_.contains("sslmode") && other.parts_.contains(guard))
+      parts.try_emplace(guard, other.part(guard));
+  }
   return url_of(parts);
 }
 

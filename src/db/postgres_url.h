@@ -18,7 +18,7 @@ class PostgresUrl {
 
   // Each of these is a URL again.
   std::string without_secrets() const;
-  // With the passwords of `other`, if that has the same user.
+  // With the passwords of `other` and its demands of TLS, if that has the same user.
   std::string with_secrets_of(const PostgresUrl& other) const;
   // With its hosts turned round so that this one is first. Of several, only the primary will do.
   std::string starting_at(size_t host) const;

@@ -153,7 +153,8 @@ size_t add_server(const Tables& tables, const std::string& url, uint64_t capacit
         std::ranges::find_if(
             map.servers, [&](const Server& one) { return are_same(*database, *one.database); }) -
         map.servers.begin();
-    if (map.home_of(number) != nullptr) {
+    if (const Range* const home = map.home_of(number)) {
+      if (home->state == State::kAnnounced) return false;  // An earlier call was killed.
       throw Error(Code::kExists, "{}: is server {} of the volume {} already", database->name(),
                   number, quote(tables.name()));
     }
@@ -223,7 +224,10 @@ void open_ranges(const Tables& tables) {
 }
 
 void tidy_partitions(const Tables& tables) {
-  if (const auto& federation = tables.partitions().current().federation) federation->tidy();
+  if (const auto& federation = tables.partitions().current().federation) {
+    federation->tidy(
+        [&] { return tables.partitions().current().servers.size() == federation->size(); });
+  }
   open_ranges(tables);
 }
 

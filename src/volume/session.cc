@@ -15,7 +15,11 @@ constexpr size_t kMostLocks = 128;
 // Each means that another session has made progress.
 constexpr unsigned kMostRaces = 1000;
 
-struct HasCommitted : std::exception {};
+struct HasCommitted : std::exception {
+  explicit HasCommitted(size_t decider) : server(decider) {}
+
+  size_t server;
+};
 struct HasExpired : std::exception {};
 struct MustStartAgain : std::exception {};
 struct IsNewTo : std::exception {
@@ -154,6 +158,17 @@ void Session::sync_elsewhere(const Batch& batch) {
   }
 }
 
+// A primary shows a commit before its standby has it. One more that returns vouches for both.
+// NOLINTNEXTLINE(misc-no-recursion): once for each commit whose answer is lost.
+void Session::confirm(const Batch& batch, size_t server) {
+  const uint64_t losses = losses_;
+  Job job{{}, [](Edit&) {}, true};
+  Batch sync{{&job}, batch.since, batch.may_be_interrupted, db::only(server), batch.is_local};
+  carry_out(sync);
+  if (losses_ != losses) throw Refusal(EIO, tables_.name());
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): see `confirm`.
 void Session::carry_out(Batch& batch) {
   const auto disown = [this](Batch*) {
     if (in_doubt_) in_doubt_->batch = nullptr;
@@ -165,7 +180,8 @@ void Session::carry_out(Batch& batch) {
     try {
       attempt(batch);
       return;
-    } catch (const HasCommitted&) {
+    } catch (const HasCommitted& found) {
+      confirm(batch, found.server);
       return;
     } catch (const MustStartAgain&) {
       continue;
@@ -277,7 +293,7 @@ int64_t Session::count_commit(const RangeRows& rows, const Batch& batch, bool is
     if (in_doubt_->numbers[server] != before) {
       in_doubt_.reset();
     } else if (accept(); is_own) {
-      throw HasCommitted();
+      throw HasCommitted(server);
     }
   }
   if (std::exchange(commits_[server], before) > before) {

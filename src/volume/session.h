@@ -95,6 +95,7 @@ class Session {
   std::vector<Queued> next_batch();
   void lead(const std::vector<Queued>& queued, const Waiter& own);
   void sync_elsewhere(const Batch& batch);
+  void confirm(const Batch& batch, size_t server);
   void carry_out(Batch& batch);
   static bool recover(Batch& batch, const Error& error);
   void attempt(Batch& batch);

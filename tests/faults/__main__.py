@@ -1,4 +1,4 @@
-"""Kill mounts, nodes, databases, links and members, and see that a volume keeps its promises. As root."""
+"""Break mounts, nodes, databases, links and members, and check the volume. As root."""
 
 import argparse
 import shutil

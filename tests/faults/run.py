@@ -26,6 +26,19 @@ def _await_progress(workers: Sequence[Worker]) -> None:
             time.sleep(0.01)
 
 
+def _await_splits_and_moves(world: World) -> None:
+    deadline = time.monotonic() + 120
+    while not (
+        any(
+            one["state"] == "full"
+            for one in world.run("volume", "partition", "list", VOLUME)["ranges"]
+        )
+        and world.volume("info")["pools"][1]["objects"]
+    ):
+        assert time.monotonic() < deadline, "no range has split, or no object has moved"
+        time.sleep(0.2)
+
+
 def _check_tree(top: Path, workers: Sequence[Worker]) -> None:
     found: dict[str, set[str]] = defaultdict(set)
     folders = []
@@ -94,15 +107,19 @@ def run_seed(
         with ThreadPoolExecutor(len(workers)) as threads:
             running = [threads.submit(worker.run, stop) for worker in workers]
             try:
-                for _ in range(_ROUNDS):
+                # Each kind strikes at least once.
+                deck = random.sample(range(len(faults)), len(faults))
+                deck += random.choices(deck, k=2 * _ROUNDS - len(deck))
+                for first in range(0, len(deck), 2):
                     _await_progress(workers)
-                    chosen = random.sample(range(len(faults)), min(len(faults), 2))
+                    chosen = set(deck[first : first + 2])
                     with ExitStack() as stack:
                         for fault in (faults[number] for number in sorted(chosen)):
                             stack.enter_context(fault(world, random))
                             happened[fault.__name__] += 1
                             time.sleep(random.uniform(0, 0.1))
                 _await_progress(workers)
+                _await_splits_and_moves(world)
             finally:
                 stop.set()
         for one in running:

@@ -1,4 +1,4 @@
-"""What a run breaks: databases, the links to them, and the mounts, node and members of one volume."""
+"""What a run breaks: databases, links to them, and a volume's mounts, node and members."""
 
 import json
 import os

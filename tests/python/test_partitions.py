@@ -3,7 +3,7 @@
 import itertools
 import os
 import subprocess
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from threading import Event
 
 import pytest
@@ -15,7 +15,6 @@ from tests.faults.run import run_seed
 from tests.faults.world import run_servers
 from tests.servers.postgres import PASSWORD, run_postgres
 
-SEED = 1
 TABLES = "SELECT count(*) FROM pg_tables WHERE tablename LIKE 'p%' AND schemaname = 'public'"
 
 
@@ -68,6 +67,9 @@ def test_the_library_holds_over_three_servers(servers):
 def test_add_list_dump_and_remove(servers, urls, tmp_path):
     added = partition("add", "v", urls[1], "--capacity", "2TiB")
     assert "as server 1, with range 1" in added.stderr
+    # As if it had been killed before its last step.
+    servers[0].postgres.sql(urls[0], "UPDATE volume_ranges SET state = 0 WHERE number = 1")
+    partition("add", "v", urls[1])
     partition("set", "v", "--split-at", "1_000_000", "--server", "0", "--capacity", "1GiB")
     listed = command_json("volume", "partition", "list", "v")
     assert listed["split_at"] == 1_000_000
@@ -175,6 +177,32 @@ def test_a_mount_follows_a_promoted_standby(tmp_path, monkeypatch):
         assert command_json("volume", "check", "v")["problems"] == []
 
 
+def test_a_commit_that_the_standby_lacks_is_not_acknowledged(tmp_path, monkeypatch):
+    with (
+        server(
+            run_postgres(tmp_path / "primary", settings={"synchronous_commit": "local"})
+        ) as primary,
+        primary.standby(tmp_path / "standby") as standby,
+    ):
+        monkeypatch.setenv("HEADRACE_CATALOG", url := primary.new_database())
+        command("volume", "create", "v", "--pool", f"hot={tmp_path / 'pool'}")
+        waiting = (
+            "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE wait_event = 'SyncRep'"
+        )
+        with mounted("v", top := tmp_path / "mount", "--no-gc"), ThreadPoolExecutor(1) as threads:
+            (top / "first").mkdir()
+            standby.stop()
+            try:
+                making = threads.submit((top / "second").mkdir)
+                # Cut off while it waits for the standby, a commit shows on the primary.
+                shown = "SELECT count(*) FROM v1_0_entries WHERE name = 'second'"
+                wait_until(lambda: primary.sql(url, waiting) and primary.sql(url, shown) == "1")
+                assert not wait([making], 1).done
+            finally:
+                standby.start()
+            making.result()
+
+
 def test_faults_break_no_promise(servers, tmp_path):
-    happened = run_seed(SEED, servers, tmp_path / "run")
-    assert all(happened[fault.__name__] for fault in FAULTS), "this seed has every kind"
+    happened = run_seed(1, servers, tmp_path / "run")
+    assert all(happened[fault.__name__] for fault in FAULTS)
