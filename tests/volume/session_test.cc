@@ -4,7 +4,8 @@
 namespace headrace::volume {
 namespace {
 
-// A server, whatever it really is, that loses the connection around a commit.
+// A server, whatever it really is, that loses the connection around a commit. Two turns in four
+// pass: one to find the commit, and one to confirm it.
 class FlakyDatabase final : public db::Database {
  public:
   explicit FlakyDatabase(std::shared_ptr<db::Database> real) : real_(std::move(real)) {}
@@ -20,10 +21,10 @@ class FlakyDatabase final : public db::Database {
     real_->transact(
         [&](db::Transaction& transaction) {
           work(transaction);
-          if (turn % 3 == 1) throw Error(Code::kIo, "the connection broke before the commit");
+          if (turn % 4 == 1) throw Error(Code::kIo, "the connection broke before the commit");
         },
         durability);
-    if (turn % 3 == 2) throw Error(Code::kIo, "the connection broke after the commit");
+    if (turn % 4 == 2) throw Error(Code::kIo, "the connection broke after the commit");
   }
 
   std::atomic<bool> is_flaky{false};
