@@ -5,7 +5,7 @@ import uuid
 import pytest
 from support import server
 
-from tests.servers.nodes import run_nodes
+from tests.servers.nodes import ADMINISTRATOR, run_nodes
 from tests.servers.postgres import PASSWORD, USER, run_postgres
 from tests.servers.proxy import run_proxy
 
@@ -28,6 +28,15 @@ def nodes(tmp_path, shared_postgres):
             node.thaw()
             node.process.terminate()
         assert {node.process.wait(60) for node in cluster.started} <= {0, -9}
+
+
+@pytest.fixture
+def sqlite_nodes(tmp_path, use):
+    """None is running yet. The environment has their catalog and their administrator."""
+    with run_nodes(tmp_path / "nodes") as nodes:
+        use({**ADMINISTRATOR, "HEADRACE_CATALOG": nodes.catalog})
+        yield nodes
+        assert {node.stop() for node in nodes.living} <= {0}
 
 
 @pytest.fixture

@@ -30,22 +30,14 @@ pytest_plugins = ["cluster_fixtures"]
 
 
 @pytest.fixture
-def cluster(tmp_path, use):
-    with run_nodes(tmp_path / "nodes") as nodes:
-        use({**ADMINISTRATOR, "HEADRACE_CATALOG": nodes.catalog})
-        yield nodes
-        assert {node.stop() for node in nodes.living} <= {0}
-
-
-@pytest.fixture
 def folder(tmp_path):
     (tmp_path / "disk").mkdir()
     return tmp_path / "disk"
 
 
 @pytest.fixture
-def node(cluster, folder):
-    return cluster.start("--disk", f"a={folder}")
+def node(sqlite_nodes, folder):
+    return sqlite_nodes.start("--disk", f"a={folder}")
 
 
 @pytest.fixture
@@ -101,11 +93,11 @@ def test_a_listing_comes_in_pages(node, folder):
     assert [line[-4:] for line in command("ls", node.disk("a")).stdout.splitlines()] == names
 
 
-def test_tls(cluster, folder, file, tmp_path, use):
+def test_tls(sqlite_nodes, folder, file, tmp_path, use):
     certificate, key = make_certificate(tmp_path, "127.0.0.1")
     tls = "--tls-cert", certificate, "--tls-key", key, "--ca-file", certificate
-    cluster.ca_file = certificate
-    node = cluster.start("--disk", f"a={folder}", *tls)
+    sqlite_nodes.ca_file = certificate
+    node = sqlite_nodes.start("--disk", f"a={folder}", *tls)
     place = node.disk("a")
     assert place.startswith("disks://")
     assert "HEADRACE_CA_FILE" in refusal("ls", place)
@@ -157,7 +149,7 @@ def test_no_key_leads_out_of_the_folder(node, folder, tmp_path):
     assert tree_of(tmp_path / "outside") == {"x": b"kept"}
 
 
-def test_what_a_node_refuses_to_offer(cluster, folder, tmp_path):
+def test_what_a_node_refuses_to_offer(sqlite_nodes, folder, tmp_path):
     (folder / "inner").mkdir()
     for words, flags in {
         f"the disk a: {tmp_path}/absent: No such file": ["--disk", f"a={tmp_path}/absent"],
@@ -183,12 +175,12 @@ def test_a_missing_disk_is_not_a_missing_object(node, folder, file):
     assert not folder.exists()
 
 
-def test_a_full_disk(cluster, folder, file):
+def test_a_full_disk(sqlite_nodes, folder, file):
     mount = f'mount -t tmpfs -o size=1m none "{folder}" && exec "$@"'
     prefix = "unshare", "--map-root-user", "--mount", "sh", "-c", mount, "sh"
     if subprocess.run([*prefix, "true"], capture_output=True).returncode != 0:
         missing("a small file system needs a mount namespace")
-    node = cluster.start("--disk", f"a={folder}", prefix=prefix)
+    node = sqlite_nodes.start("--disk", f"a={folder}", prefix=prefix)
     place = f"{node.disk('a')}/x"
     assert f"{place}: cannot write: No space left on device" in refusal("cp", file, place)
     target = f"/v1/disks/a/object?key=x&crc32c={google_crc32c.value(bytes(2 * MIB)):08x}"
@@ -222,7 +214,7 @@ def test_damage_on_the_wire_and_lost_answers(tmp_path, folder, file):
         assert read(place, tmp_path) == b"whole"
 
 
-def test_a_volume_outlives_its_disks_node(cluster, node, folder, file, tmp_path):
+def test_a_volume_outlives_its_disks_node(sqlite_nodes, node, folder, file, tmp_path):
     command("volume", "create", "v", "--pool", f"hot={node.disk('a')}/pool")
     command("cp", file, "headrace://v/file")
     assert sum(map(len, tree_of(folder).values())) >= 9 * MIB
@@ -232,7 +224,7 @@ def test_a_volume_outlives_its_disks_node(cluster, node, folder, file, tmp_path)
     said = refusal("cp", "headrace://v/file", tmp_path / "out", HEADRACE_PATIENCE="1h")
     assert node.disk("a") in said
     assert "cannot be reached" in said
-    node = cluster.start("--disk", f"a={folder}", like=node)
+    node = sqlite_nodes.start("--disk", f"a={folder}", like=node)
     assert read("headrace://v/file", tmp_path) == file.read_bytes()
     assert put(node, "half", b"y", "&write=1&offset=1") == 503
     assert len(list(folder.glob(".*.headrace-tmp"))) == 1
@@ -257,12 +249,12 @@ def test_a_node_that_is_silent_is_given_up(node):
 
 
 def test_a_node_writes_to_its_own_disk_with_all_its_room_for_bodies_taken(
-    cluster, node, folder, tmp_path
+    sqlite_nodes, node, folder, tmp_path
 ):
     """And with no key in its environment."""
     node.stop()
     keyless = dict.fromkeys(ADMINISTRATOR, "")
-    node = cluster.start("--disk", f"a={folder}", "--s3", "127.0.0.1:0", environment=keyless)
+    node = sqlite_nodes.start("--disk", f"a={folder}", "--s3", "127.0.0.1:0", environment=keyless)
     command("volume", "create", "own", "--pool", f"hot={node.disk('a')}")
     data = noise(4 * MIB)
     gateway = boto3.client(

@@ -12,7 +12,7 @@ from volume_fixtures import mounted, refused
 
 from tests.servers.archive import run_archive
 from tests.servers.gateway import S3Gateway
-from tests.servers.nodes import ADMINISTRATOR, run_nodes
+from tests.servers.nodes import ADMINISTRATOR
 
 pytest_plugins = ["cluster_fixtures"]
 
@@ -21,15 +21,7 @@ SINK = '[[rules]]\npath = "in"\nto = "cold"\n'
 
 
 @pytest.fixture
-def cluster(tmp_path, use):
-    with run_nodes(tmp_path / "nodes") as nodes:
-        use({**ADMINISTRATOR, "HEADRACE_CATALOG": nodes.catalog})
-        yield nodes
-        assert {node.stop() for node in nodes.living} <= {0}
-
-
-@pytest.fixture
-def archive(cluster, tmp_path, use):
+def archive(sqlite_nodes, tmp_path, use):
     """All of TREE is in it."""
     with run_archive() as mock:
         use(mock.environment())
@@ -42,13 +34,13 @@ def archive(cluster, tmp_path, use):
         store(tmp_path, TREE)
         assert command_json("volume", "lifecycle", "v")["objects"] == len(mock.frozen()) == 3
         yield mock
-        assert {node.stop() for node in cluster.living} <= {0}
+        assert {node.stop() for node in sqlite_nodes.living} <= {0}
 
 
-def test_paths_etags_and_open_files_stay_while_a_node_moves_their_bytes(cluster, tmp_path):
+def test_paths_etags_and_open_files_stay_while_a_node_moves_their_bytes(sqlite_nodes, tmp_path):
     tiers = "--pool", f"hot={tmp_path}/hot", "--pool", f"cold=erasure:2+1:{folders(tmp_path, 3)}"
     command("volume", "create", "v", *tiers, *config(tmp_path, QUICK))
-    s3 = S3Gateway(cluster.start("--s3", "127.0.0.1:0"), ADMINISTRATOR).client()
+    s3 = S3Gateway(sqlite_nodes.start("--s3", "127.0.0.1:0"), ADMINISTRATOR).client()
     key, data = {"Bucket": "v", "Key": "in/k"}, noise(6 * MIB)
     etag = s3.put_object(**key, Body=data)["ETag"]
     trial = command_json("volume", "lifecycle", "v", "--dry-run", *config(tmp_path, SINK))
@@ -73,7 +65,7 @@ def test_paths_etags_and_open_files_stay_while_a_node_moves_their_bytes(cluster,
     wait_until(lambda: health() == {"hot": ("healthy", 1), "cold": ("healthy", 0)})
 
 
-def test_reading_an_archived_file_fails_and_asks_for_it(archive, cluster, tmp_path):
+def test_reading_an_archived_file_fails_and_asks_for_it(archive, sqlite_nodes, tmp_path):
     assert (
         "00.bin: object" in command("cp", "headrace://v/in/00.bin", tmp_path / "x", status=1).stderr
     )
@@ -96,10 +88,12 @@ def test_reading_an_archived_file_fails_and_asks_for_it(archive, cluster, tmp_pa
     assert command_json("volume", "lifecycle", "v")["thawing"] == 0
 
 
-def test_an_intent_recalls_its_files_and_holds_them_until_it_ends(archive, cluster, tmp_path, use):
+def test_an_intent_recalls_its_files_and_holds_them_until_it_ends(
+    archive, sqlite_nodes, tmp_path, use
+):
     command("volume", "set", "v", *config(tmp_path, QUICK + 'warm_for = "1ms"'))
-    cluster.start("--origin", "headrace://v")
-    use(cluster.environment())
+    sqlite_nodes.start("--origin", "headrace://v")
+    use(sqlite_nodes.environment())
     intent = command_json("warm", "headrace://v/in/0[01].bin")["id"]
     wait_until(lambda: len(archive.thawing()) == 2)
     archive.finish_restores()
@@ -110,7 +104,7 @@ def test_an_intent_recalls_its_files_and_holds_them_until_it_ends(archive, clust
     wait_until(lambda: health()["hot"] == ("healthy", 1))
 
 
-def test_a_write_cache_drains_after_a_crash(cluster, tmp_path):
+def test_a_write_cache_drains_after_a_crash(sqlite_nodes, tmp_path):
     command("volume", "create", "v", "--pool", f"replicas:2:{folders(tmp_path, 2)}")
     cached = "--write-cache", tmp_path / "cache", "--no-gc"
     with mounted("v", tmp_path / "mnt", *cached) as mount:

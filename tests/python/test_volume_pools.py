@@ -4,7 +4,6 @@ import os
 import shutil
 import subprocess
 
-import pytest
 from cluster_support import MIB, files, noise
 from pools_support import (
     QUICK,
@@ -19,19 +18,9 @@ from pools_support import (
 )
 from support import BUILD, HEADRACE, ROOT, command, command_json, wait_until
 
-from tests.servers.nodes import ADMINISTRATOR, run_nodes
-
 pytest_plugins = ["volume_fixtures", "cluster_fixtures"]
 
 TREE = files(6, 1200_000) | {"tiny": b"in its row"}
-
-
-@pytest.fixture
-def cluster(tmp_path, use):
-    with run_nodes(tmp_path / "nodes") as nodes:
-        use({**ADMINISTRATOR, "HEADRACE_CATALOG": nodes.catalog})
-        yield nodes
-        assert {node.stop() for node in nodes.living} <= {0}
 
 
 def test_the_library_holds_on_postgres(volume_postgres):
@@ -46,7 +35,7 @@ def test_the_library_holds_on_postgres(volume_postgres):
     assert done.returncode == 0 and "[       OK ]" in done.stdout, done.stdout
 
 
-def test_a_whole_zone_is_lost_and_replaced(cluster, tmp_path):
+def test_a_whole_zone_is_lost_and_replaced(sqlite_nodes, tmp_path):
     members = ", ".join(f'{{place = "d{n}", zone = "z{n % 3}"}}' for n in range(6))
     text = (
         f'[[pools]]\nname = "ec"\nscheme = "erasure:4+2"\nsurvives = "zone"\nmembers = [{members}]'
@@ -84,11 +73,11 @@ def test_a_whole_zone_is_lost_and_replaced(cluster, tmp_path):
     assert stored(tmp_path) == TREE
 
 
-def test_nodes_rebuild_what_a_dead_node_had_on_its_disk(cluster, tmp_path, minio, bucket):
+def test_nodes_rebuild_what_a_dead_node_had_on_its_disk(sqlite_nodes, tmp_path, minio, bucket):
     disks = []
     for number in range(3):
         (tmp_path / f"d{number}").mkdir()
-        disks.append(cluster.start("--disk", f"a={tmp_path}/d{number}"))
+        disks.append(sqlite_nodes.start("--disk", f"a={tmp_path}/d{number}"))
     places = ",".join([*(node.disk("a") for node in disks), f"s3://{bucket}/member"])
     command("volume", "create", "v", "--pool", f"erasure:2+1:{places}", *config(tmp_path, QUICK))
     store(tmp_path, TREE)
@@ -103,25 +92,25 @@ def test_nodes_rebuild_what_a_dead_node_had_on_its_disk(cluster, tmp_path, minio
     disks[most - 1].thaw()
 
 
-def test_another_node_finishes_the_drain_of_one_that_is_killed(cluster, tmp_path):
+def test_another_node_finishes_the_drain_of_one_that_is_killed(sqlite_nodes, tmp_path):
     slow = config(tmp_path, QUICK + 'rate = "1MiB"')
     command("volume", "create", "v", "--pool", f"replicas:2:{folders(tmp_path, 2)}", *slow)
     store(tmp_path, TREE)
     command("volume", "set", "v", "--pool", f"hot=replicas:2:{folders(tmp_path, 2, 1)}")
-    first = cluster.start()
+    first = sqlite_nodes.start()
     wait_until(lambda: any((tmp_path / "d2").glob("*/*/*.*")))
     first.kill()
     assert stored(tmp_path) == TREE
     command("volume", "set", "v", *config(tmp_path, QUICK))
-    end_leases(cluster.catalog)
-    cluster.start()
+    end_leases(sqlite_nodes.catalog)
+    sqlite_nodes.start()
     wait_until(lambda: len(pools()["hot"]["members"]) == 2)
     assert health() == {"hot": ("healthy", 6)}
     shutil.rmtree(tmp_path / "d1")
     assert stored(tmp_path) == TREE
 
 
-def test_a_node_scrubs_and_repairs_by_itself(cluster, tmp_path):
+def test_a_node_scrubs_and_repairs_by_itself(sqlite_nodes, tmp_path):
     flags = "--pool", f"erasure:2+1:{folders(tmp_path, 3)}", *config(tmp_path, QUICK)
     command("volume", "create", "v", *flags)
     store(tmp_path, TREE)
@@ -129,13 +118,13 @@ def test_a_node_scrubs_and_repairs_by_itself(cluster, tmp_path):
     parity.write_bytes(b"rot" + parity.read_bytes()[3:])
     problems = command_json("volume", "check", "v")["problems"]
     assert problems == [], "only a scrub can see it"
-    cluster.start()
+    sqlite_nodes.start()
     wait_until(lambda: not parity.exists())
     wait_until(lambda: health() == {"hot": ("healthy", 6)})
     assert command_json("volume", "scrub", "v")["ok"]
 
 
-def test_repairs_that_are_killed_lose_and_leak_nothing(cluster, tmp_path):
+def test_repairs_that_are_killed_lose_and_leak_nothing(sqlite_nodes, tmp_path):
     command("volume", "create", "v", "--pool", f"replicas:2:{folders(tmp_path, 5)}")
     store(tmp_path, TREE)
     for scheme in "erasure:3+2", "replicas:3", "erasure:4+1":
@@ -146,14 +135,14 @@ def test_repairs_that_are_killed_lose_and_leak_nothing(cluster, tmp_path):
             repair.kill()
         assert stored(tmp_path) == TREE
     command("volume", "repair", "v")
-    end_leases(cluster.catalog)
+    end_leases(sqlite_nodes.catalog)
     command("volume", "gc", "v", "--grace", "0")
     assert len(shards_in(tmp_path)) == 6 * 5 and command_json("volume", "scrub", "v")["ok"]
     assert command_json("volume", "remove", "v", "--force")["objects"] == 30
     assert not [*tmp_path.glob("d*/*")]
 
 
-def test_a_dump_from_before_a_move_finds_its_files(cluster, tmp_path, use):
+def test_a_dump_from_before_a_move_finds_its_files(sqlite_nodes, tmp_path, use):
     command("volume", "create", "v", "--pool", f"replicas:2:{folders(tmp_path, 3)}")
     store(tmp_path, TREE)
     command("volume", "dump", "v", tmp_path / "dump")
@@ -165,11 +154,11 @@ def test_a_dump_from_before_a_move_finds_its_files(cluster, tmp_path, use):
     assert command_json("volume", "gc", "v", "--grace", "0")["orphans"] == 0
     command("volume", "scrub", "v", "--repair")
     assert stored(tmp_path) == TREE and health() == {"hot": ("healthy", 6)}
-    old = "--catalog", cluster.catalog
+    old = "--catalog", sqlite_nodes.catalog
     assert "another catalog" in command("volume", "repair", "v", *old, status=1).stderr
 
 
-def test_a_dump_loads_with_half_of_the_members_gone(cluster, tmp_path, use):
+def test_a_dump_loads_with_half_of_the_members_gone(sqlite_nodes, tmp_path, use):
     command("volume", "create", "v", "--pool", f"replicas:2:{folders(tmp_path, 2)}")
     store(tmp_path, TREE)
     command("volume", "dump", "v", tmp_path / "dump")
