@@ -25,7 +25,7 @@ def command(*arguments, status=0, **options):
     done = subprocess.run(
         [HEADRACE, *map(str, arguments)], capture_output=True, text=True, timeout=300, **options
     )
-    assert done.returncode == status, done.stderr
+    assert done.returncode == status, done.stderr or f"{arguments}: status {done.returncode}"
     return done
 
 
@@ -118,7 +118,9 @@ def objects_of(minio, bucket, prefix):
 def wait_until(is_so):
     deadline = time.monotonic() + 60
     while not is_so():
-        assert time.monotonic() < deadline
+        assert time.monotonic() < deadline, (
+            f"it never came true: {getattr(is_so, '__code__', is_so)}"
+        )
         time.sleep(0.005)
 
 

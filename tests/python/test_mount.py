@@ -84,6 +84,20 @@ def test_the_library_on_postgres(volume_postgres, tmp_path, through):
             assert passes(pooler.url(url))
 
 
+def test_unmounting_amid_releases_is_no_failure(name, tmp_path):
+    """The kernel tells of it in another way if a thread is just taking a request."""
+    script = """if True:
+        import ctypes, os, sys
+        opened = [os.open(sys.argv[1], os.O_RDONLY) for _ in range(1000)]
+        os.closerange(opened[0], opened[-1] + 1)
+        assert ctypes.CDLL(None).umount2(sys.argv[1].encode(), 0) == 0
+    """
+    for _ in range(40):
+        with mounted(name, tmp_path / "mount") as process:
+            run(sys.executable, "-S", "-c", script, tmp_path / "mount")
+            assert process.wait(30) == 0
+
+
 def test_it_returns_when_ready_and_unmounts_cleanly(tmp_path):
     command("volume", "create", "plain")
     folder = tmp_path / "with space"

@@ -47,7 +47,7 @@ def mounted(name, folder, *flags, **options):
             yield process
             if process.poll() is None:
                 command("umount", folder)
-                assert process.wait(30) == 0
+                assert process.wait(30) == 0, f"the mount ended with status {process.returncode}"
         finally:
             process.kill()
             process.wait()

@@ -138,7 +138,8 @@ void serve(const Settings& settings, const std::function<void()>& ready) {
   announcer.join();
   system.lock_waits.reset();
   fuse_remove_signal_handlers(session.get());
-  if (status < 0) throw system_error(-status, "serve", settings.folder);
+  // The kernel says so if the unmounting comes just as a thread takes a request, such as a release.
+  if (status < 0 && status != -ECONNABORTED) throw system_error(-status, "serve", settings.folder);
   if (!has_all)
     throw Error(Code::kIo, "{}: the last writes to open files were lost",
                 printable(settings.folder));
