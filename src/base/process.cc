@@ -6,11 +6,13 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <chrono>
 #include <fstream>
-#include <random>
 #include <thread>
+
+#include "base/error.h"
 
 namespace headrace {
 
@@ -39,9 +41,12 @@ uint64_t available_memory_bytes() {
   return bytes;
 }
 
+// Making a `std::random_device` asks the processor what it is, which is slow in a virtual machine.
 std::string random_id() {
-  std::random_device entropy;
-  return fmt::format("{:08x}{:08x}{:08x}{:08x}", entropy(), entropy(), entropy(), entropy());
+  std::array<uint64_t, 2> words{};
+  if (::getentropy(words.data(), sizeof words) != 0)
+    throw system_error(errno, "read", "random bytes");
+  return fmt::format("{:016x}{:016x}", words[0], words[1]);
 }
 
 int64_t now_ms() {

@@ -4,9 +4,9 @@
 
 #include <algorithm>
 #include <filesystem>
-#include <random>
 
 #include "base/error.h"
+#include "base/process.h"
 
 namespace headrace {
 namespace {
@@ -54,8 +54,7 @@ void for_each_job(const std::string& folder, const Visit& visit) {
 }  // namespace
 
 Forecast::Forecast(const std::string& folder)
-    : file_(fmt::format("{}/{:08x}{:08x}{}", folder, std::random_device()(), std::random_device()(),
-                        kSuffix)) {
+    : file_(fmt::format("{}/{:.16}{}", folder, random_id(), kSuffix)) {
   try {
     file_.try_lock(kAlive);
     set_clock({});

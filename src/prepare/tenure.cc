@@ -1,7 +1,6 @@
 #include "prepare/tenure.h"
 
-#include <random>
-
+#include "base/process.h"
 #include "dataset/manifest.h"
 #include "store/forwarding_store.h"
 
@@ -46,8 +45,7 @@ void Tenure::take(bool is_marked) {
     if (!is_marked) marker_.write(kMarkerText);
     return;
   }
-  std::random_device entropy;
-  const std::string text = fmt::format("{}Run {:08x}{:08x}\n", kMarkerText, entropy(), entropy());
+  const std::string text = fmt::format("{}Run {:.16}\n", kMarkerText, random_id());
   marker_.write(text);
   version_ = "";
   try {

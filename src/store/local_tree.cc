@@ -12,6 +12,7 @@
 
 #include "base/checksum.h"
 #include "base/error.h"
+#include "base/process.h"
 #include "store/local_file.h"
 
 namespace headrace {
@@ -84,9 +85,8 @@ std::vector<std::string> paths_in(const std::string& folder) {
 }
 
 std::string temporary_for(const std::string& path) {
-  std::random_device entropy;
   return fs::path(path).replace_filename(
-      fmt::format("{}{:08x}{:08x}{}", start_for(path), entropy(), entropy(), own_ending()));
+      fmt::format("{}{:.16}{}", start_for(path), random_id(), own_ending()));
 }
 
 void clear_temporaries(const std::string& path, Duration idle, Depth depth) {

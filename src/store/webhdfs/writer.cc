@@ -1,9 +1,9 @@
 #include "store/webhdfs/writer.h"
 
 #include <algorithm>
-#include <random>
 
 #include "base/checksum.h"
+#include "base/process.h"
 #include "base/text.h"
 #include "store/local_file.h"
 
@@ -55,9 +55,8 @@ class FileWriter final : public Writer {
   const std::string& temporary() const { return temporaries_.back(); }
 
   const std::string& new_temporary() {
-    std::random_device entropy;
-    return temporaries_.emplace_back(fmt::format("{}{:08x}{:08x}{}", temporary_prefix(target_.path),
-                                                 entropy(), entropy(), kTemporarySuffix));
+    return temporaries_.emplace_back(
+        fmt::format("{}{:.16}{}", temporary_prefix(target_.path), random_id(), kTemporarySuffix));
   }
 
   Call call_on(std::string path, std::string method, std::string op) const {
