@@ -10,6 +10,7 @@
 
 #include "base/checksum.h"
 #include "base/error.h"
+#include "base/host_name.h"
 #include "base/process.h"
 #include "checkpoint/names.h"
 
@@ -27,9 +28,7 @@ std::string host_id() {
   std::error_code problem;
   const std::string space = std::filesystem::read_symlink("/proc/self/ns/pid", problem);
   if (boot.empty() || problem) return random_id().substr(0, 16);
-  std::array<char, 256> name{};
-  ::gethostname(name.data(), name.size() - 1);
-  return digest_of(boot + space + name.data()).substr(0, 16);
+  return digest_of(boot + space + host_name()).substr(0, 16);
 }
 
 std::vector<std::string_view> split(std::string_view text) {

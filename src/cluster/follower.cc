@@ -1,10 +1,9 @@
 #include "cluster/follower.h"
 
-#include <unistd.h>
-
 #include <nlohmann/json.hpp>
 
 #include "base/checksum.h"
+#include "base/host_name.h"
 #include "base/ticker.h"
 #include "cluster/cluster_reader.h"
 #include "cluster/release_folder.h"
@@ -23,11 +22,9 @@ constexpr Duration kLeastTimeForHook = std::chrono::seconds(5);
 class Outdated : public std::exception {};
 
 std::string own_name(const std::string& folder) {
-  std::array<char, 256> host{};
-  ::gethostname(host.data(), host.size() - 1);
-  const std::string name = std::string(host.data()).substr(0, 48);
-  return fmt::format("{}-{:.8}", is_plain_name(name) ? name : "host",
-                     digest_of(host.data() + folder));
+  const std::string host = host_name();
+  const std::string name = host.substr(0, 48);
+  return fmt::format("{}-{:.8}", is_plain_name(name) ? name : "host", digest_of(host + folder));
 }
 
 // One thread listens to the cluster and one downloads, so that neither waits for a slow hook.

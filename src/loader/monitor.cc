@@ -7,6 +7,7 @@
 
 #include "base/background.h"
 #include "base/exit_gate.h"
+#include "base/host_name.h"
 #include "loader/method.h"
 #include "loader/metrics.h"
 #include "net/http_client.h"
@@ -21,12 +22,6 @@ constexpr Duration kShortestInterval = std::chrono::milliseconds(250);
 constexpr Duration kLongestInterval = std::chrono::minutes(5);
 constexpr int kIntervalsInAge = 50;
 constexpr Duration kTimeForEachByte{20};
-
-std::string host_name() {
-  std::array<char, 256> name{};
-  ::gethostname(name.data(), name.size() - 1);
-  return name.data();
-}
 
 Json reads_of(const Meter& meter) {
   const Meter::Reading reading = meter.read(kSlowestFiles);

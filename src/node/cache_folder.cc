@@ -3,10 +3,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <array>
 #include <cerrno>
 
 #include "base/error.h"
+#include "base/host_name.h"
 #include "base/process.h"
 #include "cache/page.h"
 #include "store/local_file.h"
@@ -22,11 +22,7 @@ struct Identity {
   uint64_t default_bytes = 0;
   uint64_t check = 0;  // Of the host's name too, since disks are cloned.
 
-  uint64_t expected_check() const {
-    std::array<char, 256> host{};
-    ::gethostname(host.data(), host.size() - 1);
-    return hash_bytes(host.data(), id ^ default_bytes);
-  }
+  uint64_t expected_check() const { return hash_bytes(host_name(), id ^ default_bytes); }
 };
 
 }  // namespace

@@ -1,9 +1,8 @@
 #include "node/node.h"
 
-#include <unistd.h>
-
 #include <nlohmann/json.hpp>
 
+#include "base/host_name.h"
 #include "base/settings.h"
 #include "base/text.h"
 #include "node/administration.h"
@@ -29,9 +28,7 @@ std::function<Duration()> repeatedly(std::function<void()> step) {
 Url url_of(const Options& options, const ListenAddress& address) {
   std::string host =
       address.host.find(':') == std::string::npos ? address.host : "[" + address.host + "]";
-  if (std::array<char, 256> name{};
-      address.is_wildcard && ::gethostname(name.data(), name.size() - 1) == 0)
-    host = name.data();
+  if (address.is_wildcard) host = host_name();
   const std::string scheme = options.server.certificate_file.empty() ? "http" : "https";
   std::string text = options.advertise.empty() ? host : options.advertise;
   if (!has_scheme(text)) {

@@ -217,8 +217,12 @@ void Catalog::drop(const Description& volume) const {
     for (const Range& range : map.ranges)
       tables.transact({}, [&](Scope& scope) { drop_range(scope, range); });
   }
-  for (size_t server = map.servers.size() - 1; server > 0; --server)
-    tables.transact({}, [&](Scope& scope) { db::Federation::vacate(scope.on(server), map.token); });
+  for (size_t server = map.servers.size() - 1; server > 0; --server) {
+    tables.transact({}, [&](Scope& scope) {
+      db::Federation::vacate(scope.on(server), map.token);
+      scope.on(server).execute("DROP TABLE IF EXISTS " + map.progress_table());
+    });
+  }
   tables.transact({}, [&](Scope& scope) {
     scope.transaction().post("DELETE FROM volumes WHERE id = $1", {volume.id});
     for (const char* table :

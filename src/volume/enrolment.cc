@@ -3,8 +3,8 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 
+#include "base/host_name.h"
 #include "base/process.h"
 #include "base/random.h"
 #include "base/settings.h"
@@ -16,14 +16,6 @@ namespace {
 constexpr uint64_t kLargestBlock = 65536;
 
 Id random_number() { return (derive(0, random_id()) >> 2U) | (Id{1} << 60); }
-
-std::string host_and_process() {
-  std::array<char, 256> name{};
-  ::gethostname(name.data(), name.size() - 1);
-  std::string host = name.data();
-  std::erase_if(host, [](unsigned char c) { return c < ' ' || c > '~'; });
-  return fmt::format("{}:{}", host, ::getpid());
-}
 
 void erase_on(Scope& scope, size_t server, Id session) {
   for (const Range& range : scope.tables().map().ranges) {
@@ -53,7 +45,7 @@ void Enrolment::record(Scope& scope, size_t server, Id session) const {
       "INSERT INTO @sessions VALUES ($1, 0, $2, $3, $4) "
       "ON CONFLICT (id) DO UPDATE SET beat_ms = excluded.beat_ms",
       {session, scope.transaction().now_ms(), lease_ / std::chrono::milliseconds(1),
-       host_and_process()});
+       fmt::format("{}:{}", host_name(), ::getpid())});
 }
 
 Id Enrolment::session() {
@@ -76,6 +68,15 @@ bool Enrolment::extend(Id session, size_t server) {
   });
   if (is_alive) servers_ |= db::only(server);
   return is_alive;
+}
+
+void Enrolment::prolong(size_t server) const {
+  const auto work = [&](Scope& scope) {
+    scope.home_of(server).post(
+        "UPDATE @sessions SET lease_ms = $2 - beat_ms WHERE id = $1",
+        {session_.load(), scope.transaction().now_ms() + (lease_ / std::chrono::milliseconds(1))});
+  };
+  tables_.transact({}, work, db::Durability::kVisible);
 }
 
 void Enrolment::expire(Id session) { session_.compare_exchange_strong(session, 0); }

@@ -25,6 +25,8 @@ class Enrolment {
   db::Servers servers() const { return servers_; }
   // False if its record has gone.
   bool extend(Id session, size_t server);
+  // Moves the end of its lease there, but not its last beat, which vouches for its pins.
+  void prolong(size_t server) const;
   // Its record has been found gone. The next call of `session` starts another.
   void expire(Id session);
   // Removes the record, with its pins and locks.

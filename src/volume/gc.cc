@@ -102,8 +102,9 @@ class Collector {
   void end_session(const SessionRow& session) {
     bool has_ended = false;
     volume_.tables().transact({}, [&](Scope& scope) {
-      has_ended = scope.range(0).execute("DELETE FROM @sessions WHERE id = $1 AND beat_ms = $2",
-                                         {session.id, session.beat_ms}) == 1;
+      has_ended = scope.range(0).execute(
+                      "DELETE FROM @sessions WHERE id = $1 AND beat_ms = $2 AND lease_ms = $3",
+                      {session.id, session.beat_ms, session.lease_ms}) == 1;
       if (has_ended) erase_session(scope, session.id);
     });
     done_.sessions += has_ended ? 1 : 0;

@@ -49,6 +49,8 @@ struct PartitionMap {
   // Adds the next.
   const Range& add_range(int64_t volume, Id first, size_t server, Range::State state);
   Id horizon() const { return ranges.back().first + kRangeIds; }
+  // Each server but the catalog's has it. See progress.h.
+  std::string progress_table() const { return token + "_progress"; }
   // The first range on that server, which has its sessions' rows.
   const Range* home_of(size_t server) const;
 

@@ -161,7 +161,12 @@ size_t add_server(const Tables& tables, const std::string& url, uint64_t capacit
     check_room(map, number);
     if (number < map.servers.size()) return false;
     db::migrate(*database, map.token, {});  // It makes the table of versions.
-    database->transact([&](db::Transaction& there) { db::Federation::furnish(there, map.token); });
+    database->transact([&](db::Transaction& there) {
+      db::Federation::furnish(there, map.token);
+      there.execute(
+          fmt::format("CREATE TABLE IF NOT EXISTS {} AS SELECT CAST(0 AS BIGINT) AS progress",
+                      map.progress_table()));
+    });
     db::Federation::furnish(scope.transaction(), map.token);
     scope.transaction().post("INSERT INTO volume_servers VALUES ($1, $2, $3, $4)",
                              {tables.volume(), number, stored, capacity_bytes});

@@ -1,6 +1,8 @@
 #include "volume/progress.h"
 
-#include <charconv>
+#include <fmt/ranges.h>
+
+#include <sstream>
 
 #include "base/process.h"
 #include "base/random.h"
@@ -12,21 +14,47 @@ namespace {
 
 constexpr Duration kLongestAsking = std::chrono::seconds(4);
 
-int64_t read_progress(const Description& volume, const Place& folder) {
+// By server.
+using Progress = std::vector<int64_t>;
+
+Progress read_progress(const Description& volume, const Place& folder) {
   std::string text;
   for (int attempts = 1;; ++attempts) {
     try {
-      text = progress_file(folder).read(kKiB);
+      text = progress_file(folder).read(4 * kKiB);
       break;
     } catch (const Error& error) {
-      if (error.code() == Code::kNotFound) return 0;
+      if (error.code() == Code::kNotFound) return {};
       if (error.code() != Code::kChanged || attempts == 10) throw;
     }
   }
-  int64_t marked = 0;
-  if (text.starts_with(volume.tenure + " "))
-    std::from_chars(text.data() + volume.tenure.size() + 1, text.data() + text.size(), marked);
+  std::istringstream words(text);
+  std::string tenure;
+  words >> tenure;
+  Progress marked;
+  for (int64_t count = 0; tenure == volume.tenure && words >> count;) marked.push_back(count);
   return marked;
+}
+
+void check_progress(const Tables& tables, size_t server, int64_t marked) {
+  const PartitionMap& map =
+      server < tables.map().servers.size() ? tables.map() : tables.partitions().current();
+  const bool is_catalog = server == 0 || server >= map.servers.size();
+  const db::Rows rows = tables.get([&](Scope& scope) {
+    if (server == 0)
+      return scope.transaction().query("SELECT progress FROM volumes WHERE id = $1",
+                                       {tables.volume()});
+    return is_catalog ? db::Rows()
+                      : scope.on(server).query("SELECT progress FROM " + map.progress_table());
+  });
+  if (!rows.empty() && rows[0].integer(0) >= marked) return;
+  throw Error(Code::kDenied,
+              "{}: is an old copy of {}: the pool of the volume {} has later objects",
+              (is_catalog ? tables.database() : *map.servers[server].database).name(),
+              is_catalog ? "the catalog" : fmt::format("server {}", server), quote(tables.name()))
+      .with_hint(
+          "mount it with --read-only; or, if the original is lost, run `headrace volume set NAME "
+          "--take-pool`");
 }
 
 using Ask = std::function<void(MemberId, const Place& folder)>;
@@ -69,10 +97,18 @@ void mark_progress(const Members& members) {
         {members.volume().id});
   });
   if (rows.empty()) return;
-  const auto mark = [volume = members.volume(), count = rows[0].integer(0)](MemberId id,
-                                                                            const Place& folder) {
+  Progress counts = {rows[0].integer(0)};
+  const PartitionMap& map = members.tables().map();
+  for (size_t server = 1; server < map.servers.size(); ++server) {
+    members.tables().transact({}, [&](Scope& scope) {
+      rows = scope.on(server).query(fmt::format(
+          "UPDATE {} SET progress = progress + 1 RETURNING progress", map.progress_table()));
+    });
+    counts.push_back(rows.at(0).integer(0));
+  }
+  const auto mark = [volume = members.volume(), counts](MemberId id, const Place& folder) {
     check_marks(volume, id, folder, read_marks(folder));
-    progress_file(folder).write(fmt::format("{} {}\n", volume.tenure, count));
+    progress_file(folder).write(fmt::format("{} {}\n", volume.tenure, fmt::join(counts, " ")));
   };
   ask_members(members, *members.layout(), false, mark);
 }
@@ -87,7 +123,7 @@ Presence call_roll(const Members& members, const Layout& layout) {
 void check_ownership(const Members& members) {
   struct Seen {
     std::mutex mutex;
-    int64_t progress = 0;
+    Progress progress;
     std::set<MemberId> taken;  // By another catalog.
   };
   const auto seen = std::make_shared<Seen>();
@@ -98,9 +134,11 @@ void check_ownership(const Members& members) {
       seen->taken.insert(id);
     }
     check_marks(volume, id, folder, marks);
-    const int64_t progress = read_progress(volume, folder);
+    const Progress progress = read_progress(volume, folder);
     const std::lock_guard lock(seen->mutex);
-    seen->progress = std::max(seen->progress, progress);
+    seen->progress.resize(std::max(seen->progress.size(), progress.size()));
+    for (size_t server = 0; server < progress.size(); ++server)
+      seen->progress[server] = std::max(seen->progress[server], progress[server]);
   };
   const Presence presence = ask_members(members, *members.layout(), false, look);
   std::unique_lock lock(seen->mutex);
@@ -108,21 +146,10 @@ void check_ownership(const Members& members) {
     throw Error(seen->taken.empty() ? presence.failures.begin()->second
                                     : presence.failures.at(*seen->taken.begin()));
   }
-  const int64_t marked = seen->progress;
+  const Progress marked = seen->progress;
   lock.unlock();
-  if (marked == 0) return;
-  const Tables& tables = members.tables();
-  const db::Rows rows = tables.get([&](Scope& scope) {
-    return scope.transaction().query("SELECT progress FROM volumes WHERE id = $1",
-                                     {tables.volume()});
-  });
-  if (!rows.empty() && rows[0].integer(0) >= marked) return;
-  throw Error(Code::kDenied,
-              "{}: is an old copy of the catalog: the pool of the volume {} has later objects",
-              tables.database().name(), quote(tables.name()))
-      .with_hint(
-          "mount it with --read-only; or, if the original is lost, run `headrace volume set NAME "
-          "--take-pool`");
+  for (size_t server = 0; server < marked.size(); ++server)
+    check_progress(members.tables(), server, marked[server]);
 }
 
 void take_pool(const Catalog& catalog, Description volume, const Opener& opener) {

@@ -1,6 +1,7 @@
 // A copy of a catalog, such as a backup of its database, has the original's tenure, and would take
 // the objects that were written since for garbage. So writers count up a number, in the catalog and
-// then in the pool. A catalog whose number is behind the pool's is an old copy.
+// then in the pool. A catalog whose number is behind the pool's is an old copy. Each further server
+// of the volume has a number of its own.
 #pragma once
 
 #include "volume/pools/members.h"

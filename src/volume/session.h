@@ -106,7 +106,9 @@ class Session {
   void note_loss(db::Servers servers);
 
   Duration beat();
+  Duration pause() const;
   void beat_on_each();
+  void prolong_if_late();
   // `moment` gives the beat's time, and then the pins. False if it has failed.
   bool beat_on(size_t server, const std::function<int64_t(Edit&, std::set<Id>&)>& moment);
   std::set<Id> held_on(size_t server, std::set<Id> pins) const;
@@ -134,6 +136,8 @@ class Session {
   // The heartbeat's.
   std::map<size_t, WrittenPins> written_pins_;
   bool has_rested_ = false;
+  std::atomic<Clock::time_point> beaten_at_{Clock::now()};  // On all of several servers.
+  std::optional<Ticker> prolonger_;
   Ticker heartbeat_;
 };
 

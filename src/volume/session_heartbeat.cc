@@ -3,6 +3,7 @@
 
 #include "base/exit_gate.h"
 #include "base/settings.h"
+#include "base/workers.h"
 #include "volume/session.h"
 
 namespace headrace::volume {
@@ -49,6 +50,7 @@ Session::Session(const Tables& tables, SessionOptions options, std::function<voi
 
 Session::~Session() {
   heartbeat_.stop();
+  prolonger_.reset();
   try {
     const Interruptible to_the_end([] {});
     enrolment_.leave();
@@ -80,8 +82,11 @@ bool Session::beat_on(size_t server, const std::function<int64_t(Edit&, std::set
     const int64_t now_ms = moment(edit, now.ids);
     now.known_at = losses_;
     Scope& scope = edit.writing();
-    scope.home_of(server).post("UPDATE @sessions SET beat_ms = $2 WHERE id = $1",
-                               {edit.session(), now_ms});
+    // One that was held up must not shorten the lease that has been prolonged meanwhile.
+    scope.home_of(server).post(
+        "UPDATE @sessions SET beat_ms = $2, lease_ms = "
+        "CASE WHEN beat_ms + lease_ms > $3 THEN beat_ms + lease_ms ELSE $3 END - $2 WHERE id = $1",
+        {edit.session(), now_ms, now_ms + (options_.lease / std::chrono::milliseconds(1))});
     const bool are_all_new = now.known_at != known_at;
     for (const Range& range : tables_.map().ranges) {
       if (are_all_new && range.server == server)
@@ -101,8 +106,16 @@ bool Session::beat_on(size_t server, const std::function<int64_t(Edit&, std::set
 // The beat on the catalog's server vouches for the pins on all, and so comes last. A server that is
 // down holds it up only if a pin is waiting to go there.
 void Session::beat_on_each() {
+  if (!prolonger_) {
+    prolonger_.emplace([this] {
+      prolong_if_late();
+      return pause() / 2;
+    });
+  }
+  const Clock::time_point start = Clock::now();
   const int64_t now_ms = tables_.get([](Scope& scope) { return scope.transaction().now_ms(); });
   const std::set<Id> all = pins_->held();
+  bool has_reached_all = true;
   for (size_t server = tables_.map().servers.size(); server-- > 0;) {
     const std::set<Id> pins = held_on(server, all);
     if (server != 0 && pins.empty() && (enrolment_.servers() & db::only(server)) == 0) continue;
@@ -110,17 +123,39 @@ void Session::beat_on_each() {
       held = pins;
       return now_ms;
     });
+    has_reached_all = has_reached_all && has_beaten;
     if (!has_beaten && !std::ranges::includes(written_pins_[server].ids, pins)) return;
   }
+  if (has_reached_all) beaten_at_ = start;
   Job job{{}, [](Edit& edit) { edit.reload_quotas(); }};
   submit({&job, 1}, 0);
 }
 
+// Beats queue behind a batch that waits for one server, which must not cost the locks on the
+// others.
+void Session::prolong_if_late() {
+  if (!enrolment_.is_recorded() || since(beaten_at_) < 3 * pause() / 2) return;
+  const size_t count = tables_.map().servers.size();
+  try {
+    parallel_for(count, static_cast<unsigned>(count), [&](size_t server) {
+      if ((enrolment_.servers() & db::only(server)) == 0) return;
+      try {
+        const ExitGate gate;
+        const TimeLimit limit(pause(), "prolonging a lease");
+        enrolment_.prolong(server);
+      } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it must not stop the others.
+      }
+    });
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): it is being stopped.
+  }
+}
+
+Duration Session::pause() const { return std::min(kBeat, options_.lease / 4); }
+
 // The time is taken before the pins, so a beat vouches for every file that was open at its time.
 Duration Session::beat() {
-  const Duration pause = std::min(kBeat, options_.lease / 4);
-  if (!std::exchange(has_rested_, true)) return pause;
-  if (!enrolment_.is_recorded() && pins_->held().empty()) return pause;
+  if (!std::exchange(has_rested_, true)) return pause();
+  if (!enrolment_.is_recorded() && pins_->held().empty()) return pause();
   const auto moment = [&](Edit& edit, std::set<Id>& pins) {
     const int64_t now_ms = edit.now_ms();
     pins = pins_->held();
@@ -134,7 +169,7 @@ Duration Session::beat() {
     if (tables_.map().federation) beat_on_each();
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the next beat tries again.
   }
-  return pause;
+  return pause();
 }
 
 }  // namespace headrace::volume

@@ -1,18 +1,24 @@
 """A volume's metadata on several PostgreSQL servers."""
 
+import errno
+import fcntl
 import itertools
 import os
 import subprocess
+import time
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import ExitStack
 from threading import Event
 
 import pytest
+from gateway_fixtures import B, gateways_on, keys_in, read
 from support import BUILD, command, command_json, server, wait_until
-from volume_fixtures import mounted
+from volume_fixtures import mounted, refused
 
 from tests.faults.faults import FAULTS
 from tests.faults.run import run_seed
 from tests.faults.world import run_servers
+from tests.servers.pgbouncer import run_pgbouncer
 from tests.servers.postgres import PASSWORD, run_postgres
 
 TABLES = "SELECT count(*) FROM pg_tables WHERE tablename LIKE 'p%' AND schemaname = 'public'"
@@ -127,6 +133,94 @@ def test_a_server_that_cannot_serve_is_refused(servers, urls):
         postgres.stop()
         postgres.settings["max_prepared_transactions"] = "64"
         postgres.start()
+
+
+@pytest.mark.parametrize("fault, remedy", [("stop", "start"), ("pause", "resume")])
+def test_waiting_for_one_server_costs_no_lock_on_another(servers, urls, tmp_path, fault, remedy):
+    partition("add", "v", urls[1])
+    a, b = tmp_path / "a", tmp_path / "b"
+    with (
+        mounted("v", a, "--no-gc", "--lease=4s"),
+        mounted("v", b, "--no-gc"),
+        ThreadPoolExecutor(1) as threads,
+    ):
+        for name in "xy":
+            (a / name).mkdir()
+        far = max(a.iterdir(), key=lambda folder: folder.stat().st_ino)
+        assert far.stat().st_ino >> 40 == 1
+        with (a / "lock").open("w") as held, (b / "lock").open() as wanted:
+            fcntl.flock(held, fcntl.LOCK_EX)
+            (far / "f").touch()
+            far_file = os.open(far / "f", os.O_RDONLY)
+            os.fsync(far_file)
+            getattr(servers[1].postgres, fault)()
+            try:
+                waiting = threads.submit(os.fchmod, far_file, 0o600)
+                time.sleep(6)
+                outcome = refused(lambda: fcntl.flock(wanted, fcntl.LOCK_EX | fcntl.LOCK_NB))
+                assert not waiting.done()
+            finally:
+                getattr(servers[1].postgres, remedy)()
+                wait([waiting])
+                os.close(far_file)
+            waiting.result()
+            assert outcome == errno.EAGAIN
+
+
+def test_a_server_from_an_old_backup_deletes_nothing(servers, urls, tmp_path):
+    partition("add", "v", urls[1])
+    for name in "xy":
+        (tmp_path / "in" / name).mkdir(parents=True)
+        (tmp_path / "in" / name / "f").write_bytes(os.urandom(1 << 20))
+    database = urls[1].rpartition("/")[2]
+    postgres = servers[1].postgres
+    postgres.sql(postgres.url("postgres"), f"CREATE DATABASE {database}_old TEMPLATE {database}")
+    command("cp", "-r", tmp_path / "in", "headrace://v/in")
+    stored = sorted((tmp_path / "pool").rglob("*"))
+    postgres.sql(postgres.url("postgres"), f"DROP DATABASE {database} WITH (FORCE)")
+    postgres.sql(postgres.url("postgres"), f"ALTER DATABASE {database}_old RENAME TO {database}")
+
+    refusal = command("volume", "gc", "v", "--grace=0s", status=1).stderr
+    assert "is an old copy of server 1" in refusal and PASSWORD not in refusal
+    assert "old copy" in command("cp", tmp_path / "in/x/f", "headrace://v/f", status=1).stderr
+    assert sorted((tmp_path / "pool").rglob("*")) == stored
+    command("volume", "set", "v", "--take-pool")
+    command("cp", tmp_path / "in/x/f", "headrace://v/f")
+
+
+def test_a_gateway_over_servers_behind_poolers(servers, tmp_path, monkeypatch):
+    with ExitStack() as stack:
+        catalog, *others = (
+            stack.enter_context(
+                server(run_pgbouncer(tmp_path / f"pooler-{number}", one.postgres, pool_size=16))
+            ).url(one.postgres.new_database())
+            for number, one in enumerate(servers)
+        )
+        monkeypatch.setenv("HEADRACE_CATALOG", catalog)
+        s3 = stack.enter_context(gateways_on(catalog, tmp_path))().client()
+        s3.put_object(**B, Key="first", Body=b"first")
+        for url in others:
+            partition("add", "data", url)
+
+        def work(number):
+            key = f"{number % 5}/{number}/a"
+            upload = B | {"Key": key}
+            upload["UploadId"] = s3.create_multipart_upload(**upload)["UploadId"]
+            tag = s3.upload_part(**upload, PartNumber=1, Body=key.encode() * 9999)["ETag"]
+            parts = {"Parts": [{"PartNumber": 1, "ETag": tag}]}
+            s3.complete_multipart_upload(**upload, MultipartUpload=parts)
+            s3.copy_object(**B, Key=f"copies/{number}/b", CopySource=B | {"Key": key})
+            s3.delete_object(**B, Key=key)
+            assert read(s3, f"copies/{number}/b") == key.encode() * 9999
+            return f"copies/{number}/b"
+
+        with ThreadPoolExecutor(8) as threads:
+            keys = list(threads.map(work, range(48)))
+        assert keys_in(s3) == sorted([*keys, "first"])
+        listed = command_json("volume", "partition", "list", "data")
+        assert {one["server"] for one in listed["ranges"] if one["ids"]} == {0, 1, 2}
+        command("volume", "gc", "data", "--grace=0s")
+        assert read(s3, keys[0]) == b"0/0/a" * 9999
 
 
 def test_a_mount_follows_a_promoted_standby(tmp_path, monkeypatch):

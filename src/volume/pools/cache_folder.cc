@@ -1,7 +1,7 @@
 #include "volume/pools/cache_folder.h"
 
+#include "base/host_name.h"
 #include "base/text.h"
-#include "volume/pools/jobs.h"
 #include "volume/survey.h"
 
 namespace headrace::volume {
