@@ -1,6 +1,8 @@
 // Writes an object whose bytes lie apart in memory.
 #pragma once
 
+#include <utility>
+
 #include "store/place.h"
 
 namespace headrace {
@@ -17,6 +19,22 @@ class Gatherer {
 
 // As `Store::put` does.
 void put_pieces(const Place& place, Pieces pieces);
+
+// While it lives, this thread's direct writes to local files are cut to that size, so that a read
+// of the same disk does not queue behind much. It is a multiple of 4 KiB, or kNever.
+class WriteSteps {
+ public:
+  explicit WriteSteps(uint64_t bytes) : outer_(std::exchange(current_, bytes)) {}
+  ~WriteSteps() { current_ = outer_; }
+  WriteSteps(const WriteSteps&) = delete;
+  WriteSteps& operator=(const WriteSteps&) = delete;
+
+  static uint64_t bytes() { return current_; }
+
+ private:
+  static inline thread_local uint64_t current_ = kNever;
+  uint64_t outer_;
+};
 
 // For the directory store.
 void write_file_of_pieces(const std::string& path, Pieces pieces);

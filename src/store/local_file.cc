@@ -122,7 +122,7 @@ class FilePartWriter final : public PartWriter {
   void write_pieces(Pieces pieces) {
     std::vector<iovec> aligned;
     for (const std::string_view piece : pieces) {
-      if (!direct_ || aligned.size() == IOV_MAX ||
+      if (!direct_ || WriteSteps::bytes() != kNever || aligned.size() == IOV_MAX ||
           (piece.size() | reinterpret_cast<uintptr_t>(piece.data())) % kPage != 0) {
         break;
       }
@@ -147,9 +147,10 @@ class FilePartWriter final : public PartWriter {
     while (!bytes.empty()) {
       const bool is_direct = direct_ && !is_refused_ && bytes.size() >= kPage &&
                              (offset | reinterpret_cast<uintptr_t>(bytes.data())) % kPage == 0;
-      const ssize_t count = ::pwrite(is_direct ? direct_->get() : file_.descriptor(), bytes.data(),
-                                     is_direct ? bytes.size() / kPage * kPage : bytes.size(),
-                                     static_cast<off_t>(offset));
+      const ssize_t count = ::pwrite(
+          is_direct ? direct_->get() : file_.descriptor(), bytes.data(),
+          is_direct ? std::min(bytes.size() / kPage * kPage, WriteSteps::bytes()) : bytes.size(),
+          static_cast<off_t>(offset));
       if (count >= 0) {
         bytes.remove_prefix(static_cast<size_t>(count));
         offset += static_cast<uint64_t>(count);

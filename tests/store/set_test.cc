@@ -269,8 +269,12 @@ TEST(Gather, WritesPiecesOfAnyAlignmentToAFile) {
                               all.substr(kMiB, 4096)};
   std::string expected;
   for (const std::string_view piece : pieces) expected += piece;
-  put_pieces(scratch / "a/b", pieces);
-  EXPECT_TRUE((scratch / "a/b").read(4 * kMiB) == expected);
+  for (const uint64_t step : {kNever, 12 * kKiB}) {
+    const WriteSteps steps(step);
+    const Place file = scratch / fmt::format("a/{}", step);
+    put_pieces(file, pieces);
+    EXPECT_TRUE(file.read(4 * kMiB) == expected);
+  }
 }
 
 }  // namespace

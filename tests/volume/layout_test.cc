@@ -148,6 +148,41 @@ TEST(Placement, TextsAreExact) {
     EXPECT_FALSE(ShardName::parse(name)) << name;
 }
 
+// With a few bytes replaced, dropped or doubled.
+std::string garbled(std::string text, Dice& dice) {
+  for (uint64_t left = dice.between(1, 3); left > 0; --left) {
+    const size_t at = dice.between(0, text.size() - 1);
+    const char other = text[dice.between(0, text.size() - 1)];
+    text.replace(at, dice.between(0, 1), dice.between(0, 2), dice.pick({other, '0', '9', '-'}));
+  }
+  return text;
+}
+
+// What it takes of garbled texts must be stored alike, and anything else be refused with an Error.
+template <typename Stored>
+void expect_sound_decoding(const std::string& sample) {
+  size_t taken = 0;
+  for (uint64_t seed = 0; seed < seeds(2000); ++seed) {
+    Dice dice(seed);
+    std::string once;
+    try {
+      once = Stored::decode(garbled(sample, dice)).encode();
+    } catch (const Error&) {
+      continue;
+    }
+    ++taken;
+    ASSERT_EQ(Stored::decode(once).encode(), once) << seed;
+  }
+  EXPECT_GT(taken, 0);
+  EXPECT_LT(taken, seeds(2000));
+}
+
+TEST(Layout, GarbledTextsAreRefusedOrStable) {
+  expect_sound_decoding<Layout>(from_toml(zoned("erasure:2+1", "zone", {1, 1, 1})).encode());
+  expect_sound_decoding<Placement>(
+      Placement{{2, 2}, {Holding{1}, std::nullopt, Holding{20, 3, 5}, Holding{7}}}.encode());
+}
+
 TEST(Rules, PatternsMatchFilesAndWhatIsBelowDirectories) {
   for (const char* pattern : {"runs", "/runs/", "runs/*/step-?", "**/*.pt", "runs/**/a/**", "**"})
     EXPECT_TRUE(matches(pattern, "runs/a/step-1/w.pt")) << pattern;

@@ -34,6 +34,29 @@ TEST_F(PoolsTest, RepairRestoresWhatLostMembersHad) {
   EXPECT_EQ(count_shards(), health_of(members()).pools[0].objects * 6);
 }
 
+TEST_F(PoolsTest, ARepairInSmallStepsWritesTheSameBytes) {
+  use_pool("erasure:2+1", 4);
+  add_file("large", (5 * kMiB) + 77);
+  const Object object = object_of_file("large");
+  shard_file("large", 0).remove();
+  EXPECT_EQ(Mender(volume, Patience::kNone).mend(object.id, true, 64 * kKiB), Mended::kDone);
+  EXPECT_EQ(problems_of(volume), Words());
+  shard_file("large", 1).remove();
+  EXPECT_TRUE(are_whole(volume));
+}
+
+TEST(Pacer, StepsGrowWhileItFallsBehind) {
+  EXPECT_EQ(Pacer(0).step_bytes(), kNever);
+  Pacer pacer(kMiB);
+  std::vector<uint64_t> steps;
+  for (int object = 0; object < 5; ++object) {
+    pacer.spend(kKiB);
+    steps.push_back(pacer.step_bytes());
+    sleep_interruptibly(std::chrono::milliseconds(2));
+  }
+  EXPECT_EQ(steps, (std::vector{64 * kKiB, 256 * kKiB, kMiB, 4 * kMiB, kNever}));
+}
+
 TEST_F(PoolsTest, TheMostEndangeredAreRepairedFirst) {
   use_pool("replicas:3", 5);
   add_files(30, 70'000);

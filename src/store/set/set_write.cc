@@ -38,9 +38,11 @@ class SetWriter {
     if (shard.member == nullptr) return;
     const uint64_t bytes = write_.encoding->striping().shard_bytes(number);
     const size_t errand =
-        errands_.start(*shard.member, bytes, [shard, number, encoding = write_.encoding] {
-          shard.member->put(shard.name, encoding->pieces_of(number));
-        });
+        errands_.start(*shard.member, bytes,
+                       [shard, number, encoding = write_.encoding, step = write_.step_bytes] {
+                         const WriteSteps steps(step);
+                         shard.member->put(shard.name, encoding->pieces_of(number));
+                       });
     running_.push_back({number, errand, Clock::now(), shard.member->writing.usual_time(bytes)});
   }
 

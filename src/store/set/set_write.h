@@ -18,6 +18,7 @@ struct SetWrite {
   std::function<ShardFile(unsigned number)> substitute;
   // A member is very late after this, and four times what it usually takes.
   Duration patience = std::chrono::seconds(10);
+  uint64_t step_bytes = kNever;  // See WriteSteps.
 };
 
 // Returns the first failure. It throws only if it is interrupted.

@@ -2,9 +2,8 @@
 
 #include <unistd.h>
 
-#include <array>
-
 #include "base/exit_gate.h"
+#include "base/host_name.h"
 #include "base/process.h"
 #include "base/text.h"
 
@@ -45,14 +44,6 @@ std::unique_ptr<Lease> take(const Tables& tables, std::string_view job,
 }
 
 }  // namespace
-
-std::string host_name() {
-  std::array<char, 256> name{};
-  ::gethostname(name.data(), name.size() - 1);
-  std::string host = name.data();
-  std::erase_if(host, [](unsigned char c) { return c <= ' ' || c > '~'; });
-  return host;
-}
 
 JobRow read_job(const Scope& scope, std::string_view job) {
   const db::Rows rows = scope.transaction().query(
@@ -140,8 +131,15 @@ void Lease::write(bool is_last) {
 void Pacer::spend(uint64_t bytes) {
   check_interrupt();
   if (rate_ == 0) return;
-  if (free_at_ > Clock::now()) sleep_interruptibly(-since(free_at_));
-  free_at_ = Clock::now() + Duration(bytes * 1'000'000 / rate_);
+  const Duration spare = -since(free_at_);
+  if (allowed_ > Duration::zero() && spare <= Duration::zero()) {
+    step_bytes_ = std::min(4 * step_bytes_, kObjectBytes);
+  } else if (spare > allowed_ / 2) {
+    step_bytes_ = std::max(step_bytes_ / 2, kSmallestStep);
+  }
+  if (spare > Duration::zero()) sleep_interruptibly(spare);
+  allowed_ = Duration(bytes * 1'000'000 / rate_);
+  free_at_ = Clock::now() + allowed_;
 }
 
 }  // namespace headrace::volume

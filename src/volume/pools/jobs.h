@@ -13,9 +13,6 @@ inline constexpr std::string_view kRepairJob = "repair";
 inline constexpr std::string_view kScrubJob = "scrub";
 inline constexpr std::string_view kLifecycleJob = "lifecycle";
 
-// In printable letters.
-std::string host_name();
-
 struct JobRow {
   std::string holder;  // Its host and process. Empty unless its lease lasts.
   int64_t mark = 0;    // The job's own, from one turn to the next.
@@ -75,9 +72,18 @@ class Pacer {
 
   // Waits until those before have had their time.
   void spend(uint64_t bytes);
+  // How much to read or write at once, or kNever. Small steps keep others' reads quick, so they are
+  // as small as still keeps up the rate.
+  uint64_t step_bytes() const {
+    return rate_ == 0 || step_bytes_ >= kObjectBytes ? kNever : step_bytes_;
+  }
 
  private:
+  static constexpr uint64_t kSmallestStep = 64 * kKiB;
+
   uint64_t rate_;
+  uint64_t step_bytes_ = kSmallestStep;
+  Duration allowed_{};  // For the last.
   Clock::time_point free_at_;
 };
 

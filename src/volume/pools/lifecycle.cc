@@ -186,7 +186,7 @@ class Lifecycle {
       // A restore may take longer than the hold or the heat that has asked for it.
       if (to == 0 && is_archived) set_demand(volume_.tables(), id, true);
       if (!target.storage_class.empty()) set_demand(volume_.tables(), id, false);
-      const Mended mended = mender_.carry_out(*object, plan);
+      const Mended mended = mender_.carry_out(*object, plan, pacer_.step_bytes());
       if (mended == Mended::kDone) pacer_.spend(object->size);
       return mended;
     });

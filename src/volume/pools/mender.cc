@@ -109,7 +109,7 @@ bool Mender::commit(const Object& object, const Placement& placement, Id session
   return is_changed;
 }
 
-Mended Mender::carry_out(const Object& object, const Plan& plan) const {
+Mended Mender::carry_out(const Object& object, const Plan& plan, uint64_t step_bytes) const {
   if (plan.need == Need::kNone) return Mended::kUnchanged;
   const PoolSpec& target = *plan.target;
   const Placement before = Placement::decode(object.version);
@@ -124,7 +124,8 @@ Mended Mender::carry_out(const Object& object, const Plan& plan) const {
       .session = volume_.enrolment().session(),
       .nonce = derive(0, random_id()) | 1U,
       .least = plan.is_like_write ? target.least_shards() : 0,
-      .has_substitutes = plan.need != Need::kMove || &source != &target || plan.is_like_write};
+      .has_substitutes = plan.need != Need::kMove || &source != &target || plan.is_like_write,
+      .step_bytes = step_bytes};
   // Shards that stay must be sound if others go with nothing in their place.
   if (plan.kept.members().size() + plan.targets.size() < plan.holders &&
       verify_set(members_.set_of(object, plan.kept)).sound() < plan.kept.members().size()) {
@@ -132,7 +133,12 @@ Mended Mender::carry_out(const Object& object, const Plan& plan) const {
         .with_errno(EIO);
   }
   const Buffer bytes = acquire_for_shards(object.size);
-  volume_.pool()->read(object, 0, {bytes.get(), object.size});
+  // A request to another host costs too much for steps.
+  const bool is_whole =
+      step_bytes == kNever || std::ranges::any_of(source.members, has_scheme, &MemberSpec::place);
+  const uint64_t step = is_whole ? object.size : step_bytes * before.scheme.data;
+  for (uint64_t at = 0; at < object.size; at += step)
+    volume_.pool()->read(object, at, {bytes.get() + at, std::min(step, object.size - at)});
   const std::optional<Error> failure =
       write_shards(members_, object,
                    std::make_shared<Encoding>(Striping{target.scheme, object.size}, bytes), writes);
@@ -221,7 +227,7 @@ void Mender::replace_damage(Id id, const Damage& found) {
   known.insert(found.begin(), found.end());
 }
 
-Mended Mender::mend(Id id, bool is_suspect) {
+Mended Mender::mend(Id id, bool is_suspect, uint64_t step_bytes) {
   std::optional<Object> object = row_of(id);
   if (!object && is_suspect) replace_damage(id, {});
   if (!object || object->is_foreign) return Mended::kUnchanged;
@@ -230,7 +236,7 @@ Mended Mender::mend(Id id, bool is_suspect) {
   const Placement placement = Placement::decode(object->version);
   if (!placement.cache.empty()) return Mended::kUnchanged;
   const Plan plan = plan_for(situation_, id, placement);
-  const Mended mended = carry_out(*object, plan);
+  const Mended mended = carry_out(*object, plan, step_bytes);
   if (mended == Mended::kDone && is_suspect) replace_damage(id, {});
   return mended == Mended::kUnchanged && object->version != before ? Mended::kDone : mended;
 }

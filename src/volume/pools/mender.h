@@ -32,11 +32,12 @@ class Mender {
   // moved or gone since its row was read, or is in a write cache of this host.
   std::optional<SetFindings> examine(const Object& object, bool reads) const;
 
-  // Throws kCorrupt if it cannot be read, and kIo if the pool does not take it.
-  Mended carry_out(const Object& object, const Plan& plan) const;
+  // Throws kCorrupt if it cannot be read, and kIo if the pool does not take it. It reads and writes
+  // each shard `step_bytes` at a time.
+  Mended carry_out(const Object& object, const Plan& plan, uint64_t step_bytes = kNever) const;
 
   // Verifies it if it is under suspicion, and gives it what it needs where it is. Throws likewise.
-  Mended mend(Id id, bool is_suspect);
+  Mended mend(Id id, bool is_suspect, uint64_t step_bytes = kNever);
 
   std::optional<Object> row_of(Id id) const;
 

@@ -77,7 +77,7 @@ class Repairer {
     for (const Task& task : tasks) {
       done_.tended.attempt(task.pool, task.size, [&] {
         pacer.spend(task.size);
-        return mender_.mend(task.id, task.is_suspect);
+        return mender_.mend(task.id, task.is_suspect, pacer.step_bytes());
       });
       if (since(looked_at) < kBetweenLooks &&
           members_.layout(kLayoutLife) == mender_.situation().layout)

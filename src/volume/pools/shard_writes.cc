@@ -50,6 +50,7 @@ class ShardWriter {
     }
     const size_t kept = writes_.placement.members().size() - writes_.targets.size();
     set.least = writes_.least - std::min(writes_.least, kept);
+    set.step_bytes = writes_.step_bytes;
     std::vector<std::optional<Holding>>& holdings = writes_.placement.holdings;
     set.substitute = [&](unsigned shard) {
       const std::optional<Holding> before = holdings[shard];

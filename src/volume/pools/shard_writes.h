@@ -18,6 +18,7 @@ struct ShardWrites {
   size_t least = 0;
   // Whether another member may stand in for one that fails.
   bool has_substitutes = true;
+  uint64_t step_bytes = kNever;  // See WriteSteps.
 };
 
 // Returns the first failure. A shard counts only if its member was still active once it had it.
