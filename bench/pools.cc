@@ -1,7 +1,7 @@
 // Codes, writes and reads a volume's objects.
 //
 // Usage: bench_pools isal|isal-copy|coded|coded-copy DATA PARITY THREADS   prints bytes a second
-//        bench_pools disk FOLDER MIB FILE_KIB THREADS                      prints seconds
+//        bench_pools disk FOLDER MIB FILE_KIB THREADS MEMBERS              prints seconds
 //        bench_pools write|read CATALOG VOLUME MIB                         prints seconds
 //        bench_pools latency CATALOG VOLUME MIB SECONDS                    prints the P50 and P99
 #include <fcntl.h>
@@ -105,17 +105,23 @@ double coding_rate(const Coding& code, unsigned threads) {
   return static_cast<double>(kCount * kObjectBytes) / run(kCount);
 }
 
-// Direct writes, each file synced. No name is synced, and nothing is computed.
+// Direct writes, each file synced, and nothing computed. With members, the files are dealt out to
+// so many folders, and their names are synced too.
 double disk_seconds(const std::string& folder, uint64_t bytes, uint64_t file_bytes,
-                    unsigned threads) {
+                    unsigned threads, unsigned members) {
   const Buffer content = noise(file_bytes);
+  const auto folder_for = [&](size_t number) {
+    return fmt::format("{}/{}", folder, number % std::max(members, 1U));
+  };
+  for (unsigned member = 0; member <= members; ++member) make_folders(folder_for(member));
   return seconds_for([&] {
     parallel_for(bytes / file_bytes, threads, [&](size_t number) {
-      const std::string path = fmt::format("{}/{}", folder, number);
+      const std::string path = fmt::format("{}/{}", folder_for(number), number);
       const Descriptor file(path, O_WRONLY | O_CREAT | O_DIRECT, "create");
       if (::fallocate(file.get(), 0, 0, static_cast<off_t>(file_bytes)) != 0 ||
           std::cmp_not_equal(::write(file.get(), content.get(), file_bytes), file_bytes) ||
-          ::fsync(file.get()) != 0) {
+          ::fsync(file.get()) != 0 ||
+          (members > 0 && ::fsync(Descriptor(folder_for(number), O_RDONLY, "open").get()) != 0)) {
         throw system_error(errno, "write", path);
       }
     });
@@ -178,7 +184,8 @@ void run(const std::vector<std::string>& words) {
     return;
   }
   if (mode == "disk") {
-    fmt::print("{}\n", disk_seconds(words.at(1), number(2) * kMiB, number(3) * kKiB, number(4)));
+    fmt::print("{}\n",
+               disk_seconds(words.at(1), number(2) * kMiB, number(3) * kKiB, number(4), number(5)));
     return;
   }
   Volume volume(Catalog(words.at(1)), words.at(2), make_opener());

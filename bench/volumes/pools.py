@@ -1,6 +1,8 @@
 """Replicas and erasure codes: the cost of coding, reads around losses, and reads beside upkeep."""
 
 import itertools
+import math
+import os
 import shutil
 import subprocess
 from collections.abc import Callable, Iterator, Sequence
@@ -17,6 +19,7 @@ _PROGRAM = NATIVE / "bench_pools"
 _CODES = (4, 2), (6, 3), (12, 4)
 _THREADS = 2
 _WRITTEN_MIB = 2048
+_OBJECT_KIB = 16384
 _READ_MIB = 256
 _LATENCY_SECONDS = 5
 
@@ -78,44 +81,60 @@ def _in_memory(lab: Lab) -> None:
     )
 
 
-def _written_rate(lab: Lab, scheme: str, members: int, factor: float) -> float:
-    with lab.scratch() as folder:
+@contextmanager
+def _emptied(lab: Lab) -> Iterator[Path]:
+    """Deleting its files would charge the next run: ext4 with no journal passes over each inode
+    that was lately freed, whenever it makes a file."""
+    folder = lab.new_folder()
+    yield folder
+    for file in filter(Path.is_file, folder.rglob("*")):
+        os.truncate(file, 0)
+
+
+def _written_rate(lab: Lab, data: int, parity: int) -> float:
+    with _emptied(lab) as folder:
         mebibytes = lab.scaled(_WRITTEN_MIB)
-        return (
-            mebibytes * MIB * factor / _Volume(folder, scheme, members).seconds("write", mebibytes)
-        )
+        seconds = _Volume(folder, _scheme(data, parity), data + parity).seconds("write", mebibytes)
+        return mebibytes * MIB * (1 + parity / data) / seconds
 
 
-def _disk_rate(lab: Lab, threads: int) -> float:
-    with lab.scratch() as folder:
+def _disk_rate(lab: Lab, file_kib: int, threads: int, members: int) -> float:
+    with _emptied(lab) as folder:
         mebibytes = lab.scaled(_WRITTEN_MIB) * 3 // 2
-        return mebibytes * MIB / _figure("disk", folder, mebibytes, 16384, threads)
+        return mebibytes * MIB / _figure("disk", folder, mebibytes, file_kib, threads, members)
+
+
+def _scheme(data: int, parity: int) -> str:
+    return f"erasure:{data}+{parity}" if data > 1 else f"replicas:{1 + parity}"
 
 
 def _on_disk(lab: Lab) -> None:
-    plain = {
-        f"Plain files, {threads} at once": partial(_disk_rate, lab, threads) for threads in (2, 8)
+    codes = (1, 1), *_CODES
+    measures: dict[object, Callable[[], float]] = {
+        threads: partial(_disk_rate, lab, _OBJECT_KIB, threads, 0) for threads in (2, 8)
     }
-    measures: dict[str, Callable[[], float]] = {**plain}
-    measures["**replicas:2**"] = partial(_written_rate, lab, "replicas:2", 2, 2)
-    for data, parity in _CODES:
-        scheme = f"erasure:{data}+{parity}"
-        measures[f"**{scheme}**"] = partial(
-            _written_rate, lab, scheme, data + parity, 1 + parity / data
-        )
+    for data, parity in codes:
+        shard_kib, members = math.ceil(_OBJECT_KIB / data / 64) * 64, data + parity
+        measures[data, "plain"] = partial(_disk_rate, lab, shard_kib, 8 * members, members)
+        measures[data, "pool"] = partial(_written_rate, lab, data, parity)
     runs = lab.in_turns(measures)
-    best = max(median(runs[name]) for name in plain)
-    print_table(
-        ["To one disk, synced", "GB/s with parity", "Range", "Of the disk"],
-        (
+    large = max(median(runs[2]), median(runs[8]))
+    print(f"Plain files of 16 MiB: {large / 1e9:.2f} GB/s\n")
+    rows = []
+    for data, parity in codes:
+        rates, plain = runs[data, "pool"], median(runs[data, "plain"])
+        rows.append(
             [
-                name,
+                _scheme(data, parity),
                 f"{median(rates) / 1e9:.2f}",
                 f"{min(rates) / 1e9:.2f} to {max(rates) / 1e9:.2f}",
-                f"{median(rates) / best:.0%}",
+                f"{median(rates) / large:.0%}",
+                f"{plain / 1e9:.2f}",
+                f"{median(rates) / plain:.0%}",
             ]
-            for name, rates in runs.items()
-        ),
+        )
+    print_table(
+        ["Pool", "GB/s with parity", "Range", "Of 16 MiB files", "Plain shards", "Of those"], rows
     )
 
 
@@ -188,9 +207,9 @@ def _latencies(volume: _Volume, mebibytes: int, job: str | None) -> list[float]:
     return times
 
 
-def _beside(lab: Lab, job: str) -> list[list[float]]:
+def _beside(lab: Lab, job: str, source: str) -> list[list[float]]:
     """The latencies with the work waiting, and then with it under way."""
-    with lab.scratch() as folder:
+    with _emptied(lab) as folder:
         (folder / "rules.toml").write_text('[[rules]]\npath = "file"\nto = "cold"\n')
         cold = ",".join(f"{folder}/c{number}" for number in range(6))
         tiers = "--pool", f"cold=erasure:4+2:{cold}", "--config", folder / "rules.toml"
@@ -202,17 +221,26 @@ def _beside(lab: Lab, job: str) -> list[list[float]]:
         volume.seconds("write", 1024)
         if job == "repair":
             shutil.rmtree(volume.members[0])
-        volume.seconds("read", 1024)
-        return [_latencies(volume, 1024, None), _latencies(volume, 1024, job)]
+        if source == "page cache":
+            volume.seconds("read", 1024)
+        figures = []
+        for beside in None, job:
+            if source == "disk":
+                lab.forget_pages()
+            figures.append(_latencies(volume, 1024, beside))
+        return figures
 
 
 def upkeep(workspace: Workspace) -> None:
     with open_lab(workspace) as lab:
-        runs = lab.in_turns({job: partial(_beside, lab, job) for job in ("repair", "lifecycle")})
+        cases = itertools.product(("repair", "lifecycle"), ("page cache", "disk"))
+        runs = lab.in_turns({case: partial(_beside, lab, *case) for case in cases})
     rows = []
-    for job, pairs in runs.items():
+    for case, pairs in runs.items():
         figures = [median(pair[busy][at] for pair in pairs) for at in (0, 1) for busy in (0, 1)]
         rows.append(
-            [job, *(f"{1000 * one:.2f}" for one in figures), f"{figures[3] / figures[2]:.2f}"]
+            [*case, *(f"{1000 * one:.2f}" for one in figures), f"{figures[3] / figures[2]:.2f}"]
         )
-    print_table(["Beside", "P50 before, ms", "P50", "P99 before", "P99", "Ratio"], rows)
+    print_table(
+        ["Beside", "Read from", "P50 before, ms", "P50", "P99 before", "P99", "Ratio"], rows
+    )
