@@ -3,7 +3,6 @@
 import json
 import os
 import subprocess
-import sysconfig
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -11,10 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from tests.servers.link import Link, run_link
+from tests.servers.nodes import HEADRACE
 from tests.servers.postgres import Postgres, run_postgres
 from tests.servers.process import MissingServerError
 
-HEADRACE = Path(sysconfig.get_path("scripts")) / "headrace"
 VOLUME = "faults"
 # Whatever is written sinks at once, and whatever is silent is rebuilt at once.
 _POOLS = """
