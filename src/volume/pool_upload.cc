@@ -39,8 +39,8 @@ void Pool::renew_ownership(bool is_at_end) {
     const ExitGate gate;
     const TimeLimit limit(std::chrono::seconds(10), "the pool");
     members_->layout(kLayoutLife);
-    if (must_mark || !is_at_end) check_ownership(*members_);
-    if (must_mark) mark_progress(*members_);
+    if (must_mark || !is_at_end) check_ownership(*members_, SilentServer::kPassOver);
+    if (must_mark && !mark_progress(*members_)) has_uploaded_ = true;
   } catch (const Error& error) {
     if (must_mark) has_uploaded_ = true;
     if (error.code() != Code::kDenied) return;

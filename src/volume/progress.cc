@@ -7,6 +7,7 @@
 #include "base/process.h"
 #include "base/random.h"
 #include "base/text.h"
+#include "base/workers.h"
 #include "store/set/errands.h"
 
 namespace headrace::volume {
@@ -57,6 +58,26 @@ void check_progress(const Tables& tables, size_t server, int64_t marked) {
           "--take-pool`");
 }
 
+// Does it for all servers but the catalog's at once, and passes over those that are silent.
+void try_servers(size_t count, const std::function<void(size_t server)>& work) {
+  if (count < 2) return;
+  parallel_for(count - 1, static_cast<unsigned>(count - 1), [&](size_t index) {
+    try {
+      const TimeLimit limit(kLongestAsking / 2, "a server");
+      work(index + 1);
+    } catch (const Error& error) {
+      if (error.code() == Code::kDenied || error.code() == Code::kCancelled) throw;
+    }
+  });
+}
+
+Progress furthest(Progress one, const Progress& other) {
+  one.resize(std::max(one.size(), other.size()));
+  for (size_t server = 0; server < other.size(); ++server)
+    one[server] = std::max(one[server], other[server]);
+  return one;
+}
+
 using Ask = std::function<void(MemberId, const Place& folder)>;
 
 // `ask` must own what it uses. A lone member is waited for as long as its store tries.
@@ -88,7 +109,7 @@ Presence ask_members(const Members& members, const Layout& layout, bool wants_al
 
 Place progress_file(const Place& folder) { return folder / "progress"; }
 
-void mark_progress(const Members& members) {
+bool mark_progress(const Members& members) {
   db::Rows rows;
   members.tables().transact({}, [&](Scope& scope) {
     rows = scope.transaction().query(
@@ -96,21 +117,25 @@ void mark_progress(const Members& members) {
         "progress",
         {members.volume().id});
   });
-  if (rows.empty()) return;
-  Progress counts = {rows[0].integer(0)};
+  if (rows.empty()) return true;
   const PartitionMap& map = members.tables().map();
-  for (size_t server = 1; server < map.servers.size(); ++server) {
+  Progress counts(map.servers.size());
+  counts[0] = rows[0].integer(0);
+  try_servers(counts.size(), [&](size_t server) {
+    db::Rows counted;
     members.tables().transact({}, [&](Scope& scope) {
-      rows = scope.on(server).query(fmt::format(
+      counted = scope.on(server).query(fmt::format(
           "UPDATE {} SET progress = progress + 1 RETURNING progress", map.progress_table()));
     });
-    counts.push_back(rows.at(0).integer(0));
-  }
+    counts[server] = counted.at(0).integer(0);
+  });
   const auto mark = [volume = members.volume(), counts](MemberId id, const Place& folder) {
     check_marks(volume, id, folder, read_marks(folder));
-    progress_file(folder).write(fmt::format("{} {}\n", volume.tenure, fmt::join(counts, " ")));
+    const Progress marked = furthest(counts, read_progress(volume, folder));
+    progress_file(folder).write(fmt::format("{} {}\n", volume.tenure, fmt::join(marked, " ")));
   };
-  ask_members(members, *members.layout(), false, mark);
+  const Presence presence = ask_members(members, *members.layout(), false, mark);
+  return presence.up.size() > presence.failures.size() && std::ranges::count(counts, 0) == 0;
 }
 
 Presence call_roll(const Members& members, const Layout& layout) {
@@ -120,7 +145,7 @@ Presence call_roll(const Members& members, const Layout& layout) {
                      });
 }
 
-void check_ownership(const Members& members) {
+void check_ownership(const Members& members, SilentServer silent) {
   struct Seen {
     std::mutex mutex;
     Progress progress;
@@ -136,9 +161,7 @@ void check_ownership(const Members& members) {
     check_marks(volume, id, folder, marks);
     const Progress progress = read_progress(volume, folder);
     const std::lock_guard lock(seen->mutex);
-    seen->progress.resize(std::max(seen->progress.size(), progress.size()));
-    for (size_t server = 0; server < progress.size(); ++server)
-      seen->progress[server] = std::max(seen->progress[server], progress[server]);
+    seen->progress = furthest(seen->progress, progress);
   };
   const Presence presence = ask_members(members, *members.layout(), false, look);
   std::unique_lock lock(seen->mutex);
@@ -148,8 +171,13 @@ void check_ownership(const Members& members) {
   }
   const Progress marked = seen->progress;
   lock.unlock();
-  for (size_t server = 0; server < marked.size(); ++server)
+  const auto check = [&](size_t server) {
     check_progress(members.tables(), server, marked[server]);
+  };
+  for (size_t server = 0; server < marked.size(); ++server) {
+    if (server == 0 || silent == SilentServer::kAwait) check(server);
+  }
+  if (silent == SilentServer::kPassOver) try_servers(marked.size(), check);
 }
 
 void take_pool(const Catalog& catalog, Description volume, const Opener& opener) {

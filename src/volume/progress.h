@@ -11,8 +11,8 @@ namespace headrace::volume {
 
 Place progress_file(const Place& folder);
 
-// For one that has committed objects.
-void mark_progress(const Members& members);
+// For one that has committed objects. False if a server or most members have been left out.
+bool mark_progress(const Members& members);
 
 // Which members have answered as themselves, and what is wrong with the others.
 struct Presence {
@@ -25,7 +25,9 @@ Presence call_roll(const Members& members, const Layout& layout);
 
 // Throws kDenied unless the catalog has the tenure of most members that have one, and is not an old
 // copy. It goes by the layout as last read, and waits for no more than most members.
-void check_ownership(const Members& members);
+// A server other than the catalog's may be passed over if it is silent for a moment.
+enum class SilentServer : std::uint8_t { kAwait, kPassOver };
+void check_ownership(const Members& members, SilentServer silent = SilentServer::kAwait);
 
 // Gives the catalog a new tenure, which shuts out all other copies.
 void take_pool(const Catalog& catalog, Description volume, const Opener& opener);

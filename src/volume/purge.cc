@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/text.h"
 #include "volume/attached_rows.h"
 #include "volume/garbage.h"
 #include "volume/quota_changes.h"
@@ -88,9 +89,17 @@ void await_pins(Volume& volume, int64_t removed_ms, Duration settling) {
   const auto is_behind = [&](const SessionRow& session) {
     return session.is_live() && session.beat_ms <= chosen_ms;
   };
-  for (Duration pause = milliseconds(2);
-       std::ranges::any_of(volume.tables().get(read_sessions), is_behind);
+  const Clock::time_point start = Clock::now();
+  for (Duration pause = milliseconds(2);;
        pause = std::min<Duration>(2 * pause, milliseconds(250))) {
+    const std::vector<SessionRow> sessions = volume.tables().get(read_sessions);
+    const auto behind = std::ranges::find_if(sessions, is_behind);
+    if (behind == sessions.end()) return;
+    if (since(start) > 2 * kPatience) {
+      throw Error(Code::kIo, "{}: {} holds a lease, and has not said which files it has open",
+                  volume.name(), printable(behind->host))
+          .with_hint("see whether it can reach all of the volume's servers");
+    }
     volume.session().hurry();
     sleep_interruptibly(pause);
   }

@@ -30,6 +30,8 @@ struct SessionOptions {
   db::Durability durability = db::Durability::kVisible;
   // How long it may be silent before others take its locks.
   Duration lease = std::chrono::seconds(30);
+  // From one heartbeat to the next, or a quarter of the lease if that is less.
+  Duration beat = std::chrono::seconds(2);
 };
 
 // Thread-safe. It writes nothing until it has something to change or has held a pin for a moment.

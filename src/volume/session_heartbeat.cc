@@ -4,12 +4,11 @@
 #include "base/exit_gate.h"
 #include "base/settings.h"
 #include "base/workers.h"
+#include "db/turns.h"
 #include "volume/session.h"
 
 namespace headrace::volume {
 namespace {
-
-constexpr Duration kBeat = std::chrono::seconds(2);
 
 void write_pins(Scope& scope, Id session, const std::set<Id>& before, const std::set<Id>& pins) {
   std::vector<Id> ids;
@@ -127,6 +126,14 @@ void Session::beat_on_each() {
     if (!has_beaten && !std::ranges::includes(written_pins_[server].ids, pins)) return;
   }
   if (has_reached_all) beaten_at_ = start;
+  // The quotas are on all servers, and one that is silent must not hold up the queue.
+  {
+    const TimeLimit limit(pause(), "asking the servers");
+    tables_.read([&](Scope& scope) {
+      for (size_t server = 1; server < tables_.map().servers.size(); ++server)
+        scope.on(server).query("SELECT 1");
+    });
+  }
   Job job{{}, [](Edit& edit) { edit.reload_quotas(); }};
   submit({&job, 1}, 0);
 }
@@ -141,7 +148,8 @@ void Session::prolong_if_late() {
       if ((enrolment_.servers() & db::only(server)) == 0) return;
       try {
         const ExitGate gate;
-        const TimeLimit limit(pause(), "prolonging a lease");
+        const TimeLimit limit(options_.lease / 4, "prolonging a lease");
+        const db::Precedence over_those_that_wait_for_another;
         enrolment_.prolong(server);
       } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it must not stop the others.
       }
@@ -150,7 +158,7 @@ void Session::prolong_if_late() {
   }
 }
 
-Duration Session::pause() const { return std::min(kBeat, options_.lease / 4); }
+Duration Session::pause() const { return std::min(options_.beat, options_.lease / 4); }
 
 // The time is taken before the pins, so a beat vouches for every file that was open at its time.
 Duration Session::beat() {

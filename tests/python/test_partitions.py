@@ -5,9 +5,8 @@ import fcntl
 import itertools
 import os
 import subprocess
-import time
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from threading import Event
 
 import pytest
@@ -135,36 +134,62 @@ def test_a_server_that_cannot_serve_is_refused(servers, urls):
         postgres.start()
 
 
-@pytest.mark.parametrize("fault, remedy", [("stop", "start"), ("pause", "resume")])
-def test_waiting_for_one_server_costs_no_lock_on_another(servers, urls, tmp_path, fault, remedy):
+@contextmanager
+def out_of_order(postgres, fault="stop"):
+    getattr(postgres, fault)()
+    try:
+        yield
+    finally:
+        postgres.start() if fault == "stop" else postgres.resume()
+
+
+@pytest.mark.parametrize("fault", ["stop", "pause"])
+def test_waiting_for_one_server_costs_no_lock_on_another(servers, urls, tmp_path, fault):
     partition("add", "v", urls[1])
     a, b = tmp_path / "a", tmp_path / "b"
+    # Its last beat is older than its lease, which has seconds to run.
+    prolonged = (
+        "SELECT count(*) FROM v1_0_sessions JOIN v1_0_locks ON id = session, "
+        "(SELECT extract(epoch FROM clock_timestamp()) * 1000 AS ms) AS clock "
+        "WHERE beat_ms + 6000 < ms AND beat_ms + lease_ms > ms + 5000"
+    )
     with (
-        mounted("v", a, "--no-gc", "--lease=4s"),
+        mounted("v", a, "--no-gc", "--lease=6s", "--metadata-ttl=0"),
         mounted("v", b, "--no-gc"),
-        ThreadPoolExecutor(1) as threads,
+        ThreadPoolExecutor(9) as threads,
+        ExitStack() as stack,
     ):
         for name in "xy":
             (a / name).mkdir()
         far = max(a.iterdir(), key=lambda folder: folder.stat().st_ino)
         assert far.stat().st_ino >> 40 == 1
-        with (a / "lock").open("w") as held, (b / "lock").open() as wanted:
-            fcntl.flock(held, fcntl.LOCK_EX)
-            (far / "f").touch()
-            far_file = os.open(far / "f", os.O_RDONLY)
-            os.fsync(far_file)
-            getattr(servers[1].postgres, fault)()
-            try:
-                waiting = threads.submit(os.fchmod, far_file, 0o600)
-                time.sleep(6)
-                outcome = refused(lambda: fcntl.flock(wanted, fcntl.LOCK_EX | fcntl.LOCK_NB))
-                assert not waiting.done()
-            finally:
-                getattr(servers[1].postgres, remedy)()
-                wait([waiting])
-                os.close(far_file)
-            waiting.result()
-            assert outcome == errno.EAGAIN
+        held, wanted, changed = (
+            stack.enter_context(path.open("w")) for path in (a / "lock", b / "lock", far / "f")
+        )
+        fcntl.flock(held, fcntl.LOCK_EX)
+        os.fsync(changed)
+        with out_of_order(servers[1].postgres, fault):
+            waiting = [threads.submit(os.fchmod, changed.fileno(), 0o600)]
+            waiting += [threads.submit(far.stat) for _ in range(8)]
+            wait_until(lambda: servers[0].postgres.sql(urls[0], prolonged) == "1")
+            outcome = refused(lambda: fcntl.flock(wanted, fcntl.LOCK_EX | fcntl.LOCK_NB))
+            assert not waiting[0].done()
+        for one in waiting:
+            one.result()
+        assert outcome == errno.EAGAIN
+
+
+def test_progress_is_marked_while_a_server_is_down(servers, urls, tmp_path):
+    partition("add", "v", urls[1])
+    (tmp_path / "f").write_bytes(os.urandom(1 << 20))
+    command("cp", tmp_path / "f", "headrace://v/first")
+    (progress,) = (tmp_path / "pool").glob("*/progress")
+    before = [*map(int, progress.read_text().split()[1:])]
+    with ExitStack() as outage, mounted("v", tmp_path / "mount", "--no-gc"):
+        (tmp_path / "mount/second").touch()
+        outage.enter_context(out_of_order(servers[1].postgres))
+        (tmp_path / "mount/second").write_bytes(os.urandom(1 << 20))
+    assert [*map(int, progress.read_text().split()[1:])] == [before[0] + 1, before[1]]
 
 
 def test_a_server_from_an_old_backup_deletes_nothing(servers, urls, tmp_path):
