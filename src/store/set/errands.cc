@@ -104,9 +104,12 @@ std::vector<std::optional<Error>> ask_all(std::span<SetMember* const> members, D
   Errands errands(Errands::Kind::kRead);
   for (size_t number = 0; number < members.size(); ++number)
     errands.start(*members[number], std::nullopt, [task, number] { task(number); });
-  const Clock::time_point deadline = Clock::now() + limit;
-  for (size_t sound = 0; !errands.have_all_ended() && sound < enough && Clock::now() < deadline;) {
-    errands.wait(deadline);
+  Duration waited{};
+  for (size_t sound = 0; !errands.have_all_ended() && sound < enough && waited < limit;) {
+    const Clock::time_point start = Clock::now();
+    errands.wait(start + kInterruptInterval);
+    // A pause of this process is not the members' fault.
+    waited += std::min(since(start), 2 * kInterruptInterval);
     sound = 0;
     for (size_t number = 0; number < members.size(); ++number)
       sound += errands.has_ended(number) && !errands.failure(number) ? 1 : 0;
