@@ -2,7 +2,9 @@
 
 import os
 import shutil
+import sqlite3
 import subprocess
+from contextlib import closing
 
 from cluster_support import MIB, files, noise
 from pools_support import (
@@ -87,7 +89,10 @@ def test_nodes_rebuild_what_a_dead_node_had_on_its_disk(sqlite_nodes, tmp_path, 
     store(tmp_path, more := {"more": noise(2 * MIB)}, "v/later")
     wait_until(lambda: health() == {"hot": ("healthy", 7)})
     assert pools()["hot"]["members"][most]["bytes"] == 0
-    disks[most - 1].freeze()
+    # Not while it has the catalog locked.
+    with closing(sqlite3.connect(sqlite_nodes.catalog, timeout=30)) as database:
+        database.execute("BEGIN IMMEDIATE")
+        disks[most - 1].freeze()
     assert (stored(tmp_path), stored(tmp_path, "v/later")) == (TREE, more)
     disks[most - 1].thaw()
 

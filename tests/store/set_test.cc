@@ -251,8 +251,9 @@ TEST(Set, AWriteGoesToASubstituteOrLeavesOutOneThatHangs) {
   set.shelves[3]->mood = Shelf::Mood::kHung;
   set.write.least = 5;
   set.write.patience = std::chrono::milliseconds(40);
+  ShardFile spare{set.members[6].get(), "o"};
   set.write.substitute = [&](unsigned shard) {
-    return shard == 0 ? ShardFile{set.members[6].get(), "o"} : ShardFile();
+    return shard == 0 ? std::exchange(spare, {}) : ShardFile();
   };
   EXPECT_TRUE(write_set(set.write));
   EXPECT_EQ(set.write.shards[0].member, set.members[6].get());

@@ -37,7 +37,7 @@ class VolumePartitions : public UpkeepTest {
   void end_leases() const {
     volume.tables().transact({}, [](Scope& scope) {
       scope.range(0).post(
-          "UPDATE @sessions SET lease_ms = 1, beat_ms = 1 WHERE lease_ms = 3600000");
+          "UPDATE @sessions SET lease_ms = 1, beat_ms = 1 WHERE lease_ms >= 3600000");
     });
   }
 
@@ -155,7 +155,7 @@ TEST_F(VolumePartitions, ASyncReachesTheServersOfEarlierCommits) {
   mortal->session().run_on_file(file, [](Edit&) {}, true);
   const auto& servers = volume.tables().map().servers;
   EXPECT_EQ(fate.begun.back(), std::pair(servers[2].database->name(), db::Access::kWrite));
-  run_sql("UPDATE @sessions SET commits = commits - 1 WHERE lease_ms = 3600000");
+  run_sql("UPDATE @sessions SET commits = commits - 1 WHERE lease_ms >= 3600000");
   // What was synced cannot have been lost, so no file is blamed.
   EXPECT_EQ(refusal_of([&] { mortal->session().run_on_file(on[1], [](Edit&) {}, true); }), 0);
   EXPECT_EQ(refusal_of([&] { mortal->session().run_on_file(file, [](Edit&) {}, true); }), 0);

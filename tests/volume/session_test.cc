@@ -116,7 +116,8 @@ TEST_F(VolumeSession, OneTakenForDeadCannotCommitItsUploadsAndThenGoesOn) {
 
 TEST_F(VolumeSession, ALapsedLockPassesOnAndItsHolderCannotCommit) {
   const Id id = make_file(volume, {kRoot, "f"});
-  const auto other = open_another({.session = {.lease = std::chrono::hours(1)}});
+  const std::chrono::hours hour(1);
+  const auto other = open_another({.session = {.lease = hour, .beat = hour}});
   const FileLock whole{.type = FileLock::Type::kExclusive, .owner = 1};
   ASSERT_TRUE(other->locks().set(id, whole));
   EXPECT_FALSE(volume.locks().set(id, whole));

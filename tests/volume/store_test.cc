@@ -260,8 +260,12 @@ TEST_F(VolumeStoreTest, AClaimKeepsOthersOutUntilItIsDropped) {
 TEST_F(VolumeStoreTest, AClaimThatHasLapsedGoesToAnotherAndStopsItsHolder) {
   const auto claim = store.claim(root.key + "/out");
   (root / "out/first").write("x");
-  execute("UPDATE @sessions SET lease_ms = -1");
-  const auto taken = open_root().store->claim(root.key + "/out");
+  std::shared_ptr<void> taken;
+  // A heartbeat in between renews the lease.
+  for (int attempt = 0; attempt < 10 && !taken; ++attempt) {
+    execute("UPDATE @sessions SET lease_ms = -1");
+    refusal_of([&] { taken = open_root().store->claim(root.key + "/out"); });
+  }
   EXPECT_TRUE(fails([&] { (root / "out/second").write("x"); }, Code::kIo, "lapsed"));
   (root / "elsewhere").write("x");
 }

@@ -16,7 +16,7 @@ using Words = std::set<std::string>;
 inline constexpr GcOptions kAtOnce{.grace = {}, .settling = {}};
 
 // Its heartbeats come often, so that garbage collection need not wait long for them.
-inline Options quick() { return {.session = {.lease = std::chrono::milliseconds(800)}}; }
+inline Options quick() { return {.session = {.beat = std::chrono::milliseconds(200)}}; }
 
 // Each as "KIND PATH".
 inline Words problems_of(Volume& volume, const CheckOptions& options = {.reads_data = true}) {
