@@ -1,6 +1,19 @@
 #include "store/gather.h"
 
+#include <utility>
+
 namespace headrace {
+namespace {
+
+thread_local uint64_t step_bytes = kNever;
+
+}  // namespace
+
+WriteSteps::WriteSteps(uint64_t bytes) : outer_(std::exchange(step_bytes, bytes)) {}
+
+WriteSteps::~WriteSteps() { step_bytes = outer_; }
+
+uint64_t WriteSteps::bytes() { return step_bytes; }
 
 void put_pieces(const Place& place, Pieces pieces) {
   if (pieces.size() <= 1) {

@@ -1,8 +1,6 @@
 // Writes an object whose bytes lie apart in memory.
 #pragma once
 
-#include <utility>
-
 #include "store/place.h"
 
 namespace headrace {
@@ -24,15 +22,14 @@ void put_pieces(const Place& place, Pieces pieces);
 // of the same disk does not queue behind much. It is a multiple of 4 KiB, or kNever.
 class WriteSteps {
  public:
-  explicit WriteSteps(uint64_t bytes) : outer_(std::exchange(current_, bytes)) {}
-  ~WriteSteps() { current_ = outer_; }
+  explicit WriteSteps(uint64_t bytes);
+  ~WriteSteps();
   WriteSteps(const WriteSteps&) = delete;
   WriteSteps& operator=(const WriteSteps&) = delete;
 
-  static uint64_t bytes() { return current_; }
+  static uint64_t bytes();
 
  private:
-  static inline thread_local uint64_t current_ = kNever;
   uint64_t outer_;
 };
 
