@@ -227,6 +227,14 @@ def test_a_gateway_over_servers_behind_poolers(servers, tmp_path, monkeypatch):
         for url in others:
             partition("add", "data", url)
 
+        def uses_all_servers():
+            s3.put_object(**B, Key="new/directory/", Body=b"")
+            s3.delete_object(**B, Key="new/directory/")
+            ranges = command_json("volume", "partition", "list", "data")["ranges"]
+            return {one["server"] for one in ranges if one["ids"]} == {0, 1, 2}
+
+        wait_until(uses_all_servers)
+
         def work(number):
             key = f"{number % 5}/{number}/a"
             upload = B | {"Key": key}
@@ -242,8 +250,6 @@ def test_a_gateway_over_servers_behind_poolers(servers, tmp_path, monkeypatch):
         with ThreadPoolExecutor(8) as threads:
             keys = list(threads.map(work, range(48)))
         assert keys_in(s3) == sorted([*keys, "first"])
-        listed = command_json("volume", "partition", "list", "data")
-        assert {one["server"] for one in listed["ranges"] if one["ids"]} == {0, 1, 2}
         command("volume", "gc", "data", "--grace=0s")
         assert read(s3, keys[0]) == b"0/0/a" * 9999
 
