@@ -1,6 +1,7 @@
 import os
 import re
 import signal
+import subprocess
 import uuid
 
 import pytest
@@ -16,8 +17,23 @@ for variable in "RANK", "WORLD_SIZE":
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+FAILED = pytest.StashKey[bool]()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    item.stash[FAILED] = item.stash.get(FAILED, False) or report.failed
+    return report
+
+
+def remove_files(folder):
+    """The folder stays, or the next test would get its name, and with it this process's caches."""
+    subprocess.run(["find", folder, "-xdev", "-type", "f", "-delete"], capture_output=True)
+
+
 @pytest.fixture(autouse=True)
-def own_settings(monkeypatch, tmp_path_factory):
+def own_settings(monkeypatch, request, tmp_path, tmp_path_factory):
     """No test sees the user's keys or cache, and none can reach AWS."""
     for name in list(os.environ):
         if re.match("AWS_|HADOOP_|HEADRACE_(?!TEST_)", name):
@@ -31,6 +47,11 @@ def own_settings(monkeypatch, tmp_path_factory):
     monkeypatch.setenv("XDG_DATA_HOME", str(home / "data"))
     monkeypatch.setenv("XDG_STATE_HOME", str(home / "state"))
     monkeypatch.setenv("HEADRACE_PATIENCE", "30s")
+    yield
+    # Together the tests write over 10 GB, and a cache refuses a disk that is nearly full.
+    if not request.node.stash.get(FAILED, False):
+        remove_files(home)
+        remove_files(tmp_path)
 
 
 @pytest.fixture(scope="session")

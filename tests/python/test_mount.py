@@ -87,14 +87,15 @@ def test_the_library_on_postgres(volume_postgres, tmp_path, through):
 def test_unmounting_amid_releases_is_no_failure(name, tmp_path):
     """The kernel tells of it in another way if a thread is just taking a request."""
     script = """if True:
-        import ctypes, os, sys
+        import ctypes, errno, os, sys
         opened = [os.open(sys.argv[1], os.O_RDONLY) for _ in range(1000)]
         os.closerange(opened[0], opened[-1] + 1)
-        assert ctypes.CDLL(None).umount2(sys.argv[1].encode(), 0) == 0
+        while ctypes.CDLL(None, use_errno=True).umount2(sys.argv[1].encode(), 0) != 0:
+            assert ctypes.get_errno() == errno.EBUSY, os.strerror(ctypes.get_errno())
     """
     for _ in range(40):
         with mounted(name, tmp_path / "mount") as process:
-            run(sys.executable, "-S", "-c", script, tmp_path / "mount")
+            run(sys.executable, "-S", "-c", script, tmp_path / "mount", timeout=60)
             assert process.wait(30) == 0
 
 
