@@ -6,18 +6,28 @@ from functools import partial
 from pathlib import Path
 
 from bench import chat_packing, copy, prepare, quality, shaping, startup, throughput
-from bench.checkpoints import local, many_ranks, remote
+from bench.checkpoints import gpu, local, many_ranks, remote
 from bench.cluster import cached_reads, contention, evaluation, rollout, start_up
 from bench.gateways import nfs, s3
 from bench.media import clips, images, offload
 from bench.network import in_own_network
 from bench.remote import amplification, bad_network, cold, eviction, resume, soak
-from bench.volumes import creates, directory, overwrites, partitions, pools, sequential, small_files
+from bench.volumes import (
+    creates,
+    directory,
+    overwrites,
+    partitions,
+    passthrough,
+    pools,
+    sequential,
+    small_files,
+)
 from bench.workspace import Workspace
 
 _VOLUMES: dict[str, Callable[[Workspace], None]] = {
     "volume-read": sequential.reads,
     "volume-write": sequential.writes,
+    "volume-passthrough": passthrough.run,
     "volume-files": small_files.run,
     "volume-creates": creates.run,
     "volume-directory": directory.run,
@@ -40,6 +50,7 @@ _BENCHMARKS: dict[str, Callable[[Workspace], None]] = {
     "copy": copy.run,
     "checkpoint": local.run,
     "checkpoint-s3": remote.run,
+    "checkpoint-gpu": gpu.run,
     "checkpoint-ranks": many_ranks.run,
     "cached-reads": partial(in_own_network, cached_reads.run),
     "evaluation": evaluation.run,
@@ -62,7 +73,7 @@ _BENCHMARKS: dict[str, Callable[[Workspace], None]] = {
     "soak": soak.run,
 }
 _GROUPS = {"volumes": list(_VOLUMES)}
-_ONLY_BY_NAME = {"volume-directory-postgres", "soak"}
+_ONLY_BY_NAME = {"checkpoint-gpu", "volume-directory-postgres", "soak"}
 
 
 def _option(text: str) -> tuple[str, int | str]:

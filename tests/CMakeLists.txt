@@ -25,3 +25,13 @@ target_link_libraries(power_cut PRIVATE headrace_options ${CMAKE_DL_LIBS})
 add_executable(s3_shell store/s3_shell.cc)
 target_compile_options(s3_shell PRIVATE -O1)
 target_link_libraries(s3_shell PRIVATE headrace_store)
+
+# PyTorch's wheels bring NVIDIA's headers.
+file(GLOB cuda_folders ${PROJECT_SOURCE_DIR}/.venv/lib/*/site-packages/nvidia/*/include)
+find_path(CUFILE_INCLUDE_DIR cufile.h HINTS ${cuda_folders})
+find_path(CUDA_INCLUDE_DIR cuda.h HINTS ${cuda_folders})
+if(CUFILE_INCLUDE_DIR AND CUDA_INCLUDE_DIR)
+  add_library(cufile_stand_in MODULE cufile/stand_in.cc)
+  target_include_directories(cufile_stand_in SYSTEM PRIVATE ${CUFILE_INCLUDE_DIR} ${CUDA_INCLUDE_DIR})
+  target_link_libraries(cufile_stand_in PRIVATE headrace_options)
+endif()

@@ -5,6 +5,7 @@
 
 #include "base/process.h"
 #include "bindings.h"
+#include "checkpoint/gpu/gpu_buffer.h"
 #include "checkpoint/snapshot.h"
 #include "checkpoint/source.h"
 
@@ -53,6 +54,10 @@ struct PythonSnapshot {
 
 // Needs the GIL.
 void call_copier(nb::handle copier, std::span<const checkpoint::Fill> fills);
+
+// Of a `_gpudirect.GpuDirect`, which must outlive it; null for None. Needs the GIL.
+std::unique_ptr<checkpoint::GpuSource> gpu_source_of(nb::handle source);
+void bind_gpu(nb::module_& module);
 
 inline Duration as_duration(double seconds) {
   return std::chrono::duration_cast<Duration>(std::chrono::duration<double>(seconds));

@@ -238,6 +238,7 @@ void call_copier(nb::handle copier, std::span<const checkpoint::Fill> fills) {
 }
 
 void bind_saver(nb::module_& module) {
+  bind_gpu(module);
   bind_snapshot(module);
   bind_saving(module);
   bind_commits(module);
@@ -269,20 +270,27 @@ void bind_saver(nb::module_& module) {
       .def(
           "save",
           [](const PythonSaver& self, const AttemptRow& attempt, PythonSnapshot& captured,
-             const Shares& shares, nb::handle copier, unsigned threads) {
+             const Shares& shares, nb::handle copier, unsigned threads, nb::handle direct) {
+            const auto gpu = gpu_source_of(direct);
             return with_source(captured, copier, threads, [&](const checkpoint::Source& source) {
               return self->save(attempt_of(attempt), std::move(captured.snapshot),
-                                shares_of(shares), source);
+                                shares_of(shares), source, gpu.get());
             });
           },
-          "Uses the snapshot up.")
-      .def("write",
-           [](const PythonSaver& self, const AttemptRow& attempt, PythonSnapshot& captured,
-              nb::handle copier, unsigned threads) {
-             return with_source(captured, copier, threads, [&](const checkpoint::Source& source) {
-               return self->write(attempt_of(attempt), std::move(captured.snapshot), source);
-             });
-           })
+          nb::arg("attempt"), nb::arg("snapshot"), nb::arg("shares"), nb::arg("copier"),
+          nb::arg("threads"), nb::arg("gpu").none(), "Uses the snapshot up.")
+      .def(
+          "write",
+          [](const PythonSaver& self, const AttemptRow& attempt, PythonSnapshot& captured,
+             nb::handle copier, unsigned threads, nb::handle direct) {
+            const auto gpu = gpu_source_of(direct);
+            return with_source(captured, copier, threads, [&](const checkpoint::Source& source) {
+              return self->write(attempt_of(attempt), std::move(captured.snapshot), source,
+                                 gpu.get());
+            });
+          },
+          nb::arg("attempt"), nb::arg("snapshot"), nb::arg("copier"), nb::arg("threads"),
+          nb::arg("gpu").none())
       .def("refuse",
            [](const PythonSaver& self, const AttemptRow& attempt, const nb::bytes& why) {
              self->refuse(attempt_of(attempt), Error(Code::kUsage, "{}", to_string(why)));

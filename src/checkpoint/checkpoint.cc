@@ -154,6 +154,15 @@ std::shared_ptr<const Shard> Checkpoint::open_shard(const ShardKey& key,
   }
 }
 
+std::shared_ptr<const Shard> Checkpoint::shard(const ShardKey& key, const std::string& tensor) {
+  std::unique_lock lock(mutex_);
+  if (const auto found = shards_.find(key); found != shards_.end()) return found->second;
+  lock.unlock();
+  auto opened = open_shard(key, tensor);
+  lock.lock();
+  return shards_.try_emplace(key, std::move(opened)).first->second;
+}
+
 void Checkpoint::announce(std::span<const Want> wants) {
   const auto sink = readers_ > 1 ? folder_.store->intents(folder_.key) : nullptr;
   if (!sink) return;
@@ -208,21 +217,12 @@ void Checkpoint::read(std::span<const Want> wants) {
   announce(wants);
   const auto plan = [&](size_t number) {
     Need& need = needs[number];
-    std::unique_lock lock(mutex_);
-    std::shared_ptr<const Shard> shard = shards_[need.key];
-    if (!shard) {
-      lock.unlock();
-      shard = open_shard(need.key, *need.transfers[0].name);
-      lock.lock();
-      if (!shards_[need.key]) shards_[need.key] = shard;
-      shard = shards_[need.key];
-    }
-    lock.unlock();
+    const auto file = shard(need.key, *need.transfers[0].name);
     for (size_t i = 0; i < need.chunks.size(); ++i) {
       const auto& [entry, box] = need.chunks[i];
-      need.transfers[i].location = &shard->find(entry->stored_name(), entry->dtype, box);
+      need.transfers[i].location = &file->find(entry->stored_name(), entry->dtype, box);
     }
-    need.reads = plan_reads(*shard, need.transfers);
+    need.reads = plan_reads(*file, need.transfers);
   };
   explain_absence([&] {
     parallel_for(needs.size(), readers_for(is_far_), plan);

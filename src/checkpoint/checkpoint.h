@@ -22,12 +22,15 @@ struct Want {
 // checkpoint from a reader that has no lease, that reader gets kNotFound.
 class Checkpoint {
  public:
+  using ShardKey = std::pair<std::string, uint32_t>;  // Group and rank.
+
   // With a `lease`, retention leaves it alone for as long as this lives, provided that the folder
   // is among its commits and may be written to. `is_committed` spares asking whether it is.
   explicit Checkpoint(Place folder, std::optional<Duration> lease = kDefaultLease,
                       bool is_committed = false);
 
   const Place& folder() const { return folder_; }
+  bool is_far() const { return is_far_; }
   const Manifest& manifest() const { return manifest_; }
   const ReadCounts& counts() const { return counts_; }
 
@@ -37,6 +40,9 @@ class Checkpoint {
   // After a failure, each byte of a target is either as it was or as it was saved.
   void read(std::span<const Want> wants);
 
+  // It stays open. An error names the `tensor` that it is needed for.
+  std::shared_ptr<const Shard> shard(const ShardKey& key, const std::string& tensor);
+
   // JSON.
   std::string own_values(uint32_t rank);
 
@@ -44,8 +50,6 @@ class Checkpoint {
   std::vector<std::string> verify(uint32_t part, uint32_t parts, const Progress& progress);
 
  private:
-  using ShardKey = std::pair<std::string, uint32_t>;  // Group and rank.
-
   // An attempt's files are written once, so a node may answer for them; but only the first time, in
   // case one has been mended since.
   template <typename Read>

@@ -201,7 +201,8 @@ void Saver::refuse(const Attempt& attempt, const Error& why) {
 }
 
 std::shared_ptr<Saving> Saver::save(const Attempt& attempt, Snapshot snapshot,
-                                    std::span<const Share> shares, const Source& source) {
+                                    std::span<const Share> shares, const Source& source,
+                                    const GpuSource* gpu) {
   std::shared_ptr<Saving> saving;
   try {
     if (savings_.size() >= kMostUnderWay) savings_[savings_.size() - kMostUnderWay]->wait_quietly();
@@ -213,7 +214,7 @@ std::shared_ptr<Saving> Saver::save(const Attempt& attempt, Snapshot snapshot,
   if (hints_) hints_->begin(attempt);
   enqueue(saving, std::nullopt);
   try {
-    stager_.stage(saving->writing_, source);
+    stager_.stage(saving->writing_, source, gpu);
   } catch (...) {
     saving->is_reported_ = true;
     throw;
@@ -221,9 +222,10 @@ std::shared_ptr<Saving> Saver::save(const Attempt& attempt, Snapshot snapshot,
   return saving;
 }
 
-std::string Saver::write(const Attempt& attempt, Snapshot snapshot, const Source& source) {
+std::string Saver::write(const Attempt& attempt, Snapshot snapshot, const Source& source,
+                         const GpuSource* gpu) {
   const auto saving = prepare(attempt, std::move(snapshot), {}, false);
-  stager_.stage(saving->writing_, source);
+  stager_.stage(saving->writing_, source, gpu);
   saving->writing_->wait();
   return saving->results_->receipt;
 }

@@ -70,13 +70,15 @@ class Saver {
   // not `report`: a rank that left out a save for an earlier failure would fail the others' in
   // turn.
   std::shared_ptr<Saving> save(const Attempt& attempt, Snapshot snapshot,
-                               std::span<const Share> shares, const Source& source);
+                               std::span<const Share> shares, const Source& source,
+                               const GpuSource* gpu = nullptr);
 
   // Tells the other ranks that this one will not save, so that they need not time out.
   void refuse(const Attempt& attempt, const Error& why);
 
   // For ranks that talk by other means: writes this rank's files, and returns its receipt.
-  std::string write(const Attempt& attempt, Snapshot snapshot, const Source& source);
+  std::string write(const Attempt& attempt, Snapshot snapshot, const Source& source,
+                    const GpuSource* gpu = nullptr);
 
   // Gets the staging memory for such a save ahead of it.
   std::vector<std::span<char>> reserve(const Snapshot& snapshot, std::span<const Share> shares,

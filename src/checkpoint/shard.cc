@@ -86,24 +86,34 @@ std::shared_ptr<const std::string> Shard::sums_block(uint64_t number) const {
   return sums_blocks_[number] = std::make_shared<const std::string>(read_range(*sums_, range));
 }
 
+template <typename CrcOf>
 std::optional<uint64_t> Shard::first_mismatch(const Location& tensor, uint64_t offset,
-                                              std::string_view bytes) const {
+                                              uint64_t count, const CrcOf& crc_of) const {
   const uint64_t piece = piece_bytes(tensor.range.size());
   uint64_t sum_at =
       SumsHead::kBytes + ((tensor.first_sum + ((offset - tensor.range.begin) / piece)) * kSumBytes);
   std::shared_ptr<const std::string> block;
-  for (uint64_t at = 0; at < bytes.size(); at += piece, sum_at += kSumBytes) {
-    if (at == 0 || sum_at % kSumsBlockBytes == 0) block = sums_block(sum_at / kSumsBlockBytes);
+  for (uint64_t i = 0; i < count; ++i, sum_at += kSumBytes) {
+    if (i == 0 || sum_at % kSumsBlockBytes == 0) block = sums_block(sum_at / kSumsBlockBytes);
     const auto expected = load<uint32_t>(block->data() + (sum_at % kSumsBlockBytes));
-    if ((crc32c(bytes.substr(at, piece)) ^ salt_) != expected) return offset + at;
+    if ((crc_of(i) ^ salt_) != expected) return offset + (i * piece);
   }
   return std::nullopt;
+}
+
+bool Shard::matches(const Location& tensor, uint64_t offset, std::span<const uint32_t> crcs) const {
+  return !first_mismatch(tensor, offset, crcs.size(), [crcs](uint64_t i) { return crcs[i]; });
 }
 
 void Shard::verify(const Location& tensor, std::string_view name, uint64_t offset,
                    std::span<char> bytes) const {
   const std::string_view view(bytes.data(), bytes.size());
-  auto wrong = first_mismatch(tensor, offset, view);
+  const uint64_t piece = piece_bytes(tensor.range.size());
+  const auto compare = [&] {
+    return first_mismatch(tensor, offset, divide_up(view.size(), piece),
+                          [&](uint64_t i) { return crc32c(view.substr(i * piece, piece)); });
+  };
+  auto wrong = compare();
   if (wrong && data_->forget({offset, offset + bytes.size()})) {
     {
       const std::lock_guard lock(mutex_);
@@ -111,13 +121,12 @@ void Shard::verify(const Location& tensor, std::string_view name, uint64_t offse
       sums_->forget({0, sums_->info().size});
     }
     read(offset, bytes);
-    wrong = first_mismatch(tensor, offset, view);
+    wrong = compare();
   }
   if (!wrong) return;
-  throw Error(Code::kCorrupt,
-              "{}: tensor {} is damaged: bytes {} to {} do not match their checksum", key(),
-              quote(name), format_count(*wrong),
-              format_count(std::min(*wrong + piece_bytes(tensor.range.size()), tensor.range.end)));
+  throw Error(
+      Code::kCorrupt, "{}: tensor {} is damaged: bytes {} to {} do not match their checksum", key(),
+      quote(name), format_count(*wrong), format_count(std::min(*wrong + piece, tensor.range.end)));
 }
 
 void Shard::scan(const std::function<void(std::string_view)>& visit) const {

@@ -55,14 +55,19 @@ class Shard {
   void verify(const Location& tensor, std::string_view name, uint64_t offset,
               std::span<char> bytes) const;
 
+  // Whether these are the CRCs of a tensor's pieces, from `offset` in the file on.
+  bool matches(const Location& tensor, uint64_t offset, std::span<const uint32_t> crcs) const;
+
   // Gives `visit` the whole file, in order and verified.
   void scan(const std::function<void(std::string_view)>& visit) const;
 
  private:
   std::string read_header() const;
   std::shared_ptr<const std::string> sums_block(uint64_t number) const;
-  std::optional<uint64_t> first_mismatch(const Location& tensor, uint64_t offset,
-                                         std::string_view bytes) const;
+  // Returns its offset in the file. `crc_of` takes a number from 0 to `count`.
+  template <typename CrcOf>
+  std::optional<uint64_t> first_mismatch(const Location& tensor, uint64_t offset, uint64_t count,
+                                         const CrcOf& crc_of) const;
 
   ReadCounts& counts_;
   uint32_t salt_;

@@ -1,9 +1,11 @@
 #include "checkpoint/stager.h"
 
 #include "base/background.h"
+#include "checkpoint/gpu/gpu_buffer.h"
 #include "checkpoint/names.h"
 #include "checkpoint/receipt.h"
 #include "checkpoint/sums.h"
+#include "store/direct_file.h"
 
 namespace headrace::checkpoint {
 namespace {
@@ -13,6 +15,33 @@ constexpr unsigned kRemoteWriters = 16;
 // A source gets this much at once. The first wave is one segment and each is twice the last, so
 // that the store starts at once.
 constexpr uint64_t kWaveBytes = 256 * kMiB;
+
+// Lists what `memory` has of the tensors, if it stands for that range of the file.
+void add_fills(const ShardPlan& plan, Interval range, std::span<char> memory,
+               std::vector<Fill>& fills) {
+  auto tensor = std::ranges::upper_bound(plan.tensors, range.begin, {},
+                                         [](const Stored& t) { return t.begin + t.bytes(); });
+  for (; tensor != plan.tensors.end() && tensor->begin < range.end; ++tensor) {
+    const uint64_t begin = std::max(range.begin, tensor->begin);
+    const uint64_t end = std::min(range.end, tensor->begin + tensor->bytes());
+    if (begin == end) continue;
+    fills.push_back({plan.pieces[tensor - plan.tensors.begin()], begin - tensor->begin,
+                     memory.subspan(begin - range.begin, end - begin), memory});
+  }
+}
+
+// Where the large tensors of the GPU that follow each other from `begin` on end, or `most`.
+uint64_t end_of_large(const ShardPlan& plan, const GpuSource& gpu, uint64_t begin, uint64_t most) {
+  uint64_t end = begin;
+  auto tensor = std::ranges::upper_bound(plan.tensors, begin, {},
+                                         [](const Stored& t) { return t.begin + t.bytes(); });
+  for (; tensor != plan.tensors.end() && tensor->begin <= end && end < most; ++tensor) {
+    const bool is_held = gpu.holds.at(plan.pieces[tensor - plan.tensors.begin()]);
+    if (!is_held || tensor->bytes() < GpuBuffer::kLeastBytes) break;
+    end = tensor->begin + tensor->bytes();
+  }
+  return std::min(end, most);
+}
 
 }  // namespace
 
@@ -91,6 +120,36 @@ class Stager::File {
     if (--unsummed_ == 0) place_.with_suffix(kSumsSuffix).write(summer_->encode(salt_));
   }
 
+  // Writes and sums at most so many parts on this thread, and returns how many. The last is never
+  // among them: its end is not aligned, and it sets off the commit.
+  size_t write_from(const GpuSource& gpu, Writing& writing, const ShardPlan& plan, size_t first,
+                    size_t most) {
+    GpuBuffer& buffer = gpu.buffer;
+    const uint64_t size = parts_.part_bytes;
+    const uint64_t begin = first * size;
+    most = std::min({most, parts_.count() - 1 - first, buffer.memory().size() / size});
+    const size_t count = (end_of_large(plan, gpu, begin, begin + (most * size)) - begin) / size;
+    const DirectFile* file = nullptr;
+    if (count > 0) writing.attempt([&] { file = dynamic_cast<const DirectFile*>(&writer()); });
+    const bool is_written = file != nullptr && buffer.attempt([&] {
+      if (file->direct_descriptor() < 0)
+        throw Error(Code::kUnsupported, "{}: its file system has no direct writes", place_.key);
+      const Interval range{begin, begin + (count * size)};
+      std::vector<Fill> fills;
+      add_fills(plan, range, buffer.memory(), fills);
+      gpu.gather(fills);
+      buffer.write(file->direct_descriptor(), place_.key, range);
+      if (!summer_) return;
+      summer_->add(range, [&](Interval pieces, uint64_t piece) {
+        return buffer.crcs({pieces.begin - begin, pieces.end - begin}, piece);
+      });
+    });
+    if (!is_written) return 0;
+    unwritten_ -= count;
+    unsummed_ -= count;
+    return count;
+  }
+
  private:
   std::string_view bytes_of(size_t part, const Buffer& memory) const {
     return {memory.get(),
@@ -126,15 +185,7 @@ struct Stager::Segment {
     const std::span<char> all(memory.get(), file->parts().part_bytes);
     const Interval range{part * all.size(), (part + 1) * all.size()};
     if (range.begin < plan.header.size()) plan.header.copy(all.data(), all.size(), range.begin);
-    auto tensor = std::ranges::upper_bound(plan.tensors, range.begin, {},
-                                           [](const Stored& t) { return t.begin + t.bytes(); });
-    for (; tensor != plan.tensors.end() && tensor->begin < range.end; ++tensor) {
-      const uint64_t begin = std::max(range.begin, tensor->begin);
-      const uint64_t end = std::min(range.end, tensor->begin + tensor->bytes());
-      if (begin == end) continue;
-      fills.push_back({plan.pieces[tensor - plan.tensors.begin()], begin - tensor->begin,
-                       all.subspan(begin - range.begin, end - begin), all});
-    }
+    add_fills(plan, range, all, fills);
   }
 
   std::shared_ptr<File> file;
@@ -169,10 +220,14 @@ size_t Stager::segments_for(std::span<const ShardPlan> shards) const {
   return segments;
 }
 
-void Stager::stage_files(const std::shared_ptr<Writing>& writing, const Source& source) {
+void Stager::stage_files(const std::shared_ptr<Writing>& writing, const Source& source,
+                         const GpuSource* gpu) {
   // With half of the memory in a wave, the other half can be on its way to the store.
   const size_t most = std::min(memory_.most_segments() / 2, kWaveBytes / memory_.segment_bytes());
-  const bool is_streaming = segments_for(writing->job().shards) > memory_.most_segments();
+  const size_t segments = segments_for(writing->job().shards);
+  const bool is_streaming = segments > memory_.most_segments();
+  const bool can_bypass = is_streaming && gpu != nullptr && !writing->job().folder.is_remote();
+  size_t excess = can_bypass ? segments - memory_.most_segments() : 0;
   size_t wave_size = 1;
   std::vector<Segment> wave;
   std::vector<Fill> fills;
@@ -200,6 +255,12 @@ void Stager::stage_files(const std::shared_ptr<Writing>& writing, const Source& 
   for (const ShardPlan& plan : writing->job().shards) {
     const auto file = std::make_shared<File>(writing->job(), plan, memory_.segment_bytes());
     for (size_t part = 0; part < file->parts().count(); ++part) {
+      while (excess > 0) {
+        const size_t written = file->write_from(*gpu, *writing, plan, part, excess);
+        if (written == 0) break;
+        part += written;
+        excess -= written;
+      }
       if (writing->has_failed_) return;
       wave.push_back({file, part, memory_.acquire()});
       wave.back().lay_out(plan, fills);
@@ -211,10 +272,11 @@ void Stager::stage_files(const std::shared_ptr<Writing>& writing, const Source& 
   sum();
 }
 
-void Stager::stage(const std::shared_ptr<Writing>& writing, const Source& source) {
+void Stager::stage(const std::shared_ptr<Writing>& writing, const Source& source,
+                   const GpuSource* gpu) {
   std::exception_ptr thrown;
   try {
-    stage_files(writing, source);
+    stage_files(writing, source, gpu);
   } catch (...) {
     thrown = std::current_exception();
     writing->fail(std::make_exception_ptr(as_error(thrown)));

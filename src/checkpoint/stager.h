@@ -12,6 +12,8 @@
 
 namespace headrace::checkpoint {
 
+struct GpuSource;
+
 // Files on their way to a folder. Thread-safe.
 class Writing {
  public:
@@ -64,14 +66,18 @@ class Stager {
 
   // Returns once `source` has given every byte, or a write has failed. Throws only what `source` or
   // an interrupt throws, which fails the writing too. One thread may call it at a time.
-  void stage(const std::shared_ptr<Writing>& writing, const Source& source);
+  // What exceeds the memory would keep the caller waiting anyway, so that much is written straight
+  // from `gpu`, as far as it can be.
+  void stage(const std::shared_ptr<Writing>& writing, const Source& source,
+             const GpuSource* gpu = nullptr);
 
  private:
   class File;
   struct Segment;
 
   void post(Workers& workers, const std::shared_ptr<Writing>& writing, std::function<void()> task);
-  void stage_files(const std::shared_ptr<Writing>& writing, const Source& source);
+  void stage_files(const std::shared_ptr<Writing>& writing, const Source& source,
+                   const GpuSource* gpu);
 
   Staging memory_;
   Workers writers_;

@@ -50,27 +50,38 @@ Summer::Summer(std::string_view header, std::span<const Stored> tensors)
 }
 
 void Summer::add(uint64_t offset, std::string_view bytes) {
-  const uint64_t end = offset + bytes.size();
-  auto tensor =
-      std::ranges::upper_bound(tensors_, offset, {}, [](const Tensor& t) { return t.range.end; });
-  for (; tensor != tensors_.end() && tensor->range.begin < end; ++tensor) {
+  add({offset, offset + bytes.size()}, [&](Interval range, uint64_t piece) {
+    std::vector<uint32_t> crcs;
+    for (uint64_t at = range.begin; at < range.end; at += piece)
+      crcs.push_back(crc32c(bytes.substr(at - offset, std::min(piece, range.end - at))));
+    return crcs;
+  });
+}
+
+void Summer::add(Interval part, const PieceCrcs& crcs) {
+  std::vector<Fragment> wholes;
+  std::vector<Fragment> fragments;
+  auto tensor = std::ranges::upper_bound(tensors_, part.begin, {},
+                                         [](const Tensor& t) { return t.range.end; });
+  for (; tensor != tensors_.end() && tensor->range.begin < part.end; ++tensor) {
     const Interval range = tensor->range;
     const uint64_t piece = piece_bytes(range.size());
-    for (uint64_t at = std::max(offset, range.begin); at < std::min(end, range.end);) {
-      const uint64_t number = (at - range.begin) / piece;
-      const uint64_t piece_begin = range.begin + (number * piece);
-      const uint64_t piece_end = std::min(piece_begin + piece, range.end);
-      const uint64_t size = std::min(piece_end, end) - at;
-      const uint32_t crc = crc32c(bytes.substr(at - offset, size));
-      if (size == piece_end - piece_begin) {
-        sums_[tensor->first_sum + number] = crc;
-      } else {
-        const std::lock_guard lock(mutex_);
-        fragments_.push_back({at, size, tensor->first_sum + number, crc});
+    const uint64_t end = std::min(part.end, range.end);
+    for (uint64_t at = std::max(part.begin, range.begin); at < end;) {
+      const uint64_t inside = (at - range.begin) % piece;
+      const uint64_t until = inside == 0 ? end : std::min(end, at + piece - inside);
+      for (const uint32_t crc : crcs({at, until}, piece)) {
+        const uint64_t size = std::min(piece, until - at);
+        const bool is_whole = inside == 0 && size == std::min(piece, range.end - at);
+        (is_whole ? wholes : fragments)
+            .push_back({at, size, tensor->first_sum + ((at - range.begin) / piece), crc});
+        at += size;
       }
-      at += size;
     }
   }
+  for (const Fragment& whole : wholes) sums_[whole.sum] = whole.crc;
+  const std::lock_guard lock(mutex_);
+  fragments_.insert(fragments_.end(), fragments.begin(), fragments.end());
 }
 
 std::string Summer::encode(uint32_t salt) {

@@ -5,6 +5,7 @@
 // name, so that another shard's pair of files cannot pass for these.
 #pragma once
 
+#include <functional>
 #include <mutex>
 #include <span>
 #include <vector>
@@ -17,6 +18,9 @@ uint64_t piece_bytes(uint64_t tensor_bytes);
 inline uint64_t piece_count(uint64_t tensor_bytes) {
   return divide_up(tensor_bytes, piece_bytes(tensor_bytes));
 }
+
+// Gives the CRC of each `piece` bytes of a range, and of what is left.
+using PieceCrcs = std::function<std::vector<uint32_t>(Interval range, uint64_t piece)>;
 
 uint32_t salt_of(std::string_view id, std::string_view shard_name);
 
@@ -38,6 +42,8 @@ class Summer {
   Summer(std::string_view header, std::span<const Stored> tensors);
 
   void add(uint64_t offset, std::string_view bytes);
+  // For bytes that are out of reach. If `crcs` throws, nothing was added.
+  void add(Interval part, const PieceCrcs& crcs);
 
   // The whole file of sums, once every part was added.
   std::string encode(uint32_t salt);

@@ -14,6 +14,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "store/direct_file.h"
 #include "store/gather.h"
 #include "store/local_tree.h"
 
@@ -97,7 +98,7 @@ class FileWriter final : public Writer {
 };
 
 // Direct writes cost no copy, and leave the page cache to the data being trained on.
-class FilePartWriter final : public PartWriter {
+class FilePartWriter final : public PartWriter, public DirectFile {
  public:
   FilePartWriter(const std::string& path, Parts parts)
       : path_(path), parts_(parts), file_(path, IfExists::kReplace) {
@@ -141,6 +142,8 @@ class FilePartWriter final : public PartWriter {
   }
 
   void commit() override { file_.commit(); }
+
+  int direct_descriptor() const override { return direct_ ? direct_->get() : -1; }
 
  private:
   void write_at(uint64_t offset, std::string_view bytes) {

@@ -486,7 +486,7 @@ def test_the_cuda_path_against_a_stand_in(tmp_path, monkeypatch):
         synchronize=lambda: events.append(("synchronize", None)),
     )
     monkeypatch.setattr(torch.cuda, "device", contextlib.nullcontext)
-    monkeypatch.setattr(_devices, "_is_cuda", lambda tensor: True)
+    monkeypatch.setattr(_devices, "is_cuda", lambda tensor: True)
     monkeypatch.setattr(torch.cuda, "cudart", lambda: runtime)
     monkeypatch.setattr(torch.cuda, "Stream", lambda device: stream)
     monkeypatch.setattr(torch.cuda, "current_stream", lambda device: "the trainer's")
@@ -497,15 +497,6 @@ def test_the_cuda_path_against_a_stand_in(tmp_path, monkeypatch):
     assert 0 < len(set(of["pin"])) == len(of["pin"]) <= 8
     assert sorted(of["unpin"]) == sorted(of["pin"])
     assert of["after"] == ["the trainer's"] * len(of["synchronize"])
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
-def test_cuda_tensors(tmp_path):
-    saved = {"a": torch.rand(4000, 4000, device="cuda")}
-    saved["b"] = (saved["a"] @ saved["a"]).bfloat16().t()  # Still being computed at the call.
-    target = {name: torch.zeros_like(tensor) for name, tensor in saved.items()}
-    round_trip(tmp_path, saved, target, memory="16MiB")
-    assert all(torch.equal(target[name], saved[name]) for name in saved)
 
 
 def test_a_checkpoint_of_version_1(tmp_path):

@@ -14,7 +14,7 @@ from typing import Any
 
 from headrace import _arguments, _core
 from headrace.errors import CorruptError, NotFoundError, StateError, UsageError
-from headrace.torch import _evaluation, _random
+from headrace.torch import _evaluation, _gpudirect, _random
 from headrace.torch._capture import Capture, check_state
 from headrace.torch._peers import Peers
 from headrace.torch._restore import Restoring
@@ -38,6 +38,7 @@ class Checkpointer:
         timeout: float | str | timedelta = "30m",
         lease: float | str | timedelta = "10m",
         threads: int | None = None,
+        gpudirect: bool = False,
         process_group: Any = None,
         distributed: bool = True,
         evaluation: _evaluation.Evaluation | None = None,
@@ -59,6 +60,8 @@ class Checkpointer:
             lease: How long a process that has gone silent keeps what it reads or writes from
                 being removed.
             threads: How many copy. By default this rank's share of the cores, up to 8.
+            gpudirect: Move large tensors between a GPU and local files through cuFile: in a
+                restore, and in a save for as much as exceeds `memory`.
             process_group: The ranks that save together. By default, all.
             distributed: False to work alone, in a process that is one of several.
             evaluation: Where and how often the checkpoints are evaluated.
@@ -77,6 +80,8 @@ class Checkpointer:
             lease=self._lease,
         )
         self._threads = _arguments.positive("threads", threads) or _core.default_staging_threads()
+        self._gpudirect = gpudirect
+        self._gpudirect_bytes = 0
         budget = (
             _core.default_staging_bytes() if memory is None else _arguments.size("memory", memory)
         )
@@ -154,8 +159,10 @@ class Checkpointer:
                 )
                 raise
             copier = self._engine.copier.of(capture.tensors)
-            lead = time.perf_counter() - start
-            native = saver.save(attempt, capture.snapshot, shares, copier, self._threads)
+            with _gpudirect.opened(capture.tensors if self._gpudirect else []) as gpu:
+                lead = time.perf_counter() - start
+                native = saver.save(attempt, capture.snapshot, shares, copier, self._threads, gpu)
+                self._gpudirect_bytes = 0 if gpu is None else gpu.buffer.moved_bytes
             saver.report(spared=1)
         return Saving(native, step, time.perf_counter() - start, lead)
 
@@ -276,11 +283,14 @@ class Checkpointer:
             self._peers.together(plan)
             checkpoint, restoring = plans[0]
             own_rank = self.rank if self._has_own(checkpoint) else None
-            self._peers.together(lambda: restoring.read(own_rank, options["random"]))
+            self._peers.together(
+                lambda: restoring.read(own_rank, options["random"], self._gpudirect)
+            )
             self._last_restore = {
                 "step": checkpoint.step,
                 "requests": checkpoint.requests,
-                "bytes_read": checkpoint.bytes_read,
+                "bytes_read": checkpoint.bytes_read + restoring.gpudirect_bytes,
+                "gpudirect_bytes": restoring.gpudirect_bytes,
                 "random": restoring.has_random,
             }
         self._peers.together(restoring.apply)
@@ -329,9 +339,10 @@ class Checkpointer:
         self._place.pin(_arguments.count("step", step, bits=63), False)
 
     def stats(self) -> Row:
-        """This rank's `staging_bytes`, and the figures of its last `restore`."""
+        """This rank's `staging_bytes`, and the figures of its last save and `restore`."""
         return {
             "staging_bytes": self._engine.saver.staging_bytes,
+            "gpudirect_bytes": self._gpudirect_bytes,
             "restore": dict(self._last_restore),
         }
 

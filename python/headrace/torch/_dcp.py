@@ -17,7 +17,7 @@ from torch.futures import Future
 
 from headrace import _arguments, _core
 from headrace.errors import ChangedError, StateError, UsageError
-from headrace.torch import _devices, _paths, _tensors, _values
+from headrace.torch import _devices, _gpudirect, _paths, _tensors, _values
 from headrace.torch._capture import Capture
 from headrace.torch._saved import Saved
 
@@ -69,11 +69,12 @@ class StorageWriter(dcp.StorageWriter):
         keep_every: int | None = None,
         memory: int | str = "256MiB",
         allow_pickle: bool = False,
+        gpudirect: bool = False,
     ) -> None:
         """Save as `step`, in place of any checkpoint of that step once this one is committed.
 
         Args:
-            keep_last, keep_every, memory: As for a Checkpointer.
+            keep_last, keep_every, memory, gpudirect: As for a Checkpointer.
             allow_pickle: Store as pickles the objects that are not plain values.
         """
         self._place = _absolute(place)
@@ -82,6 +83,7 @@ class StorageWriter(dcp.StorageWriter):
         self._keep_every = _arguments.positive("keep_every", keep_every, bits=63)
         self._memory = _arguments.size("memory", memory)
         self._allow_pickle = allow_pickle
+        self._gpudirect = gpudirect
         self._is_coordinator = False
         self._commit: tuple[_core.Committer, tuple[int, str, int]] | None = None
 
@@ -176,12 +178,14 @@ class StorageWriter(dcp.StorageWriter):
             world_size=world_size,
             memory_bytes=self._memory,
         )
-        with closing(saver), closing(_devices.Copier()) as copier:
+        direct = _gpudirect.opened(capture.tensors if self._gpudirect else [])
+        with closing(saver), closing(_devices.Copier()) as copier, direct as gpu:
             receipt = saver.write(
                 attempt,
                 capture.snapshot,
                 copier.of(capture.tensors),
                 _core.default_staging_threads(),
+                gpu,
             )
         return _finished([WriteResult(MetadataIndex(f"rank {rank}"), 0, receipt)])
 
@@ -202,13 +206,16 @@ class StorageReader(dcp.StorageReader):
         *,
         cast: bool = False,
         allow_pickle: bool = False,
+        gpudirect: bool = False,
     ) -> None:
         """Load the latest commit, or that of `step`.
 
         Args:
             cast: True to convert between floating-point types.
             allow_pickle: Read the objects that were stored as pickles, which can run any code.
+            gpudirect: Read large tensors from local files into a GPU through cuFile.
         """
+        self._gpudirect = gpudirect
         self._place = _absolute(place)
         self.step = None if step is None else _arguments.count("step", step, bits=63)
         self._cast, self._allow_pickle = cast, allow_pickle
@@ -319,13 +326,13 @@ class StorageReader(dcp.StorageReader):
         offset = [a + b for a, b in zip(chunk, item.storage_offsets, strict=True)]
         return _devices.Target(leaf.number, leaf.dtype, offset, tensor)
 
-    @staticmethod
     def _read(
+        self,
         saved: Saved,
         batch: list[tuple[plans.ReadItem, _devices.Target]],
         planner: plans.LoadPlanner,
     ) -> None:
-        _devices.read_into(saved.checkpoint, [target for _, target in batch])
+        _gpudirect.read_into(saved.checkpoint, [target for _, target in batch], self._gpudirect)
         for item, target in batch:
             planner.commit_tensor(item, target.tensor)
         batch.clear()

@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any, NamedTuple
@@ -11,13 +12,13 @@ import torch
 from headrace import _core
 from headrace.torch import _tensors
 
-_BOUNCE_BYTES = 128 * 2**20
+_BOUNCE_BYTES = 64 * 2**20  # Of each of two buffers.
 _ALIGNMENT = 64
 # A piece's number, an offset in its bytes, the memory for them, and that memory's segment.
 Fill = tuple[int, int, memoryview, int, int]
 
 
-def _is_cuda(tensor: torch.Tensor) -> bool:
+def is_cuda(tensor: torch.Tensor) -> bool:
     return tensor.is_cuda
 
 
@@ -62,13 +63,14 @@ class Copier:
             for piece, offset, memory, segment, segment_bytes in fills:
                 tensor = tensors[piece]() if callable(tensors[piece]) else tensors[piece]
                 on_stream: AbstractContextManager[Any] = nullcontext()
-                if is_cuda := _is_cuda(tensor):
+                if on_gpu := is_cuda(tensor):
                     self.pin(tensor.device, segment, segment_bytes)
                     if tensor.device not in busy:
                         busy[tensor.device] = self._stream_after_trainer(tensor.device)
                     on_stream = torch.cuda.stream(busy[tensor.device])
                 with on_stream:
-                    _copy_out(tensor, offset, memory, non_blocking=is_cuda)
+                    into = torch.frombuffer(memory, dtype=torch.uint8)
+                    copy_out(tensor, offset, into, non_blocking=on_gpu)
         finally:
             for stream in busy.values():
                 stream.synchronize()
@@ -95,11 +97,13 @@ class Copier:
         return self._streams[device]
 
 
-def _copy_out(tensor: torch.Tensor, offset: int, memory: memoryview, non_blocking: bool) -> None:
+def copy_out(
+    tensor: torch.Tensor, offset: int, into: torch.Tensor, non_blocking: bool = False
+) -> None:
+    """Fills `into` with the tensor's bytes from `offset` on."""
     # Files are laid out so that a segment never divides an element.
     width = tensor.element_size()
-    into = torch.frombuffer(memory, dtype=torch.uint8)
-    for view in _flat_slices(tensor.detach(), offset // width, (offset + len(memory)) // width):
+    for view in _flat_slices(tensor.detach(), offset // width, (offset + len(into)) // width):
         bits = _tensors.as_integers(view)
         target = into[: bits.nbytes].view(bits.dtype).view(bits.shape)
         target.copy_(bits, non_blocking=non_blocking)
@@ -113,43 +117,70 @@ class Target(NamedTuple):
     tensor: torch.Tensor
 
 
-def _blocks(target: Target) -> Iterator[Target]:
-    """Parts of it that each fit the bounce buffer."""
-    shape = target.tensor.shape
-    if math.prod(shape) * target.dtype.itemsize <= _BOUNCE_BYTES:
-        yield target
+def copy_in(into: torch.Tensor, saved: torch.Tensor, non_blocking: bool = False) -> None:
+    if into.dtype == saved.dtype and not (into.is_conj() or into.is_neg()):
+        into, saved = _tensors.as_integers(into), _tensors.as_integers(saved)
+    into.copy_(saved, non_blocking=non_blocking)
+
+
+def blocks(target: Target, most_bytes: int) -> Iterator[Target]:
+    """Parts of it that are no larger, as saved."""
+    tensor = target.tensor.detach()
+    shape = tensor.shape
+    if math.prod(shape) * target.dtype.itemsize <= most_bytes:
+        yield target._replace(tensor=tensor)
         return
     axis = next(axis for axis, size in enumerate(shape) if size > 1)
-    rows = max(1, _BOUNCE_BYTES // (math.prod(shape[axis + 1 :]) * target.dtype.itemsize))
+    rows = max(1, most_bytes // (math.prod(shape[axis + 1 :]) * target.dtype.itemsize))
     for start in range(0, shape[axis], rows):
         offset = list(target.offset)
         offset[axis] += start
-        view = target.tensor.narrow(axis, start, min(rows, shape[axis] - start))
-        yield from _blocks(target._replace(offset=offset, tensor=view))
+        view = tensor.narrow(axis, start, min(rows, shape[axis] - start))
+        yield from blocks(target._replace(offset=offset, tensor=view), most_bytes)
+
+
+def _room(block: Target) -> int:
+    return -(-block.tensor.numel() * block.dtype.itemsize // _ALIGNMENT) * _ALIGNMENT
+
+
+class _Bounce:
+    """Memory that is read into, and then copied from behind the reader."""
+
+    def __init__(self, size: int, pin: bool) -> None:
+        self._memory = torch.empty(size, dtype=torch.uint8, device="cpu", pin_memory=pin)
+        self._copies: list[Any] = []
+
+    def fill(self, checkpoint: _core.Checkpoint, left: deque[Target]) -> None:
+        """Takes as many as fit."""
+        self.wait()
+        batch, free = [], self._memory
+        while left and _room(left[0]) <= len(free):
+            block = left.popleft()
+            memory = free[: block.tensor.numel() * block.dtype.itemsize]
+            batch.append((block, memory.view(block.dtype).view(block.tensor.shape)))
+            free = free[_room(block) :]
+        checkpoint.read([(b.entry, b.offset, read.shape, read.data_ptr()) for b, read in batch])
+        for block, read in batch:
+            copy_in(block.tensor, read, non_blocking=block.tensor.is_cuda)
+        devices = {block.tensor.device for block, _ in batch if block.tensor.is_cuda}
+        self._copies = [torch.cuda.current_stream(device).record_event() for device in devices]
+
+    def wait(self) -> None:
+        while self._copies:
+            self._copies.pop().synchronize()
 
 
 def _read_bounced(checkpoint: _core.Checkpoint, targets: list[Target]) -> None:
-    def room(block: Target) -> int:
-        return -(-block.tensor.numel() * block.dtype.itemsize // _ALIGNMENT) * _ALIGNMENT
-
-    blocks = [block for t in targets for block in _blocks(t._replace(tensor=t.tensor.detach()))]
-    size = min(_BOUNCE_BYTES, sum(map(room, blocks)))
-    pin = any(block.tensor.is_cuda for block in blocks)
-    bounce = torch.empty(size, dtype=torch.uint8, device="cpu", pin_memory=pin)
-    blocks.reverse()
-    while blocks:
-        batch, free = [], bounce
-        while blocks and room(blocks[-1]) <= len(free):
-            block = blocks.pop()
-            memory = free[: block.tensor.numel() * block.dtype.itemsize]
-            batch.append((block, memory.view(block.dtype).view(block.tensor.shape)))
-            free = free[room(block) :]
-        checkpoint.read([(b.entry, b.offset, read.shape, read.data_ptr()) for b, read in batch])
-        for block, read in batch:
-            into = block.tensor
-            if into.dtype == read.dtype and not (into.is_conj() or into.is_neg()):
-                into, read = _tensors.as_integers(into), _tensors.as_integers(read)
-            into.copy_(read)
+    left = deque(block for target in targets for block in blocks(target, _BOUNCE_BYTES))
+    total = sum(map(_room, left))
+    pin = any(block.tensor.is_cuda for block in left)
+    count = 2 if pin and total > _BOUNCE_BYTES else 1
+    bounces = deque(_Bounce(min(_BOUNCE_BYTES, total), pin) for _ in range(count))
+    while left:
+        bounces[0].fill(checkpoint, left)
+        bounces.rotate()
+    for bounce in bounces:
+        bounce.wait()
 
 
 def read_into(checkpoint: _core.Checkpoint, targets: Sequence[Target]) -> None:

@@ -64,6 +64,8 @@ class Loader(BaseLoader[Batch], torch.utils.data.IterableDataset[Batch]):
         self.pin_memory = pin_memory is not False and torch.cuda.is_available()
 
     def _wrap(self, native: _core.Batch) -> Batch:
+        if self.pin_memory and torch.cuda._is_in_bad_fork():
+            self.pin_memory = False  # A child that was forked after CUDA started cannot use it.
         if self.pin_memory:
             # `.data` gives each its own version counter, as separate tensors have.
             ids, labels, positions = (part.data for part in self._pinned(native))

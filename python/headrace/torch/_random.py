@@ -33,5 +33,6 @@ def restore(state: dict[str, Any], device: torch.device | None) -> None:
     random.setstate((version, tuple(words.tolist()), spare))
     np.random.set_state(state["numpy"])
     torch.set_rng_state(state["torch"])
-    if "cuda" in state and torch.cuda.is_available():
+    # A child that was forked after CUDA started cannot use it, though it seems available.
+    if "cuda" in state and torch.cuda.is_available() and not torch.cuda._is_in_bad_fork():
         torch.cuda.set_rng_state(state["cuda"], device or torch.cuda.current_device())

@@ -8,7 +8,7 @@ import torch
 
 from headrace import _core
 from headrace.errors import UsageError
-from headrace.torch import _devices, _objects, _optimizers, _paths, _random, _values
+from headrace.torch import _gpudirect, _objects, _optimizers, _paths, _random, _values
 from headrace.torch._matching import Matching
 from headrace.torch._saved import Branch, Leaf, Saved
 
@@ -20,6 +20,7 @@ class Restoring:
         self, checkpoint: _core.Checkpoint, state: Mapping[str, Any], *, strict: bool, cast: bool
     ) -> None:
         self.has_random = False
+        self.gpudirect_bytes = 0
         self._saved = Saved(checkpoint)
         self._matching = Matching(self._saved, strict=strict, cast=cast)
         self._state = state
@@ -31,14 +32,14 @@ class Restoring:
         for stateful in self._statefuls:
             self._fill_stateful(*stateful)
 
-    def read(self, own_rank: int | None, random: bool | None) -> None:
+    def read(self, own_rank: int | None, random: bool | None, gpudirect: bool) -> None:
         checkpoint = self._saved.checkpoint
         if own_rank is not None and (random is not False or self._matching.generators):
             self._own = _values.decode("the random state", checkpoint.own_values(own_rank))
             self.has_random = (
                 set(self._own["keys"]) <= set(self._state) if random is None else random
             )
-        _devices.read_into(checkpoint, self._matching.targets())
+        self.gpudirect_bytes = _gpudirect.read_into(checkpoint, self._matching.targets(), gpudirect)
 
     def apply(self) -> None:
         for name, state in self._own.get("generators", {}).items():
