@@ -72,7 +72,7 @@ target_link_libraries(headrace_frontend PRIVATE headrace_xdr)
 
 add_executable(headrace cli/main.cc)
 target_link_libraries(headrace PRIVATE headrace_cli)
-file(GLOB fuse_sources CONFIGURE_DEPENDS frontend/fuse/*.cc)
+file(GLOB_RECURSE fuse_sources CONFIGURE_DEPENDS frontend/fuse/*.cc)
 list(FILTER fuse_sources EXCLUDE REGEX "/(absent|mount_table)\\.cc$")
 if(HEADRACE_FUSE)
   target_include_directories(headrace_frontend SYSTEM PRIVATE ${FUSE_INCLUDE_DIR})

@@ -71,6 +71,7 @@ class FileSystem(ABC):
 class Volume(FileSystem):
     NAME = "bench"
     _cache_size = "8GiB"
+    _flags: tuple[str, ...] = ()
 
     def __init__(self, lab: Lab, database: str = "SQLite", pool: object = None) -> None:
         """A new one. Its pool is on MinIO, unless one is given."""
@@ -83,6 +84,11 @@ class Volume(FileSystem):
         other._cache_size = "0"
         return other
 
+    def with_passthrough(self) -> "Volume":
+        other = copy.copy(self)
+        other._flags = "--read-only", "--passthrough=8GiB"
+        return other
+
     def info(self) -> dict[str, Any]:
         return dict(json.loads(self._ask("info", "--json")))
 
@@ -91,7 +97,7 @@ class Volume(FileSystem):
 
     def _command(self, path: Path, cache: Path) -> Sequence[object]:
         flags = "--catalog", self.catalog, "--cache-dir", cache, "--cache-size", self._cache_size
-        return HEADRACE, "mount", self.NAME, path, "--foreground", *flags
+        return HEADRACE, "mount", self.NAME, path, "--foreground", *flags, *self._flags
 
     def _unmount(self, path: Path) -> None:
         output_of(HEADRACE, "umount", path)

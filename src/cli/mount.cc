@@ -49,6 +49,12 @@ fuse::Settings settings_of(const Context& context, const ClusterArguments& argum
         has_scheme(dir->second) ? dir->second : fs::absolute(dir->second).native();
   if (const auto size = arguments.values.find("write_cache_size"); size != arguments.values.end())
     settings.write_cache_bytes = parse_size(size->second);
+  if (const auto size = arguments.values.find("passthrough"); size != arguments.values.end())
+    settings.passthrough_bytes = parse_size(size->second);
+  if (settings.passthrough_bytes > 0 && !settings.is_read_only) {
+    throw Error(Code::kUsage, "--passthrough needs --read-only")
+        .with_hint("mount the volume a second time to write to it");
+  }
   if (settings.lease < std::chrono::seconds(1))
     throw Error(Code::kUsage, "--lease must be 1s or more");
   return settings;

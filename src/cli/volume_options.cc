@@ -173,6 +173,8 @@ void CommandLine::add_mount() {
       mount, cluster_,
       {{"--foreground", nullptr, "Stay until it is unmounted, and log to stderr"},
        {"--read-only", nullptr, "Refuse all changes"},
+       {"--passthrough", "SIZE",
+        "With --read-only: keep whole copies up to this size, for the kernel to read by itself"},
        {"--allow-other", nullptr, "Let other users in, as far as the files' modes do [for root]"},
        {"--private", nullptr, "Keep them out"},
        {"--no-gc", nullptr, "Leave garbage collection to others"},

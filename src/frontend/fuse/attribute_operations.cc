@@ -16,7 +16,14 @@ constexpr int64_t kUnitBytes = 4096;
 void get_status(fuse_req_t request, fuse_ino_t node, fuse_file_info* /*info*/) {
   answer(request, [&] {
     FileSystem& system = FileSystem::of(request);
-    system.reply_attributes(request, volume::stat(system.volume, system.id_of(node)));
+    const volume::Inode now = volume::stat(system.volume, system.id_of(node));
+    if (const auto then =
+            system.passthrough ? system.passthrough->outdated(node, now) : std::nullopt) {
+      const struct stat status = status_of(*then);
+      fuse_reply_attr(request, &status, 0);
+    } else {
+      system.reply_attributes(request, now);
+    }
   });
 }
 
@@ -61,9 +68,12 @@ void reply_sized(fuse_req_t request, const std::string& bytes, size_t room) {
 
 void get_attribute(fuse_req_t request, fuse_ino_t node, const char* name, size_t room) {
   answer(request, [&] {
-    const FileSystem& system = FileSystem::of(request);
+    FileSystem& system = FileSystem::of(request);
     if (node == FUSE_ROOT_ID && name == std::string_view(kProcessAttribute)) {
       reply_sized(request, std::to_string(::getpid()), room);
+    } else if (system.passthrough && name == kCopyAttribute) {
+      const volume::Inode now = volume::stat(system.volume, system.id_of(node));
+      reply_sized(request, system.passthrough->will_use_copy(now) ? "1" : "0", room);
     } else if (is_stored(name)) {
       reply_sized(request, volume::get_attribute(system.volume, system.id_of(node), name), room);
     } else {

@@ -32,14 +32,37 @@ void add_handle(FileSystem& system, std::shared_ptr<volume::File> file, const vo
   info.direct_io = handle->is_direct ? 1 : 0;
 }
 
+void open_with_copies(fuse_req_t request, fuse_ino_t node, std::shared_ptr<volume::File> file,
+                      const volume::Inode& now, fuse_file_info& info) {
+  FileSystem& system = FileSystem::of(request);
+  Passthrough& passthrough = *system.passthrough;
+  const std::shared_ptr<const Copy> copy = passthrough.open(node, now);
+  if (copy) {
+    info.fh = system.handles.add(
+        std::make_shared<Handle>(Handle{.file = std::move(file), .copy_bytes = now.size}));
+  } else {
+    add_handle(system, std::move(file), now, info);
+    if (passthrough.has_moved(now.id)) info.keep_cache = 0;
+  }
+  if ((copy ? copy->backing.reply_open(request, info.fh) : fuse_reply_open(request, &info)) != 0) {
+    system.handles.take(&info);
+    passthrough.release(node);
+  }
+}
+
 // Close-to-open: every open looks at the catalog.
 void open_file(fuse_req_t request, fuse_ino_t node, fuse_file_info* info) {
   answer(request, [&] {
     FileSystem& system = FileSystem::of(request);
     const std::shared_ptr<volume::File> file = system.volume.files().share(system.id_of(node));
     const volume::Inode now = file->refresh();
-    system.refuse_once(request, now, system.told.needs_lookup(now));
+    const bool is_outdated = system.passthrough && system.passthrough->outdated(node, now);
+    system.refuse_once(request, now, is_outdated || system.told.needs_lookup(now));
     if (system.told.has_old_attributes(now)) system.drop_attributes(now.id);
+    if (system.passthrough) {
+      open_with_copies(request, node, file, now, *info);
+      return;
+    }
     add_handle(system, file, now, *info);
     if (fuse_reply_open(request, info) != 0) system.handles.take(info);
   });
@@ -114,10 +137,11 @@ void flush_file(fuse_req_t request, fuse_ino_t /*node*/, fuse_file_info* info) {
 }
 
 // After the last `close` and `munmap`. Nobody hears of a failure but the log.
-void release_file(fuse_req_t request, fuse_ino_t /*node*/, fuse_file_info* info) {
+void release_file(fuse_req_t request, fuse_ino_t node, fuse_file_info* info) {
   answer(request, [&] {
     FileSystem& system = FileSystem::of(request);
     const std::shared_ptr<Handle> handle = system.handles.take(info);
+    if (system.passthrough) system.passthrough->release(node);
     release_file_locks(system, *handle, info->fh);
     if (handle->may_write) handle->file->commit_for_all();
     fuse_reply_err(request, 0);
@@ -179,8 +203,15 @@ void copy_range(fuse_req_t request, fuse_ino_t source, off_t from, fuse_file_inf
 void seek_file(fuse_req_t request, fuse_ino_t /*node*/, off_t offset, int whence,
                fuse_file_info* info) {
   answer(request, [&] {
-    const uint64_t found =
-        FileSystem::of(request).handles.at(info)->file->seek(offset, whence == SEEK_DATA);
+    const std::shared_ptr<Handle> handle = FileSystem::of(request).handles.at(info);
+    uint64_t found = offset;
+    // The file's holes may no longer be those of its copy, so a copy is all data.
+    if (const auto size = handle->copy_bytes) {
+      if (found >= *size) throw volume::Refusal(ENXIO, "lseek");
+      if (whence == SEEK_HOLE) found = *size;
+    } else {
+      found = handle->file->seek(offset, whence == SEEK_DATA);
+    }
     fuse_reply_lseek(request, static_cast<off_t>(found));
   });
 }

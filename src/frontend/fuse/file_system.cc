@@ -61,13 +61,24 @@ FileSystem::FileSystem(const Settings& given)
       root(find_root(volume, given.path)),
       told(given.metadata_ttl) {}
 
+volume::Id FileSystem::id_of(fuse_ino_t node) const {
+  if (node == FUSE_ROOT_ID) return root;
+  return passthrough ? Passthrough::id_of(node) : node;
+}
+
+fuse_ino_t FileSystem::node_of(volume::Id id) const {
+  if (id == root) return FUSE_ROOT_ID;
+  return passthrough ? passthrough->node_of(id) : id;
+}
+
 fuse_entry_param FileSystem::entry_of(const volume::Inode& inode) {
   told.note(inode, true);
   const double ttl = seconds_of(settings.metadata_ttl);
-  return {.ino = node_of(inode.id),
-          .attr = status_of(inode),
-          .attr_timeout = ttl,
-          .entry_timeout = ttl};
+  return {
+      .ino = passthrough && inode.is_file() ? passthrough->renew_node(inode) : node_of(inode.id),
+      .attr = status_of(inode),
+      .attr_timeout = ttl,
+      .entry_timeout = ttl};
 }
 
 void FileSystem::reply_entry(fuse_req_t request, const volume::Inode& inode) {

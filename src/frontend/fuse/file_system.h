@@ -1,4 +1,5 @@
-// What a mount's operations share. A node of the kernel's is an inode's id, so none needs a record.
+// What a mount's operations share. A node of the kernel's is an inode's id, so none needs a record;
+// Passthrough has the one exception.
 #pragma once
 
 #include <unordered_map>
@@ -7,6 +8,7 @@
 #include "frontend/fuse/libfuse.h"
 #include "frontend/fuse/lock_waits.h"
 #include "frontend/fuse/mount.h"
+#include "frontend/fuse/passthrough/passthrough.h"
 #include "frontend/fuse/retries.h"
 #include "frontend/fuse/told.h"
 #include "volume/file.h"
@@ -20,8 +22,9 @@ struct Handle {
   std::shared_ptr<volume::File> file;
   uint64_t failures = 0;
   bool may_write = false;
-  bool is_direct = false;  // Its writes do not pass through the kernel's pages.
-  uint64_t renewal = 0;    // See Told.
+  bool is_direct = false;              // Its writes do not pass through the kernel's pages.
+  uint64_t renewal = 0;                // See Told.
+  std::optional<uint64_t> copy_bytes;  // If the kernel reads a copy in its place.
 };
 
 // Where a listing has got to.
@@ -66,8 +69,8 @@ struct FileSystem {
     return *static_cast<FileSystem*>(fuse_req_userdata(request));
   }
 
-  volume::Id id_of(fuse_ino_t node) const { return node == FUSE_ROOT_ID ? root : node; }
-  fuse_ino_t node_of(volume::Id id) const { return id == root ? FUSE_ROOT_ID : id; }
+  volume::Id id_of(fuse_ino_t node) const;
+  fuse_ino_t node_of(volume::Id id) const;
   volume::Name name_of(fuse_ino_t parent, const char* name) const { return {id_of(parent), name}; }
 
   // These note what the kernel is told.
@@ -93,7 +96,9 @@ struct FileSystem {
   fuse_session* session = nullptr;
   // From Linux 6.6 on, a write that bypasses the kernel's pages removes them from others' maps too.
   std::atomic<bool> drops_bypassed_pages{false};
-  std::optional<LockWaits> lock_waits;  // It ends before the session does.
+  // These end before the session does.
+  std::optional<LockWaits> lock_waits;
+  std::unique_ptr<Passthrough> passthrough;
 };
 
 struct stat status_of(const volume::Inode& inode);

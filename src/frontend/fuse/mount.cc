@@ -116,6 +116,15 @@ void serve(const Settings& settings, const std::function<void()>& ready) {
   const Session session = start_session(system);
   system.session = session.get();
   system.lock_waits.emplace();
+  if (settings.passthrough_bytes > 0) {
+    try {
+      system.passthrough = Passthrough::start(system.volume, session.get(), settings.cache.dir,
+                                              settings.passthrough_bytes);
+    } catch (...) {
+      fuse_session_unmount(session.get());
+      throw;
+    }
+  }
   std::optional<volume::Upkeep> upkeep;
   if (settings.collects_garbage && !settings.is_read_only) upkeep.emplace(system.volume);
   std::jthread announcer([&] {
@@ -132,6 +141,7 @@ void serve(const Settings& settings, const std::function<void()>& ready) {
   fuse_loop_cfg_set_idle_threads(threads.get(), kMostIdleThreads);
   const int status = fuse_session_loop_mt(session.get(), threads.get());
   upkeep.reset();
+  system.passthrough.reset();
   const bool has_all = system.volume.files().commit_older(Duration());
   // It fails the requests that are left, which the announcer may be waiting for.
   fuse_session_unmount(session.get());

@@ -20,6 +20,7 @@ struct Settings {
   CacheOptions cache;
   std::string write_cache_dir;  // Empty for none.
   uint64_t write_cache_bytes = 16 * kGiB;
+  uint64_t passthrough_bytes = 0;  // For whole copies; 0 for none. It must then be read-only.
   cluster::ClusterSettings cluster;
   Opener opener;  // With that catalog's volumes, and no cache or cluster.
 };
