@@ -16,6 +16,9 @@ target_link_libraries(bench_raw_gets PRIVATE headrace_options CURL::libcurl fmt:
 add_executable(bench_cached_reads cached_reads.cc)
 target_link_libraries(bench_cached_reads PRIVATE headrace_cluster headrace_open)
 
+add_executable(bench_bare_rdma bare_rdma.cc)
+target_link_libraries(bench_bare_rdma PRIVATE headrace_net)
+
 add_executable(bench_starting_rank starting_rank.cc)
 target_link_libraries(bench_starting_rank PRIVATE headrace_checkpoint headrace_cluster headrace_open)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from bench import chat_packing, copy, prepare, quality, shaping, startup, throughput
 from bench.checkpoints import gpu, local, many_ranks, remote
-from bench.cluster import cached_reads, contention, evaluation, rollout, start_up
+from bench.cluster import cached_reads, contention, evaluation, rdma, rollout, start_up
 from bench.gateways import nfs, s3
 from bench.media import clips, images, offload
 from bench.network import in_own_network
@@ -53,6 +53,7 @@ _BENCHMARKS: dict[str, Callable[[Workspace], None]] = {
     "checkpoint-gpu": gpu.run,
     "checkpoint-ranks": many_ranks.run,
     "cached-reads": partial(in_own_network, cached_reads.run),
+    "rdma": rdma.run,
     "evaluation": evaluation.run,
     "start-up": start_up.run,
     "urgent": contention.urgent,

@@ -40,6 +40,11 @@ find_library(FUSE_LIBRARY fuse3)
 string(COMPARE NOTEQUAL ${FUSE_INCLUDE_DIR} FUSE_INCLUDE_DIR-NOTFOUND has_fuse)
 option(HEADRACE_FUSE "Mount volumes, with libfuse 3.12 or later" ${has_fuse})
 
+# Only its headers again.
+find_path(FABRIC_INCLUDE_DIR rdma/fi_rma.h)
+string(COMPARE NOTEQUAL ${FABRIC_INCLUDE_DIR} FABRIC_INCLUDE_DIR-NOTFOUND has_fabric)
+option(HEADRACE_RDMA "Move blocks by RDMA, with libfabric 1.11 or later" ${has_fabric})
+
 set(missing "")
 if(HEADRACE_POSTGRES AND NOT PostgreSQL_FOUND)
   set(missing " libpq-dev")
@@ -49,6 +54,9 @@ if(HEADRACE_FFMPEG AND NOT has_ffmpeg)
 endif()
 if(HEADRACE_FUSE AND NOT has_fuse)
   string(APPEND missing " libfuse3-dev")
+endif()
+if(HEADRACE_RDMA AND NOT has_fabric)
+  string(APPEND missing " libfabric-dev")
 endif()
 foreach(pair
     CLI11_FOUND=libcli11-dev fmt_FOUND=libfmt-dev nlohmann_json_FOUND=nlohmann-json3-dev

@@ -19,7 +19,7 @@ _SECONDS = 3
 _PLACE = "s3://bench/file"
 
 
-def _reads(
+def reads(
     mode: str,
     place: object,
     size: int,
@@ -66,7 +66,7 @@ def run(workspace: Workspace) -> None:
                 check=True,
                 capture_output=True,
             )
-            return lambda size, threads: _reads("node", _PLACE, size, threads, environment)
+            return lambda size, threads: reads("node", _PLACE, size, threads, environment)
 
         def from_minio(size: int, threads: int) -> float:
             span = min(_FILE_MIB * MIB, 8192 * size)
@@ -82,8 +82,8 @@ def run(workspace: Workspace) -> None:
         contenders: dict[str, Callable[[int, int], float]] = {
             "Node": through(plain),
             "Node, TLS": through(start("tls", True, "--cache-size", "1GiB")),
-            "Bare `sendfile`": lambda size, threads: _reads("bare", file, size, threads, {}),
-            "MinIO": lambda size, threads: _reads("s3", _PLACE, size, threads, minio.environment()),
+            "Bare `sendfile`": lambda size, threads: reads("bare", file, size, threads, {}),
+            "MinIO": lambda size, threads: reads("s3", _PLACE, size, threads, minio.environment()),
             "MinIO, bytes discarded": from_minio,
         }
         os.sync()
@@ -123,7 +123,7 @@ def run(workspace: Workspace) -> None:
             nodes = start(
                 f"crowd-{has_tls}", has_tls, "--cache-size", "256MiB", "--memory", "128MiB"
             )
-            _reads("node", _PLACE, 2 * MIB, 1000, minio.environment() | nodes.environment(), 10)
+            reads("node", _PLACE, 2 * MIB, 1000, minio.environment() | nodes.environment(), 10)
             (node,) = nodes.living
             rows.append(
                 [

@@ -10,6 +10,7 @@
 #include "cli/cluster_commands.h"
 #include "cli/gateways.h"
 #include "frontend/api/api.h"
+#include "frontend/api/transfers.h"
 #include "node/volume_holds.h"
 #include "open/opener.h"
 #include "store/set/member.h"
@@ -80,12 +81,11 @@ int run_serve(const Context& context, const ClusterArguments& arguments) {
   HttpServer server(options.server);
   node::Node node(options, server, key, make_opener_with(options.catalog));
   api::Api api(node);
+  api::Transfers transfers(node, std::bind_front(&api::Api::handle, &api));
   Gateways gateways(node);
   if (!server.address().is_loopback && options.server.certificate_file.empty())
     warn("with no --tls-cert, data crosses the network in the clear");
-  server.start([&api](Incoming request, const Respond& respond) {
-    api.handle(std::move(request), respond);
-  });
+  server.start(std::bind_front(&api::Transfers::handle, &transfers));
   node.sync_others();
   const volume::Upkeep upkeep(options.catalog, make_opener());
   const node::VolumeHolds holds(node.site());
@@ -95,6 +95,8 @@ int run_serve(const Context& context, const ClusterArguments& arguments) {
                 {"listen", server.address().text()},
                 {"id", self.id},
                 {"zone", self.zone}});
+  if (const std::string provider = api::Transfers::provider_of(options); !provider.empty())
+    ready["rdma"] = provider;
   fmt::print("{}\n", dump_json(ready));
   static_cast<void>(std::fflush(stdout));
   for (const timespec pause{0, 100'000'000};

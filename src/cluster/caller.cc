@@ -6,6 +6,7 @@
 #include "base/checksum.h"
 #include "base/meter.h"
 #include "base/process.h"
+#include "cluster/side_channel.h"
 
 namespace headrace::cluster {
 namespace {
@@ -107,7 +108,9 @@ Response Caller::send(const Url& node, Request request) {
       check_interrupt();
       if (!is_alive(node, start)) throw NodeIsGone();
     });
-    response = client_.send(node, request, kLongestSilence);
+    response = send_with_side_channel(node, key_, request, [&](const Request& one) {
+      return client_.send(node, one, kLongestSilence);
+    });
   } catch (const NodeIsGone&) {
     response = {.failure = Response::Failure::kBroken,
                 .problem = fmt::format("the node {} does not answer", node.origin())};

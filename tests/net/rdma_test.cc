@@ -1,0 +1,63 @@
+#include <gtest/gtest.h>
+
+#include "base/error.h"
+#include "net/rdma/endpoint.h"
+
+namespace headrace::rdma {
+namespace {
+
+TEST(Window, SurvivesItsText) {
+  const Window window{std::string("a\0-%\xff", 5), kNever, 7, kMostBytes};
+  EXPECT_EQ(Window::parse(window.text()).value_or(Window()).text(), window.text());
+  for (const char* text : {"", "1-2-3", "1-2-3-", "1-2-0-a", "1-2-4194305-a", "-1-2-3-a", "1-2-3a"})
+    EXPECT_FALSE(Window::parse(text)) << text;
+}
+
+class Keys : public testing::TestWithParam<const char*> {
+ protected:
+  void SetUp() override {
+    try {
+      owner = Endpoint::open(GetParam());
+    } catch (const Error& error) {
+      if (std::getenv("CI") != nullptr) throw;
+      GTEST_SKIP() << error.what();
+    }
+  }
+
+  // What a new peer gets. A provider refuses by an error, or by never answering.
+  std::string read(const Window& window) {
+    std::string bytes(window.bytes, '?');
+    Reading reading;
+    const auto peer = Endpoint::open(GetParam());
+    const Region region = peer->add_local(bytes);
+    const auto advance = [&] {
+      owner->progress();
+      peer->progress();
+    };
+    while (!peer->start_read(window, region, reading)) advance();
+    for (int round = 0; round < 20'000 && !reading.has_ended; ++round) advance();
+    return bytes;
+  }
+
+  std::unique_ptr<Endpoint> owner;
+};
+
+TEST_P(Keys, OpenOneTransfersBytesAndNoOthers) {
+  std::string memory = std::string(8192, 's') + std::string(100'000, 'p') + std::string(8192, 's');
+  const Region region = owner->expose(std::span(memory).subspan(8192, 100'000));
+  const Window own = region.window;
+  EXPECT_EQ(read(own), std::string(own.bytes, 'p'));
+  for (const Window& other : {Window{own.address, own.key, own.base, own.bytes + 1},
+                              Window{own.address, own.key, own.base + 1, own.bytes},
+                              Window{own.address, own.key, own.base - 1, own.bytes},
+                              Window{own.address, own.key + 1, own.base, own.bytes}}) {
+    EXPECT_EQ(read(other).find_first_not_of('?'), std::string::npos) << other.text();
+  }
+  owner->close(region);
+  EXPECT_EQ(read(own).find_first_not_of('?'), std::string::npos);
+}
+
+INSTANTIATE_TEST_SUITE_P(Providers, Keys, testing::Values("tcp;ofi_rxm", "shm"));
+
+}  // namespace
+}  // namespace headrace::rdma

@@ -1,0 +1,182 @@
+"""Bodies by RDMA, on libfabric's providers in software."""
+
+import http.client
+import os
+import signal
+import subprocess
+import time
+from base64 import b64encode
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from cluster_support import MIB, add_tenant, fetch, noise
+from support import HEADRACE, command, wait_until, write_tree
+
+from tests.servers.nodes import make_certificate
+
+pytest_plugins = ["cluster_fixtures"]
+TREE = {"small": noise(1000), "large": noise(9 * MIB + 300_001)}
+LARGE = len(TREE["large"])
+
+
+@pytest.fixture(params=["tcp;ofi_rxm", "shm"])
+def provider(request, nodes):
+    yield request.param
+    for node in nodes.started:
+        remove_shared_memory(node.process.pid)
+
+
+def remove_shared_memory(pid):
+    """What `shm` leaves of a process that was killed."""
+    for file in Path("/dev/shm").glob(f"{pid}:*"):
+        file.unlink()
+
+
+def setting(provider):
+    return {"HEADRACE_RDMA": provider}
+
+
+def using(provider, **more):
+    """For a command. This process would keep its first provider for good."""
+    return {"env": os.environ | setting(provider) | more}
+
+
+def transfers(node):
+    return node.ask("GET", "/v1/transfers")
+
+
+def test_blocks_go_from_node_to_node_and_to_the_client(start, origin, provider):
+    write_tree(origin, TREE)
+    (near,) = start(1, "--zone", "a", "--origin-zone", "a", environment=setting(provider))
+    assert near.said["rdma"] == provider
+    assert fetch(origin, **using(provider)) == TREE
+    assert (transfers(near)["sent_bytes"], transfers(near)["open"]) == (LARGE, 0)
+    (far,) = start(1, "--zone", "b", "--origin-zone", "a", environment=setting(provider))
+    assert fetch(origin, "--zone", "b", **using(provider)) == TREE
+    assert (transfers(near)["sent_bytes"], transfers(far)["sent_bytes"]) == (2 * LARGE, LARGE)
+
+
+def test_a_disk_is_written_and_read(start, provider, tmp_path):
+    (tmp_path / "disk").mkdir()
+    (node,) = start(1, "--disk", f"a={tmp_path}/disk", environment=setting(provider))
+    write_tree(tmp_path / "tree", TREE)
+    done = command("cp", "-r", tmp_path / "tree", f"{node.disk('a')}/tree", **using(provider))
+    assert "RDMA" not in done.stderr
+    assert (tmp_path / "disk/tree/large").read_bytes() == TREE["large"]
+    assert transfers(node)["received_bytes"] == LARGE
+    assert fetch(f"{node.disk('a')}/tree", **using(provider)) == TREE
+    assert transfers(node)["sent_bytes"] >= LARGE
+
+
+@pytest.mark.parametrize(("own", "asked"), [("", "shm"), ("shm", ""), ("shm", "tcp;ofi_rxm")])
+def test_without_agreement_it_is_tcp(start, origin, own, asked):
+    write_tree(origin, TREE)
+    (node,) = start(1, environment=setting(own))
+    assert fetch(origin, **using(asked)) == TREE
+    assert (transfers(node)["sent_bytes"], node.figure("served_bytes")) == (0, LARGE + 1000)
+
+
+def test_an_unknown_provider_is_a_warning(start, origin, tmp_path):
+    write_tree(origin, TREE)
+    start()
+    done = command("cp", origin / "large", tmp_path / "out", **using("carrier-pigeon"))
+    assert "libfabric has no provider" in done.stderr
+    assert (tmp_path / "out").read_bytes() == TREE["large"]
+
+
+def test_tls_is_never_bypassed(nodes, start, origin, tmp_path):
+    write_tree(origin, TREE)
+    nodes.ca_file, key = make_certificate(tmp_path, "127.0.0.1")
+    (node,) = start(1, "--tls-cert", nodes.ca_file, "--tls-key", key, environment=setting("shm"))
+    assert fetch(origin, **using("shm")) == TREE
+    assert "rdma" not in node.said
+    assert transfers(node)["sent_bytes"] == 0
+
+
+def apart(*arguments):
+    """A command's warnings, where `shm` does not reach the node."""
+    script = 'mount -t tmpfs none /dev/shm && exec "$@"'
+    words = ["unshare", "--mount", "sh", "-c", script, "sh", HEADRACE, *arguments]
+    return subprocess.run(words, capture_output=True, text=True, check=True, **using("shm")).stderr
+
+
+def test_a_fabric_that_does_not_reach_gives_way_to_tcp(start, origin, tmp_path):
+    write_tree(origin, TREE)
+    (node,) = start(1, environment=setting("shm"))
+    assert apart("cp", origin / "large", tmp_path / "out").count("gives way to TCP") == 1
+    assert (tmp_path / "out").read_bytes() == TREE["large"]
+    assert transfers(node)["sent_bytes"] == 0
+    assert node.figure("served_bytes") >= LARGE
+
+
+def test_a_node_that_cannot_read_a_body_gets_it_by_tcp(start, tmp_path):
+    (tmp_path / "disk").mkdir()
+    (node,) = start(1, "--disk", f"a={tmp_path}/disk", environment=setting("shm"))
+    write_tree(tmp_path, TREE)
+    assert "gives way to TCP" in apart("cp", tmp_path / "large", f"{node.disk('a')}/large")
+    assert (tmp_path / "disk/large").read_bytes() == TREE["large"]
+    assert (transfers(node)["received_bytes"], transfers(node)["failed"]) == (0, 1)
+
+
+def test_a_tenant_cannot_make_a_node_connect(start, origin):
+    (node,) = start(1, environment=setting("shm"))
+    keys = add_tenant("guest", "--read", origin)
+    assert node.request("GET", "/v1/transfers", keys=keys)[0] == 403
+    pair = f"{keys['HEADRACE_ACCESS_KEY']}:{keys['HEADRACE_SECRET_KEY']}"
+    for window, ticket, why in [
+        ("1-0-300000-nobody", "", "needs a key"),
+        (
+            "1-0-300000-nobody",
+            f"Basic {b64encode(pair.encode()).decode()}",
+            "connect to an address",
+        ),
+        ("1-0-99999999-nobody", "", "not understood"),
+    ]:
+        headers = {
+            "x-headrace-rdma": "shm",
+            "x-headrace-window": window,
+            "x-headrace-ticket": ticket,
+        }
+        with closing(http.client.HTTPConnection(node.said["listen"])) as connection:
+            connection.request("PUT", "/v1/disks/a/object?key=x", headers=headers)
+            answer = connection.getresponse()
+            assert (answer.status, why in answer.read().decode()) == (424, True)
+
+
+def stopped_amid_a_transfer(node, arguments, provider):
+    """A client that is stopped while the node has a window open for it."""
+    while True:
+        client = subprocess.Popen([HEADRACE, *arguments()], **using(provider))
+        while client.poll() is None:
+            client.send_signal(signal.SIGSTOP)
+            time.sleep(0.02)
+            if transfers(node)["open"] > 0:
+                return client
+            client.send_signal(signal.SIGCONT)
+            time.sleep(0.002)
+        assert client.returncode == 0
+
+
+@pytest.mark.parametrize("victim", ["node", "client"])
+def test_a_peer_is_killed_amid_a_transfer(start, origin, provider, tmp_path, victim):
+    write_tree(origin, {"file": (content := noise(64 * MIB))})
+    node, _ = start(2, environment=setting(provider))
+    out = tmp_path / "out"
+
+    def arguments():
+        out.unlink(missing_ok=True)
+        return "cp", origin / "file", out
+
+    with stopped_amid_a_transfer(node, arguments, provider) as client:
+        if victim == "node":
+            node.kill()
+            client.send_signal(signal.SIGCONT)
+            assert client.wait(120) == 0
+        else:
+            client.kill()
+            remove_shared_memory(client.pid)
+            command(*arguments(), **using(provider))
+    assert out.read_bytes() == content
+    if victim == "client" and provider != "shm":
+        wait_until(lambda: transfers(node)["open"] == 0)
