@@ -23,10 +23,12 @@ setup: .venv/build.stamp .venv/test.stamp
 	tools/install-system-packages build text test
 	$(BUILD) -C cmake.define.HEADRACE_TESTS=ON $(if $(CI),-C cmake.define.HEADRACE_WERROR=ON)
 
-# Without them, the tests of S3 and HDFS say what is missing and skip.
+# Without them, the tests of S3, HDFS, the alerts and the CSI driver say what is missing and skip.
 servers:
 	tools/install-minio
 	tools/install-hdfs
+	tools/install-promtool
+	tools/install-csi-sanity
 
 test: setup
 	ctest --test-dir build/release --parallel $(JOBS) --output-on-failure --no-tests=error

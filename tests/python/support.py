@@ -2,6 +2,7 @@ import itertools
 import json
 import os
 import random
+import shutil
 import subprocess
 import sys
 import time
@@ -11,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.servers.process import MissingServerError
+from tests.servers.process import INSTALLED, MissingServerError
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / os.environ.get("HEADRACE_TEST_BUILD", "build/release")
@@ -47,6 +48,12 @@ def python(script, *arguments):
 def missing(what):
     """A part that the machine lacks: a failure in CI, and a skip elsewhere."""
     (pytest.fail if os.environ.get("CI") else pytest.skip)(what)
+
+
+def program(name):
+    """One that `make servers` has installed, or on the PATH."""
+    found = shutil.which(name, path=INSTALLED / name / "bin") or shutil.which(name)
+    return found or missing(f"{name} is not installed: run `make setup servers`")
 
 
 @contextmanager

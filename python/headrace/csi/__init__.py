@@ -1,0 +1,1 @@
+"""A driver for the Container Storage Interface, over the `headrace` command."""
