@@ -1,6 +1,8 @@
 """The CSI driver as a process, and a client of it."""
 
+import errno
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -9,7 +11,7 @@ from functools import partial
 from pathlib import Path
 
 import grpc
-from support import HEADRACE, missing
+from support import HEADRACE, missing, wait_until
 
 from headrace.csi import _messages as m
 from headrace.csi._wire import decode, encode
@@ -98,10 +100,27 @@ def process_of(mount):
     return int(os.getxattr(mount, "system.headrace.pid"))
 
 
+def kill_mount(mount):
+    os.kill(process_of(mount), signal.SIGKILL)
+
+    def is_dead():
+        try:
+            os.statvfs(mount)
+        except OSError as error:
+            return error.errno == errno.ENOTCONN
+        return False
+
+    wait_until(is_dead)
+
+
+def expect_fuse():
+    if os.geteuid() != 0 or not os.access("/dev/fuse", os.W_OK):
+        missing("the tests of mounts need root and /dev/fuse")
+
+
 @contextmanager
 def run_driver(folder, program=HEADRACE):
-    if os.geteuid() != 0 or not os.access("/dev/fuse", os.W_OK):
-        missing("the tests of the CSI driver need root and /dev/fuse")
+    expect_fuse()
     # A socket's path has at most 107 bytes.
     with tempfile.TemporaryDirectory() as short:
         driver = Driver(folder, Path(short, "csi.sock"), program)

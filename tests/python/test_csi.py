@@ -3,8 +3,6 @@
 import errno
 import json
 import os
-import select
-import signal
 import sqlite3
 import stat
 import subprocess
@@ -13,14 +11,14 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from csi_support import access, mounts_below, process_of, refusal, run_driver
+from csi_support import access, kill_mount, mounts_below, process_of, refusal, run_driver
 from support import HEADRACE, command, command_json, program, wait_until
 from volume_fixtures import refused
 
 from headrace.csi import _messages as m
 from tests.servers.postgres import PASSWORD
 
-pytest_plugins = ["volume_fixtures"]
+pytest_plugins = ["cluster_fixtures"]
 
 MIB = 2**20
 
@@ -132,12 +130,8 @@ def test_mounts_outlive_the_driver_and_dead_ones_are_replaced(driver):
     held = [os.open(folder, os.O_RDONLY) for folder in (mount, other)]
     try:
         assert "in use" in refusal(driver.unpublish, volume, other)[1]
-        for folder in mount, other:
-            process = os.pidfd_open(process_of(folder))
-            signal.pidfd_send_signal(process, signal.SIGKILL)
-            assert select.select([process], [], [], 60)[0]
-            os.close(process)
-            wait_until(lambda folder=folder: refused(lambda: os.statvfs(folder)) == errno.ENOTCONN)
+        kill_mount(mount)
+        kill_mount(other)
         assert refusal(driver.usages, volume, mount)[0] == "INTERNAL"
         assert (driver.publish(volume, "mount") / "file").read_text() == "kept"
         driver.unpublish(volume, other)
@@ -240,8 +234,8 @@ def test_a_call_that_is_sent_again_while_it_runs(catalog, tmp_path):
         assert [first.result()] == [driver.create("pvc-1")] == volumes()
 
 
-def test_secrets_reach_the_stores_and_nothing_else(volume_postgres, bucket, tmp_path, monkeypatch):
-    catalog = volume_postgres.new_database()
+def test_secrets_reach_the_stores_and_nothing_else(shared_postgres, bucket, tmp_path, monkeypatch):
+    catalog = shared_postgres.new_database()
     monkeypatch.setenv("HEADRACE_CATALOG", catalog.replace(f":{PASSWORD}@", "@"))
     secrets = {"PGPASSWORD": PASSWORD}
     for name in "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY":

@@ -1,7 +1,6 @@
 """Frozen dataclasses as protocol buffers, so that handlers are typed and nothing is generated."""
 
 import dataclasses
-from functools import cache
 from typing import Annotated, Any, NamedTuple, TypeVar, get_args, get_origin, get_type_hints
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
@@ -11,7 +10,6 @@ T = TypeVar("T")
 _Proto = descriptor_pb2.FieldDescriptorProto
 # On the wire an enumeration and an int32 are the same as an int64.
 _SCALARS = {str: _Proto.TYPE_STRING, int: _Proto.TYPE_INT64, bool: _Proto.TYPE_BOOL}
-_POOL = descriptor_pool.DescriptorPool()
 
 
 class _Field(NamedTuple):
@@ -19,6 +17,10 @@ class _Field(NamedTuple):
     number: int
     kind: type
     is_repeated: bool
+
+
+_POOL = descriptor_pool.DescriptorPool()
+_FIELDS: dict[type, list[_Field]] = {}
 
 
 def encode(value: Any) -> bytes:
@@ -29,7 +31,6 @@ def decode(kind: type[T], data: bytes) -> T:
     return _read(kind, _class_of(kind).FromString(data))
 
 
-@cache
 def _fields_of(kind: type) -> list[_Field]:
     """Each is `Annotated[X, number]`, where X is a scalar, `Message | None` or `tuple[Y, ...]`."""
     fields = []
@@ -45,7 +46,8 @@ def declare(kind: type[T]) -> type[T]:
     """A class decorator. A message comes after those that it holds."""
     file = descriptor_pb2.FileDescriptorProto(name=kind.__name__, syntax="proto3")
     message = file.message_type.add(name=kind.__name__)
-    for name, number, inner, is_repeated in _fields_of(kind):
+    _FIELDS[kind] = _fields_of(kind)
+    for name, number, inner, is_repeated in _FIELDS[kind]:
         label = _Proto.LABEL_REPEATED if is_repeated else _Proto.LABEL_OPTIONAL
         field = message.field.add(name=name, number=number, label=label)
         if inner in _SCALARS:
@@ -66,7 +68,7 @@ def _read(kind: type[T], message: Any) -> T:
     if kind in _SCALARS:
         return message  # type: ignore[no-any-return]
     values: dict[str, Any] = {}
-    for name, _, inner, is_repeated in _fields_of(kind):
+    for name, _, inner, is_repeated in _FIELDS[kind]:
         if is_repeated:
             values[name] = tuple(_read(inner, one) for one in getattr(message, name))
         elif inner in _SCALARS or message.HasField(name):

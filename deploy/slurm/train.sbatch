@@ -1,0 +1,23 @@
+#!/usr/bin/env bash
+#SBATCH --job-name=headrace
+#SBATCH --time=12:00:00
+# Usage: sbatch train.sbatch TRAINER RECIPE [NEXT_RECIPE]
+# Each task runs `TRAINER RECIPE`. The environment has HEADRACE_CLUSTER and a tenant's keys.
+set -euo pipefail
+trainer=$1 recipe=$2 next=${3:-}
+
+# The job before this one had the nodes keep these steps, and nobody needs them after this one.
+release() {
+  [ ! -s "$recipe.intent" ] || headrace intents cancel "$(< "$recipe.intent")" || true
+  rm -f "$recipe.intent"
+}
+trap release EXIT
+
+# It returns at once, and the nodes do the work behind this job's own reads. The lease must outlast
+# this job and the next one's wait in the queue. A hint that is refused costs only speed.
+if [ -n "$next" ]; then
+  headrace warm --steps "${WARM_STEPS:-0:200}" --priority background --ttl "${WARM_TTL:-2d}" \
+    -- "$next" > "$next.intent" || echo "The next job will start cold." >&2
+fi
+
+srun "$trainer" "$recipe"
