@@ -11,6 +11,8 @@ import headrace
 from tests.servers.minio import run_minio
 
 os.environ |= {"AWS_EC2_METADATA_DISABLED": "true", "HF_HUB_DISABLE_TELEMETRY": "1"}
+# Once the CSI tests have loaded gRPC, its handlers would run in every later test's fork.
+os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
 for variable in "RANK", "WORLD_SIZE":
     os.environ.pop(variable, None)
 # A shell's background job ignores Ctrl-C, and so would every program that a test starts.

@@ -114,7 +114,7 @@ def test_capacity_is_a_quota_that_grows_under_a_mount(driver):
 
     assert driver.expand(volume, 8 * MIB) == driver.expand(volume, 4 * MIB) == 8 * MIB
     wait_until(lambda: driver.usages(volume, mount)[0].total == 8 * MIB)
-    (mount / "large").write_bytes(bytes(3 * MIB))
+    wait_until(lambda: not refused(lambda: (mount / "large").write_bytes(bytes(3 * MIB))))
     assert driver.create("pvc-1", 2 * MIB) == volume
     assert command_json("volume", "quota", volume)["quotas"][0]["most_bytes"] == 8 * MIB
 

@@ -20,6 +20,8 @@ def main() -> None:
     signal.set_wakeup_fd(woken)
     for number in signal.SIGINT, signal.SIGTERM:
         signal.signal(number, lambda *_: None)
+    # Its children only exec, and need none of what gRPC does around a fork.
+    os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
     try:
         from headrace.csi._command import Command
         from headrace.csi._controller import Controller
