@@ -25,7 +25,7 @@ class Keys : public testing::TestWithParam<const char*> {
   }
 
   // What a new peer gets. A provider refuses by an error, or by never answering.
-  std::string read(const Window& window) {
+  std::string read(const Window& window, bool is_due = false) {
     std::string bytes(window.bytes, '?');
     Reading reading;
     const auto peer = Endpoint::open(GetParam());
@@ -34,8 +34,12 @@ class Keys : public testing::TestWithParam<const char*> {
       owner->progress();
       peer->progress();
     };
-    while (!peer->start_read(window, region, reading)) advance();
-    for (int round = 0; round < 20'000 && !reading.has_ended; ++round) advance();
+    const TimeLimit limit(std::chrono::seconds(60), "the read");
+    for (; !peer->start_read(window, region, reading); check_interrupt()) advance();
+    for (int round = 0; !reading.has_ended && (is_due || round < 20'000); ++round) {
+      check_interrupt();
+      advance();
+    }
     return bytes;
   }
 
@@ -46,7 +50,7 @@ TEST_P(Keys, OpenOneTransfersBytesAndNoOthers) {
   std::string memory = std::string(8192, 's') + std::string(100'000, 'p') + std::string(8192, 's');
   const Region region = owner->expose(std::span(memory).subspan(8192, 100'000));
   const Window own = region.window;
-  EXPECT_EQ(read(own), std::string(own.bytes, 'p'));
+  EXPECT_EQ(read(own, true), std::string(own.bytes, 'p'));
   for (const Window& other : {Window{own.address, own.key, own.base, own.bytes + 1},
                               Window{own.address, own.key, own.base + 1, own.bytes},
                               Window{own.address, own.key, own.base - 1, own.bytes},

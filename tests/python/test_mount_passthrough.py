@@ -9,6 +9,7 @@ import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 from support import HEADRACE, command, wait_until
@@ -83,6 +84,23 @@ def test_an_open_sees_a_change_and_an_open_copy_does_not(hosts, size):
         assert before.seek(0, os.SEEK_END) == len(old)
         assert os.pread(before.fileno(), 4 * MIB, 0) == old
     assert (b / "file").read_bytes() == new
+
+
+@pytest.mark.parametrize("by", ["another name", "a descriptor of its path"])
+def test_a_node_that_a_change_has_left_behind_gives_the_whole_file(hosts, by):
+    a, b, _ = hosts
+    (a / "x").write_bytes(noise(1))
+    (a / "y").hardlink_to(a / "x")
+    path = os.open(copied(b / "y"), os.O_PATH)
+    try:
+        with (b / "x").open("rb"):
+            (a / "x").write_bytes(new := noise(2, 9 * MIB))
+            assert (b / "x").read_bytes() == new
+        other = b / "y" if by == "another name" else Path(f"/proc/self/fd/{path}")
+        wait_until(lambda: not refused(lambda: other.open("rb").close()))
+        assert other.read_bytes() == new
+    finally:
+        os.close(path)
 
 
 def test_a_file_that_is_open_without_a_copy_stays_so(hosts):

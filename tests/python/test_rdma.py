@@ -33,13 +33,13 @@ def remove_shared_memory(pid):
         file.unlink()
 
 
-def setting(provider):
-    return {"HEADRACE_RDMA": provider}
+def setting(provider, patience="60s"):
+    return {"HEADRACE_RDMA": provider, "HEADRACE_RDMA_PATIENCE": patience}
 
 
-def using(provider, **more):
+def using(provider, patience="60s"):
     """For a command. This process would keep its first provider for good."""
-    return {"env": os.environ | setting(provider) | more}
+    return {"env": os.environ | setting(provider, patience)}
 
 
 def transfers(node):
@@ -85,6 +85,17 @@ def test_an_unknown_provider_is_a_warning(start, origin, tmp_path):
     assert (tmp_path / "out").read_bytes() == TREE["large"]
 
 
+def test_a_node_keeps_its_signals(start, origin, provider):
+    def caught(node):
+        status = Path(f"/proc/{node.process.pid}/status").read_text()
+        return int(status.partition("SigCgt:")[2].split()[0], 16) & 0xFFFF
+
+    write_tree(origin, TREE)
+    (node,) = start(1, environment=setting(provider))
+    assert fetch(origin, **using(provider)) == TREE
+    assert caught(node) == caught(*start())
+
+
 def test_tls_is_never_bypassed(nodes, start, origin, tmp_path):
     write_tree(origin, TREE)
     nodes.ca_file, key = make_certificate(tmp_path, "127.0.0.1")
@@ -98,7 +109,9 @@ def apart(*arguments):
     """A command's warnings, where `shm` does not reach the node."""
     script = 'mount -t tmpfs none /dev/shm && exec "$@"'
     words = ["unshare", "--mount", "sh", "-c", script, "sh", HEADRACE, *arguments]
-    return subprocess.run(words, capture_output=True, text=True, check=True, **using("shm")).stderr
+    return subprocess.run(
+        words, capture_output=True, text=True, check=True, **using("shm", "1s")
+    ).stderr
 
 
 def test_a_fabric_that_does_not_reach_gives_way_to_tcp(start, origin, tmp_path):
@@ -112,7 +125,7 @@ def test_a_fabric_that_does_not_reach_gives_way_to_tcp(start, origin, tmp_path):
 
 def test_a_node_that_cannot_read_a_body_gets_it_by_tcp(start, tmp_path):
     (tmp_path / "disk").mkdir()
-    (node,) = start(1, "--disk", f"a={tmp_path}/disk", environment=setting("shm"))
+    (node,) = start(1, "--disk", f"a={tmp_path}/disk", environment=setting("shm", "1s"))
     write_tree(tmp_path, TREE)
     assert "gives way to TCP" in apart("cp", tmp_path / "large", f"{node.disk('a')}/large")
     assert (tmp_path / "disk/large").read_bytes() == TREE["large"]
@@ -146,8 +159,8 @@ def test_a_tenant_cannot_make_a_node_connect(start, origin):
 
 def stopped_amid_a_transfer(node, arguments, provider):
     """A client that is stopped while the node has a window open for it."""
-    while True:
-        client = subprocess.Popen([HEADRACE, *arguments()], **using(provider))
+    for _ in range(20):
+        client = subprocess.Popen([HEADRACE, *arguments()], **using(provider, "3s"))
         while client.poll() is None:
             client.send_signal(signal.SIGSTOP)
             time.sleep(0.02)
@@ -156,12 +169,13 @@ def stopped_amid_a_transfer(node, arguments, provider):
             client.send_signal(signal.SIGCONT)
             time.sleep(0.002)
         assert client.returncode == 0
+    raise AssertionError("no transfer was seen")
 
 
 @pytest.mark.parametrize("victim", ["node", "client"])
 def test_a_peer_is_killed_amid_a_transfer(start, origin, provider, tmp_path, victim):
     write_tree(origin, {"file": (content := noise(64 * MIB))})
-    node, _ = start(2, environment=setting(provider))
+    node, _ = start(2, environment=setting(provider, "3s"))
     out = tmp_path / "out"
 
     def arguments():
@@ -176,7 +190,7 @@ def test_a_peer_is_killed_amid_a_transfer(start, origin, provider, tmp_path, vic
         else:
             client.kill()
             remove_shared_memory(client.pid)
-            command(*arguments(), **using(provider))
+            command(*arguments(), **using(provider, "3s"))
     assert out.read_bytes() == content
     if victim == "client" and provider != "shm":
         wait_until(lambda: transfers(node)["open"] == 0)

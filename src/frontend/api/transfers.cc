@@ -11,8 +11,6 @@
 namespace headrace::api {
 namespace {
 
-// Past any reader's patience.
-constexpr Duration kLongestOpen = std::chrono::seconds(15);
 constexpr unsigned kMostBodies = 16;  // Received, and not yet answered.
 
 rdma::Fabric* fabric_of(const node::Options& options) {
@@ -78,10 +76,10 @@ Transfers::Transfers(node::Node& node, HttpServer::Handler api)
       fabric_(fabric_of(node.site().options)),
       shared_(std::make_shared<Shared>()) {
   if (fabric_ == nullptr) return;
-  expiry_.emplace([&shared = *shared_] {
+  expiry_.emplace([&shared = *shared_, longest = 3 * fabric_->patience()] {
     const std::lock_guard lock(shared.mutex);
     shared.failed += std::erase_if(
-        shared.open, [](const auto& one) { return since(one.second.at) > kLongestOpen; });
+        shared.open, [longest](const auto& one) { return since(one.second.at) > longest; });
     return std::chrono::seconds(1);
   });
 }
@@ -175,7 +173,9 @@ void Transfers::handle(Incoming request, const Respond& respond) {
       [respond, &fabric = *fabric_, weak = std::weak_ptr(shared_), is_get = request.method == "GET",
        reader = std::string(authorization.substr(0, authorization.find(':')))](Reply reply) {
         reply.headers.emplace_back(cluster::kRdmaHeader, fabric.provider());
-        const bool is_large = is_get && reply.status == 200 && reply.body.empty() &&
+        const bool has_checksum = std::ranges::any_of(
+            reply.headers, [](const auto& header) { return header.first == cluster::kCrcHeader; });
+        const bool is_large = is_get && has_checksum && reply.status == 200 && reply.body.empty() &&
                               reply.rest_bytes == 0 && reply.file.range.size() >= rdma::kLeastBytes;
         const auto shared = is_large ? weak.lock() : nullptr;
         if (!shared) {

@@ -37,12 +37,15 @@ void open_with_copies(fuse_req_t request, fuse_ino_t node, std::shared_ptr<volum
   FileSystem& system = FileSystem::of(request);
   Passthrough& passthrough = *system.passthrough;
   const std::shared_ptr<const Copy> copy = passthrough.open(node, now);
+  // What the kernel has been told is known for the file, and not for each of its nodes.
+  const bool has_moved = passthrough.has_moved(now.id);
+  if (has_moved) fuse_lowlevel_notify_inval_inode(system.session, node, -1, 0);
   if (copy) {
     info.fh = system.handles.add(
         std::make_shared<Handle>(Handle{.file = std::move(file), .copy_bytes = now.size}));
   } else {
     add_handle(system, std::move(file), now, info);
-    if (passthrough.has_moved(now.id)) info.keep_cache = 0;
+    if (has_moved) info.keep_cache = 0;
   }
   if ((copy ? copy->backing.reply_open(request, info.fh) : fuse_reply_open(request, &info)) != 0) {
     system.handles.take(&info);
@@ -56,7 +59,8 @@ void open_file(fuse_req_t request, fuse_ino_t node, fuse_file_info* info) {
     FileSystem& system = FileSystem::of(request);
     const std::shared_ptr<volume::File> file = system.volume.files().share(system.id_of(node));
     const volume::Inode now = file->refresh();
-    const bool is_outdated = system.passthrough && system.passthrough->outdated(node, now);
+    const bool is_outdated = system.passthrough && (node != system.node_of(now.id) ||
+                                                    system.passthrough->outdated(node, now));
     system.refuse_once(request, now, is_outdated || system.told.needs_lookup(now));
     if (system.told.has_old_attributes(now)) system.drop_attributes(now.id);
     if (system.passthrough) {

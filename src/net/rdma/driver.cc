@@ -6,12 +6,22 @@
 #include <csignal>
 
 #include "base/error.h"
+#include "base/settings.h"
 
 namespace headrace::rdma {
 
-Driver::Driver(std::string setting)
-    : setting_(std::move(setting)), waker_(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
+Driver::Driver(std::string setting, Duration patience)
+    : setting_(std::move(setting)),
+      patience_(patience),
+      waker_(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
   std::thread([this] { run(); }).detach();
+}
+
+bool Driver::hangs() {
+  const std::lock_guard lock(mutex_);
+  if (!round_began_at_ || since(*round_began_at_) <= patience_) return false;
+  if (!std::exchange(has_warned_, true)) warn("libfabric hangs; going by TCP while it does");
+  return true;
 }
 
 void Driver::post(Task task) {
@@ -56,8 +66,10 @@ void Driver::run() {
   for (auto busy_at = Clock::now();;) {
     {
       std::unique_lock lock(mutex_);
+      round_began_at_.reset();
       changed_.wait(lock, [&] { return is_stopping_ || !tasks.empty() || !posted_.empty(); });
       if (is_stopping_) break;
+      round_began_at_ = Clock::now();
       if (!posted_.empty()) busy_at = Clock::now();
       tasks.splice(tasks.end(), posted_);
     }

@@ -14,12 +14,13 @@ namespace {
 // Two endpoints, so that giving up a read does not break what peers are reading.
 class OpenFabric final : public Fabric {
  public:
-  explicit OpenFabric(const std::string& setting)
+  OpenFabric(const std::string& setting, Duration patience)
       : provider_(percent_encode(lower_case(setting.substr(0, setting.find('@'))), ";")),
-        sending_(*new Driver(setting)),
-        receiving_(*new Driver(setting)) {}
+        sending_(*new Driver(setting, patience)),
+        receiving_(*new Driver(setting, patience)) {}
 
   const std::string& provider() const override { return provider_; }
+  Duration patience() const override { return sending_.patience(); }
   bool is_inherited() const { return generation_ != fork_generation(); }
 
   std::unique_ptr<Exposure> expose(const std::string& reader, uint64_t bytes,
@@ -45,13 +46,15 @@ class OpenFabric final : public Fabric {
 OpenFabric* open_fabric() {
   const auto setting = environment("HEADRACE_RDMA");
   if (!setting) return nullptr;
+  Duration patience{};
   try {
+    patience = parse_duration("its patience", environment("HEADRACE_RDMA_PATIENCE").value_or("5s"));
     Endpoint::open(*setting);
   } catch (const Error& error) {
     warn(fmt::format("HEADRACE_RDMA: {}; going by TCP", error.what()));
     return nullptr;
   }
-  static auto* const fabric = new OpenFabric(*setting);
+  static auto* const fabric = new OpenFabric(*setting, patience);
   // Before libfabric's own clean-up, which must find no thread inside it.
   static_cast<void>(std::atexit([] {
     if (!fabric->is_inherited()) fabric->stop();

@@ -6,6 +6,7 @@
 #include <memory>
 #include <span>
 
+#include "base/interrupt.h"
 #include "net/rdma/window.h"
 
 namespace headrace::rdma {
@@ -31,9 +32,11 @@ class Fabric {
 
   // Peers must have the same.
   virtual const std::string& provider() const = 0;
+  // How long a transfer may take: HEADRACE_RDMA_PATIENCE, or 5 s.
+  virtual Duration patience() const = 0;
 
-  // Null if there is no room. A `reader` who goes on reading after its acknowledgement sees only
-  // what was meant for the same. Throws kIo.
+  // Null if there is no room, or the provider hangs. A `reader` who goes on reading after its
+  // acknowledgement sees only what was meant for the same. Throws kIo.
   virtual std::unique_ptr<Exposure> expose(const std::string& reader, uint64_t bytes,
                                            const std::function<void(std::span<char>)>& fill) = 0;
 

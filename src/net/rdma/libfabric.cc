@@ -16,7 +16,26 @@
 namespace headrace::rdma {
 namespace {
 
-// Some providers take over Ctrl-C and the fatal signals as they load, which are the trainer's.
+// PSM's libraries would end the process at Ctrl-C or SIGTERM from the moment that they load.
+bool keep_psm_from_signals() noexcept {
+  if (std::getenv("HEADRACE_RDMA") == nullptr) return false;
+  for (const char* name : {"IPATH_NO_BACKTRACE", "HFI_NO_BACKTRACE"}) ::setenv(name, "1", 0);
+  return true;
+}
+
+// Before there are threads that read the environment, unless the variable is set later.
+[[maybe_unused]] const bool kIsPsmKeptEarly = keep_psm_from_signals();
+
+bool is_providers(const struct sigaction& action) {
+  Dl_info place{};
+  if (::dladdr(reinterpret_cast<void*>(action.sa_handler), &place) == 0) return false;
+  const std::string_view path = place.dli_fname;
+  const std::string_view name = path.substr(path.rfind('/') + 1);
+  return name.starts_with("libfabric") || name.starts_with("libpsm") ||
+         name.starts_with("libinfinipath") || name.ends_with("-fi.so");
+}
+
+// Takes the signals back from a provider, and leaves what the trainer has set meanwhile.
 class KeptSignals {
  public:
   KeptSignals() {
@@ -24,7 +43,11 @@ class KeptSignals {
       ::sigaction(number, nullptr, &before_[number]);
   }
   ~KeptSignals() {
-    for (const auto& [number, action] : before_) ::sigaction(number, &action, nullptr);
+    for (const auto& [number, action] : before_) {
+      struct sigaction now = {};
+      ::sigaction(number, nullptr, &now);
+      if (is_providers(now)) ::sigaction(number, &action, nullptr);
+    }
   }
   KeptSignals(const KeptSignals&) = delete;
   KeptSignals& operator=(const KeptSignals&) = delete;
@@ -36,6 +59,7 @@ class KeptSignals {
 // The rest of the interface is inline, in its headers.
 struct Library {
   Library() {
+    keep_psm_from_signals();
     void* handle = ::dlopen("libfabric.so.1", RTLD_LAZY | RTLD_LOCAL);
     const auto find = [handle]<typename Function>(const char* name, Function& function) {
       function = reinterpret_cast<Function>(handle == nullptr ? nullptr : ::dlsym(handle, name));

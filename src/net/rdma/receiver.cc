@@ -22,15 +22,15 @@ struct Receiver::Transfer {
   Receiver& receiver;
   Window from;
   char* buffer;
-  Clock::time_point since = Clock::now();
   std::promise<void> done;
   // The driver's.
+  std::optional<Clock::time_point> tried_at;
   std::optional<uint64_t> opening;  // Of the endpoint that it was started on.
   Reading reading;
 };
 
 char* Receiver::take_buffer() {
-  const TimeLimit limit(2 * kPatience, "libfabric");
+  const TimeLimit limit(2 * driver_.patience(), "libfabric");
   std::unique_lock lock(mutex_);
   wait_interruptibly(returned_, lock, [this] { return busy_count_ < kMostBusy; });
   if (idle_.empty()) idle_.push_back(new_buffer().data());
@@ -55,7 +55,7 @@ bool Receiver::try_to_finish(Transfer& transfer, std::unique_ptr<Endpoint>& endp
   }
   if (transfer.opening && (!endpoint || transfer.opening != openings_))
     throw Error(Code::kIo, "the read was given up with another");
-  if (headrace::since(transfer.since) > kPatience) {
+  if (transfer.tried_at && since(*transfer.tried_at) > driver_.patience()) {
     // Nothing else cancels a read, and `shm` ends no later one before it.
     if (transfer.opening) endpoint.reset();
     throw Error(Code::kIo, "the peer does not answer");
@@ -68,6 +68,7 @@ bool Receiver::try_to_finish(Transfer& transfer, std::unique_ptr<Endpoint>& endp
   }
   if (!regions_.contains(transfer.buffer))
     regions_[transfer.buffer] = endpoint->add_local({transfer.buffer, kMostBytes});
+  if (!transfer.tried_at) transfer.tried_at = Clock::now();
   if (endpoint->start_read(transfer.from, regions_[transfer.buffer], transfer.reading))
     transfer.opening = openings_;
   return false;
@@ -84,10 +85,11 @@ bool Receiver::advance(Transfer& transfer, std::unique_ptr<Endpoint>& endpoint) 
 }
 
 void Receiver::pull(const Window& from, std::span<char> into) {
+  if (driver_.hangs()) throw Error(Code::kIo, "libfabric hangs");
   const auto transfer = std::make_shared<Transfer>(*this, from);
   std::future<void> done = transfer->done.get_future();
   driver_.post([this, transfer](auto& endpoint) { return advance(*transfer, endpoint); });
-  await(std::move(done));
+  driver_.await(std::move(done));
   std::memcpy(into.data(), transfer->buffer, into.size());
 }
 

@@ -6,7 +6,7 @@ namespace headrace::rdma {
 namespace {
 
 constexpr size_t kMostBusy = 64;
-constexpr size_t kMostIdle = 16;  // That keep their memory.
+constexpr size_t kMostFull = 16;  // Idle ones that keep their memory.
 
 }  // namespace
 
@@ -32,7 +32,7 @@ class Sender::Handle final : public Exposure {
   Handle(const Handle&) = delete;
   Handle& operator=(const Handle&) = delete;
 
-  void wait() { window_ = await(transfer_->window.get_future()); }
+  void wait() { window_ = driver_.await(transfer_->window.get_future()); }
   const Window& window() const override { return window_; }
   void acknowledge() override { outcome_ = Transfer::kAcknowledged; }
 
@@ -46,12 +46,12 @@ class Sender::Handle final : public Exposure {
 char* Sender::take_buffer(const std::string& reader) {
   const std::lock_guard lock(mutex_);
   if (busy_count_ == kMostBusy) return nullptr;
-  std::vector<char*>& idle = idle_[reader];
-  char* buffer = idle.empty() ? new_buffer().data() : idle.back();
-  if (!idle.empty()) {
-    idle.pop_back();
-    --idle_count_;
-  }
+  Idle& idle = idle_[reader];
+  if (idle.full.empty() && idle.emptied.empty()) idle.emptied.push_back(new_buffer().data());
+  if (!idle.full.empty()) --full_count_;
+  std::vector<char*>& from = idle.full.empty() ? idle.emptied : idle.full;
+  char* buffer = from.back();
+  from.pop_back();
   ++busy_count_;
   return buffer;
 }
@@ -60,10 +60,14 @@ void Sender::give_back(const Transfer& transfer) {
   const bool is_reusable = transfer.state == Transfer::kAcknowledged;
   const std::lock_guard lock(mutex_);
   --busy_count_;
-  if (!is_reusable || idle_count_ >= kMostIdle + busy_count_) empty_buffer(transfer.memory.data());
-  if (!is_reusable) return;
-  idle_[transfer.reader].push_back(transfer.memory.data());
-  ++idle_count_;
+  Idle& idle = idle_[transfer.reader];
+  if (is_reusable && full_count_ < kMostFull) {
+    idle.full.push_back(transfer.memory.data());
+    ++full_count_;
+    return;
+  }
+  empty_buffer(transfer.memory.data());
+  if (is_reusable) idle.emptied.push_back(transfer.memory.data());
 }
 
 bool Sender::advance(Transfer& transfer, std::unique_ptr<Endpoint>& endpoint) {
@@ -86,7 +90,7 @@ bool Sender::advance(Transfer& transfer, std::unique_ptr<Endpoint>& endpoint) {
 
 std::unique_ptr<Exposure> Sender::expose(const std::string& reader, uint64_t bytes,
                                          const std::function<void(std::span<char>)>& fill) {
-  char* buffer = bytes > kMostBytes ? nullptr : take_buffer(reader);
+  char* buffer = bytes > kMostBytes || driver_.hangs() ? nullptr : take_buffer(reader);
   if (buffer == nullptr) return nullptr;
   const auto transfer = std::make_shared<Transfer>(reader, std::span(buffer, bytes));
   try {

@@ -20,6 +20,10 @@ class Sender {
  private:
   struct Transfer;
   class Handle;
+  struct Idle {
+    std::vector<char*> full;
+    std::vector<char*> emptied;
+  };
 
   // Null if too many are in use.
   char* take_buffer(const std::string& reader);
@@ -29,8 +33,8 @@ class Sender {
 
   Driver& driver_;
   std::mutex mutex_;
-  std::map<std::string, std::vector<char*>> idle_;  // By reader.
-  size_t idle_count_ = 0;
+  std::map<std::string, Idle> idle_;  // By reader.
+  size_t full_count_ = 0;
   size_t busy_count_ = 0;
 };
 
