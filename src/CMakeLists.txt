@@ -77,6 +77,13 @@ target_include_directories(headrace_xdr SYSTEM INTERFACE ${xdr} ${TIRPC_INCLUDE_
 target_link_libraries(headrace_xdr INTERFACE ${TIRPC_LIBRARY})
 target_link_libraries(headrace_frontend PRIVATE headrace_xdr)
 
+file(GLOB page_files CONFIGURE_DEPENDS frontend/web/assets/*)
+set(embed ${PROJECT_SOURCE_DIR}/cmake/embed_page.cmake)
+add_custom_command(OUTPUT page_assets.cc DEPENDS ${page_files} ${embed}
+                   COMMAND ${CMAKE_COMMAND} -DFOLDER=${CMAKE_CURRENT_SOURCE_DIR}/frontend/web/assets
+                           -DOUTPUT=page_assets.cc -P ${embed})
+target_sources(headrace_frontend PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/page_assets.cc)
+
 add_executable(headrace cli/main.cc)
 target_link_libraries(headrace PRIVATE headrace_cli)
 file(GLOB_RECURSE fuse_sources CONFIGURE_DEPENDS frontend/fuse/*.cc)

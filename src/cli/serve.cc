@@ -80,7 +80,8 @@ int run_serve(const Context& context, const ClusterArguments& arguments) {
   set_own_zone(options.zone);
   HttpServer server(options.server);
   node::Node node(options, server, key, make_opener_with(options.catalog));
-  api::Api api(node);
+  web::Overview overview(node, make_opener());
+  api::Api api(node, overview);
   api::Transfers transfers(node, std::bind_front(&api::Api::handle, &api));
   Gateways gateways(node);
   if (!server.address().is_loopback && options.server.certificate_file.empty())

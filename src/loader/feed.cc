@@ -5,6 +5,7 @@
 #include "base/background.h"
 #include "base/process.h"
 #include "base/text.h"
+#include "loader/job_report.h"
 #include "loader/media/composer.h"
 #include "loader/media/media_feed.h"
 
@@ -154,12 +155,16 @@ Feed::Feed(const OpenRecipe& recipe, const Run& run, uint64_t first_step,
 // One rank speaks for all: the plan is the same at any world size.
 void Feed::tell_nodes(const OpenRecipe& recipe, const Run& run) {
   if (!recipe.intents()) return;
+  if (auto client = std::dynamic_pointer_cast<cluster::Client>(recipe.intents())) {
+    report_ = std::make_shared<JobReport>(std::move(client), recipe.recipe().origin,
+                                          options_.world_size, taken_step_);
+  }
   const auto pace = [this, start = Clock::now(), first = taken_step_.load()] {
     const uint64_t step =
         std::max(media_ ? taken_step_.load() : prefetcher_->fetched_step(), first);
     return RunPace{step, static_cast<double>(step - first) / seconds_of(since(start))};
   };
-  intent_ = std::make_unique<KeptIntent>(recipe.intents(),
+  intent_ = std::make_unique<KeptIntent>(report_ ? report_ : recipe.intents(),
                                          Intent{.kind = Intent::Kind::kPlan,
                                                 .state = encode_state(run, taken_step_),
                                                 .end_step = end_step_},
@@ -199,6 +204,7 @@ std::optional<Batch> Feed::next() {
   if (media_) media_->note_asking();
   std::optional<Batch> batch = pipeline_->take([] {});
   if (batch) taken_step_.store(batch->step + 1, std::memory_order_relaxed);
+  if (batch && report_) report_->note_taken(batch->step);
   if (batch && media_) media_->note_taken(*batch);
   return batch;
 }
@@ -238,10 +244,13 @@ bool Feed::can_help() {
 
 bool Feed::wait(std::chrono::milliseconds timeout) {
   is_consumer = true;
+  const auto start = Clock::now();
   if (media_) media_->note_asking();
   while (can_help() && !pipeline_->ready() && pipeline_->help()) {
   }
-  return pipeline_->wait(timeout);
+  const bool is_ready = pipeline_->wait(timeout);
+  if (report_) report_->note_wait(since(start));
+  return is_ready;
 }
 
 }  // namespace headrace

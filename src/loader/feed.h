@@ -14,6 +14,7 @@
 
 namespace headrace {
 
+class JobReport;
 class MediaFeed;
 
 // Memory of the consumer's, such as pinned memory, for batches to be built in. Thread-safe.
@@ -72,6 +73,7 @@ class Feed {
   std::unique_ptr<MediaFeed> media_;        // Null if all are text.
   uint64_t turns_ = 0;
   std::unique_ptr<Pipeline<Batch>> pipeline_;
+  std::shared_ptr<JobReport> report_;  // Null unless this rank speaks to nodes.
   std::unique_ptr<KeptIntent> intent_;
 };
 

@@ -5,6 +5,7 @@
 #include "frontend/api/auth.h"
 #include "frontend/api/disks.h"
 #include "frontend/api/volumes.h"
+#include "frontend/web/page.h"
 #include "node/json_reply.h"
 #include "node/status.h"
 #include "node/switching.h"
@@ -44,6 +45,14 @@ Reply guarded(node::Site& site, const std::function<Reply()>& work) {
   }
 }
 
+// For the Basic scheme a browser would ask for the secret itself, and send it.
+Reply challenged(Reply reply, bool is_for_browser) {
+  reply.status = 401;
+  reply.headers.emplace_back("www-authenticate",
+                             is_for_browser ? "Headrace" : "Basic realm=\"headrace\"");
+  return reply;
+}
+
 Reply refreshed(node::Site& site) {
   return guarded(site, [&site] {
     site.refresh();
@@ -70,21 +79,26 @@ void Api::route(Incoming& request, const Respond& respond) {
         json_reply(dump_json({{"status", "ok"}, {"catalog_up", site.catalog_problem().empty()}})));
     return;
   }
+  const bool is_page = path == "/" && (request.method == "GET" || request.method == "HEAD");
   Call call{request.method, parts_of(request.target), cluster::Parameters(request.target)};
   try {
     const auto known = site.snapshot();
     call.asker = authenticate(request, call.parameters.text("tenant"), known, site.catalog.key(),
                               node_.is_open(*known));
   } catch (const Error& error) {
-    Reply reply = failure_reply(site, error);
-    reply.status = 401;
-    reply.headers.emplace_back("www-authenticate", "Basic realm=\"headrace\"");
-    respond(std::move(reply));
+    respond(challenged(is_page ? web::page() : failure_reply(site, error),
+                       is_page || path == kOverviewRoute));
     return;
   }
   if (route_reads(call, respond)) return;
   const std::string tenant = call.asker.tenant->name;
-  if (path == "/v1/sync" && call.asker.is_node) {
+  if (is_page) {
+    respond(web::page());
+  } else if (path == kOverviewRoute && call.method == "GET") {
+    post(callers_, tenant, respond, [this, call = std::make_shared<const Call>(std::move(call))] {
+      return overview_.answer(*call->asker.tenant, call->parameters);
+    });
+  } else if (path == "/v1/sync" && call.asker.is_node) {
     syncer_.post(0, [&site, respond] { respond(refreshed(site)); });
   } else if (path == "/metrics") {
     call.asker.tenant->check_admin("read the metrics");
@@ -103,7 +117,6 @@ void Api::route(Incoming& request, const Respond& respond) {
            return answer_for_volumes(site, *call);
          });
   } else {
-    if (path == "/") call.path = {"status"};
     if (call.path.empty())
       throw Error(Code::kNotFound, "the routes are /, /healthz, /metrics and /v1/...");
     call.body = std::move(request.body);

@@ -2,13 +2,14 @@
 #pragma once
 
 #include "frontend/api/control.h"
+#include "frontend/web/overview.h"
 
 namespace headrace::api {
 
 // Thread-safe. The server must be stopped before it is dropped.
 class Api {
  public:
-  explicit Api(node::Node& node) : node_(node) {}
+  Api(node::Node& node, web::Overview& overview) : node_(node), overview_(overview) {}
 
   // See HttpServer::Handler.
   void handle(Incoming request, const Respond& respond);
@@ -23,6 +24,7 @@ class Api {
   Reply members();
 
   node::Node& node_;
+  web::Overview& overview_;
   std::mutex mutex_;
   std::pair<std::string, Reply> members_;  // With its view's stamp.
   Workers syncer_{1};

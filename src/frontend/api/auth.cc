@@ -28,6 +28,16 @@ void check_not_from_page(const Incoming& request, bool checks_host) {
     throw Error(Code::kDenied, "a request from a web page needs a signature");
 }
 
+// No signed text is this short, so no request's signature is such a key.
+cluster::Key overview_key(const cluster::Key& key) {
+  return {key.access, s3::to_hex(s3::hmac_sha256(key.secret, "overview"))};
+}
+
+bool is_for_overview(const Incoming& request) {
+  const std::string_view target = request.target;
+  return request.method == "GET" && target.substr(0, target.find('?')) == kOverviewRoute;
+}
+
 // Returns the access key.
 std::string check_signature(const Incoming& request, std::string_view proof,
                             const node::Snapshot& known, const cluster::Key& node_key) {
@@ -38,10 +48,13 @@ std::string check_signature(const Incoming& request, std::string_view proof,
   if (!time || (tenant == known.keys.end() && access != node_key.access)) throw wrong_key();
   const cluster::Key& key = access == node_key.access ? node_key : tenant->second->key;
   const auto time_ms = static_cast<int64_t>(std::min<uint64_t>(*time, uint64_t{1} << 62U));
-  if (!is_same(request.header("authorization"),
-               cluster::sign(key, request.method, request.target, request.body, time_ms))) {
-    throw wrong_key();
-  }
+  const auto is_signed_with = [&](const cluster::Key& one) {
+    return is_same(request.header("authorization"),
+                   cluster::sign(one, request.method, request.target, request.body, time_ms));
+  };
+  const bool is_signed =
+      is_signed_with(key) || (is_for_overview(request) && is_signed_with(overview_key(key)));
+  if (!is_signed) throw wrong_key();
   if (std::abs(now_ms() - time_ms) > kLargestSkewMs)
     throw Error(Code::kDenied, "the clocks of this host and of the node are over 15 minutes apart");
   return key.access;
