@@ -11,16 +11,15 @@ namespace {
 
 // A released step never changes. Times are milliseconds since 1970, and 0 for none.
 const std::vector<db::Migration>& schema() {
-  static const std::vector<db::Migration> steps{
-      {
-          R"(CREATE TABLE cluster (id BIGINT PRIMARY KEY, secret TEXT NOT NULL,
+  static const db::Migration first{
+      R"(CREATE TABLE cluster (id BIGINT PRIMARY KEY, secret TEXT NOT NULL,
            decisions BIGINT NOT NULL))",
-          R"(CREATE TABLE nodes (id TEXT PRIMARY KEY, member TEXT NOT NULL, draining BIGINT NOT NULL,
+      R"(CREATE TABLE nodes (id TEXT PRIMARY KEY, member TEXT NOT NULL, draining BIGINT NOT NULL,
            seen_ms BIGINT NOT NULL, stats TEXT NOT NULL, traffic TEXT NOT NULL))",
-          R"(CREATE TABLE tenants (name TEXT PRIMARY KEY, access_key TEXT NOT NULL UNIQUE,
+      R"(CREATE TABLE tenants (name TEXT PRIMARY KEY, access_key TEXT NOT NULL UNIQUE,
            secret_key TEXT NOT NULL, settings TEXT NOT NULL))",
-          "CREATE TABLE rules (prefix TEXT PRIMARY KEY, zone TEXT NOT NULL)",
-          R"(CREATE TABLE intents (id TEXT PRIMARY KEY, tenant TEXT NOT NULL, kind TEXT NOT NULL,
+      "CREATE TABLE rules (prefix TEXT PRIMARY KEY, zone TEXT NOT NULL)",
+      R"(CREATE TABLE intents (id TEXT PRIMARY KEY, tenant TEXT NOT NULL, kind TEXT NOT NULL,
            spec TEXT NOT NULL, brief TEXT NOT NULL,
            summary TEXT NOT NULL, state TEXT NOT NULL, problem TEXT NOT NULL DEFAULT '',
            stamp TEXT NOT NULL DEFAULT '', created_ms BIGINT NOT NULL, expires_ms BIGINT NOT NULL,
@@ -28,28 +27,27 @@ const std::vector<db::Migration>& schema() {
            pace DOUBLE PRECISION NOT NULL DEFAULT 0, revision BIGINT NOT NULL DEFAULT 0,
            sealed BIGINT NOT NULL, bytes BIGINT NOT NULL, file_count BIGINT NOT NULL,
            files TEXT NOT NULL, changed_ms BIGINT NOT NULL, content TEXT NOT NULL))",
-          "CREATE INDEX intents_by_end ON intents (ended_ms)",
-          R"(CREATE TABLE progress (intent TEXT NOT NULL, node TEXT NOT NULL, stamp TEXT NOT NULL,
+      "CREATE INDEX intents_by_end ON intents (ended_ms)",
+      R"(CREATE TABLE progress (intent TEXT NOT NULL, node TEXT NOT NULL, stamp TEXT NOT NULL,
            outcome BIGINT NOT NULL, problem TEXT NOT NULL, done_bytes BIGINT NOT NULL,
            moved_bytes BIGINT NOT NULL, read_bytes BIGINT NOT NULL,
            byte_hours DOUBLE PRECISION NOT NULL, PRIMARY KEY (intent, node)))",
-          R"(CREATE TABLE raised (place TEXT PRIMARY KEY, version TEXT NOT NULL,
+      R"(CREATE TABLE raised (place TEXT PRIMARY KEY, version TEXT NOT NULL,
            original BIGINT NOT NULL, applied BIGINT NOT NULL))",
-          R"(CREATE TABLE channels (name TEXT PRIMARY KEY, tenant TEXT NOT NULL,
+      R"(CREATE TABLE channels (name TEXT PRIMARY KEY, tenant TEXT NOT NULL,
            live BIGINT NOT NULL, next BIGINT NOT NULL))",
-          R"(CREATE TABLE releases (channel TEXT NOT NULL, number BIGINT NOT NULL, place TEXT NOT NULL,
+      R"(CREATE TABLE releases (channel TEXT NOT NULL, number BIGINT NOT NULL, place TEXT NOT NULL,
            intent TEXT NOT NULL, state TEXT NOT NULL, problem TEXT NOT NULL DEFAULT '',
            files TEXT NOT NULL, spec TEXT NOT NULL, patience_ms BIGINT NOT NULL,
            created_ms BIGINT NOT NULL, first_ready_ms BIGINT NOT NULL DEFAULT 0,
            live_ms BIGINT NOT NULL DEFAULT 0, request TEXT NOT NULL, back_to BIGINT NOT NULL,
            rejected BIGINT NOT NULL DEFAULT 0, PRIMARY KEY (channel, number)))",
-          R"(CREATE TABLE followers (channel TEXT NOT NULL, tenant TEXT NOT NULL, id TEXT NOT NULL,
+      R"(CREATE TABLE followers (channel TEXT NOT NULL, tenant TEXT NOT NULL, id TEXT NOT NULL,
            ready BIGINT NOT NULL, serving BIGINT NOT NULL, problem TEXT NOT NULL,
            seen_ms BIGINT NOT NULL, PRIMARY KEY (channel, tenant, id)))",
-      },
-      {
-          "ALTER TABLE intents ADD COLUMN job TEXT NOT NULL DEFAULT ''",
-      }};
+  };
+  static const db::Migration jobs{"ALTER TABLE intents ADD COLUMN job TEXT NOT NULL DEFAULT ''"};
+  static const std::vector<db::Migration> steps{first, jobs};
   return steps;
 }
 

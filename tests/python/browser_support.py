@@ -48,6 +48,7 @@ def run_browser(folder):
         options.add_argument(flag)
     options.set_capability("goog:loggingPrefs", {"browser": "ALL", "performance": "ALL"})
     with webdriver.Chrome(options, webdriver.ChromeService(driver)) as started:
+        started.get("about:blank")
         yield started
 
 
@@ -72,8 +73,9 @@ class Page:
     def sign_in(self, keys):
         until(self.asks_for_key)
         for field in "access", "secret":
-            self.browser.find_element(By.ID, field).clear()
-            self.browser.find_element(By.ID, field).send_keys(keys[f"HEADRACE_{field.upper()}_KEY"])
+            self.run("document.getElementById(arguments[0]).select()", field)
+            text = keys[f"HEADRACE_{field.upper()}_KEY"]
+            self.browser.execute_cdp_cmd("Input.insertText", {"text": text})
         self.click("#sign-in button")
 
     def asks_for_key(self):

@@ -38,6 +38,7 @@ def page(browser):
     browser.switch_to.new_window("tab")
     page = Page(browser)
     page.network()
+    page.complaints()
     yield page
     print(page.text("body"))
     complaints = page.complaints()
@@ -73,9 +74,8 @@ def test_signing_in_never_sends_or_keeps_the_secret(page, tmp_path, origin):
         page.browser.refresh()
         page.row("nodes", Id=node.id)
         requests = page.network()
-        assert {one["request"]["url"].split("?")[0] for one in requests if "request" in one} - {
-            "data:,"
-        } == {url, url + "v1/overview"}
+        asked = {one["request"]["url"] for one in requests if one.get("documentURL") == url}
+        assert {one.split("?")[0] for one in asked} - {"data:,"} == {url, url + "v1/overview"}
         kept = page.run(
             "return [sessionStorage, localStorage].map(JSON.stringify) + document.cookie"
         )
@@ -213,10 +213,12 @@ def test_names_stay_text_and_a_tenant_sees_only_its_own(page, sqlite_nodes, orig
     assert node.request(*renewal, {"job": {"step": "many"}})[0] == 400
     assert node.request(*renewal, {"job": {}}, keys)[0] == 404
     node.ask(*renewal, {"job": {"recipe": "x" * 10_000, "host": HOSTILE, "stall_ratio": 7}})
+    with closing(sqlite3.connect(sqlite_nodes.catalog, timeout=60)) as catalog, catalog:
+        catalog.execute("UPDATE intents SET job = json_set(job, '$.reported_ms', 1) WHERE job > ''")
 
     page.open(node.url, ADMINISTRATOR)
     page.row("intents", Place=str(mine), Tenant="constructor", Zones="__proto__")
-    page.row("jobs", Recipe="x" * 200, Host=HOSTILE, Stalls="100%")
+    page.row("jobs", Recipe="x" * 200, Host=HOSTILE, Stalls="100%", State="silent")
     page.row("pools", Volume="v", Pool="hot", Health="degraded", Members="1 of 2 up", Degraded="1")
     assert f"{HOSTILE}/d1 is down" in page.text("#pools")
     assert page.run("return document.querySelectorAll('img, script').length") == 1

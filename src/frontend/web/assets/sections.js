@@ -65,6 +65,7 @@ function tiles({ catalog, nodes: { sum }, history, jobs, intents: { states }, po
       remark(
         ["bad", jobsThat("silent"), "silent"],
         ["warn", jobsThat("stalling"), "stalling"],
+        ["busy", jobsThat("starting"), "starting"],
         ["good", 0, "none stalling"],
       ),
     ]),

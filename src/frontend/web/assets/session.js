@@ -55,7 +55,7 @@ function showOverview(overview, zone) {
   part("controls").hidden = false;
   part("sign-out").hidden = !key;
   part("sign-out").textContent = `Sign out ${tenant.name}`;
-  part("where").textContent = `as node ${node.id} in ${node.zone} sees it at ${clock(answeredAt)}`;
+  part("where").textContent = `from node ${node.id} in ${node.zone}, at ${clock(answeredAt)}`;
   const names = [...new Set(["", zone, ...zones.rows.map((one) => one.name)])].sort();
   show(part("zone"), names.map((name) => html("option", { value: name }, name || "all")));
   if (part("zone").value !== zone) part("zone").value = zone;
