@@ -243,7 +243,7 @@ def test_health_and_metrics(start, origin):
     assert samples["headrace_node_origin_bytes_total"].value == size_of(TREE)
     moved = samples["headrace_node_intent_moved_bytes_total"]
     assert (moved.labels["intent"], moved.value) == (intent["id"], size_of(TREE))
-    assert node.ask("GET", "/")["intents"] == {"ready": 1}
+    assert node.ask("GET", "/v1/status")["intents"] == {"ready": 1}
     assert node.request("GET", "/v1/nothing")[0] == node.request("GET", "/nothing")[0] == 404
 
 
