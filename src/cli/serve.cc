@@ -13,6 +13,7 @@
 #include "frontend/api/transfers.h"
 #include "node/volume_holds.h"
 #include "open/opener.h"
+#include "store/links.h"
 #include "store/set/member.h"
 #include "volume/upkeep.h"
 
@@ -20,6 +21,15 @@ namespace headrace {
 namespace {
 
 constexpr Duration kGrace = std::chrono::seconds(2);
+
+// Only once all origins are known, since the zone and an origin may come from different settings.
+void complete_origins(std::vector<node::OriginOptions>& origins, const std::string& zone) {
+  if (std::ranges::none_of(origins, is_in_volume, &node::OriginOptions::place))
+    origins.push_back({std::string(kVolumeScheme)});
+  for (node::OriginOptions& origin : origins) {
+    if (origin.zone.empty()) origin.zone = zone;
+  }
+}
 
 // Flags go before the file, and that before the environment.
 node::Options options_of(const Context& context, ClusterArguments arguments) {
@@ -30,9 +40,14 @@ node::Options options_of(const Context& context, ClusterArguments arguments) {
   options.ca_file = cluster::resolve({.nodes = "none"}).ca_file;
   if (const auto zone = environment("HEADRACE_ZONE"))
     options.zone = check_plain_name("HEADRACE_ZONE", *zone);
+  std::string origin_zone;
+  const auto apply = [&](const Field& settings, const std::string& folder) {
+    apply_settings(settings, folder, options);
+    if (const auto zone = settings.find("origin_zone")) origin_zone = read_plain_name(*zone);
+  };
   if (const auto config = arguments.values.extract("config")) {
     const Place file = context.opener(config.mapped());
-    apply_settings(parse_toml(file.read(kMiB), file.key), file.parent().key, options);
+    apply(parse_toml(file.read(kMiB), file.key), file.parent().key);
   }
   Json flags = as_request(
       arguments, {"weight", "copies", "reads_per_copy", "max_connections", "decode_workers"});
@@ -41,8 +56,8 @@ node::Options options_of(const Context& context, ClusterArguments arguments) {
   flags["s3_domains"] = arguments.lists["s3_domains"];
   flags["exports"] = arguments.lists["exports"];
   if (arguments.flags.contains("trust-user-names")) flags["trust_user_names"] = true;
-  apply_settings(Field::adopt(flags, "serve", Code::kUsage), std::filesystem::current_path(),
-                 options);
+  apply(Field::adopt(flags, "serve", Code::kUsage), std::filesystem::current_path());
+  complete_origins(options.origins, origin_zone);
   options.catalog = db::catalog_or_default(options.catalog);
   if (options.server.certificate_file.empty() != options.server.key_file.empty())
     throw Error(Code::kUsage, "--tls-cert and --tls-key go together");

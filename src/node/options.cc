@@ -32,11 +32,6 @@ void read_origins(const Field& root, const std::string& folder, Options& options
           {path_of(origin["place"], folder), zone ? read_plain_name(*zone) : ""});
     }
   }
-  if (const auto zone = root.find("origin_zone")) {
-    for (OriginOptions& origin : options.origins) {
-      if (origin.zone.empty()) origin.zone = read_plain_name(*zone);
-    }
-  }
 }
 
 // A table of folders by name; or as flags give them, a list of "NAME=FOLDER".

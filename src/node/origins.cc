@@ -130,6 +130,10 @@ class GuardedStore final : public Store {
 Origins::Origins(const std::vector<OriginOptions>& origins, const Opener& opener)
     : opener_(opener) {
   for (const OriginOptions& origin : origins) {
+    if (origin.place == kVolumeScheme) {  // All the catalog's volumes, each opened when asked for.
+      origins_.push_back({{origin.place, "headrace", origin.zone}});
+      continue;
+    }
     Place place = opener(origin.place);
     if (cluster::is_on_disk(place.key)) {
       throw Error(Code::kUsage, "{}: a node's disk cannot be an origin, which tenants may read",
@@ -146,9 +150,6 @@ Origins::Origins(const std::vector<OriginOptions>& origins, const Opener& opener
       warn(fmt::format("the origin {} does not exist", typed));
     origins_.push_back({{typed, place.store->server(), origin.zone}, place.store});
   }
-  if (std::ranges::none_of(origins_,
-                           [](const Origin& one) { return is_in_volume(one.info.place); }))
-    origins_.push_back({{std::string(kVolumeScheme), "headrace"}});
 }
 
 std::vector<cluster::OriginInfo> Origins::describe() const {

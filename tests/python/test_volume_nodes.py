@@ -131,6 +131,20 @@ def test_grants_hold_where_links_lead(team, direct, link, nodes, tmp_path):
     assert fetch(ROOT, *direct) == {name: tree[name] for name in ("secret/x", "shared/v1/x")}
 
 
+@pytest.mark.parametrize("limit", [(), ("--origin", ROOT)])
+@pytest.mark.parametrize("by_flag", [False, True])
+def test_volumes_stand_in_the_origins_zone(direct, nodes, use, tmp_path, limit, by_flag):
+    tree = files(2, MIB)
+    command("cp", "-r", write_tree(tmp_path / "in", tree), f"{ROOT}/in", *direct)
+    (tmp_path / "node.toml").write_text(f'origin_zone = "{"b" if by_flag else "a"}"')
+    flags = "--config", tmp_path / "node.toml", *limit, *(("--origin-zone", "a") if by_flag else ())
+    near, far = (nodes.start("--zone", zone, *flags) for zone in "ab")
+    use(nodes.environment())
+    assert fetch(f"{ROOT}/in", "--zone", "b") == tree
+    assert far.figure("origin_bytes") == 0
+    assert far.figure("cross_zone_bytes") == near.figure("origin_bytes") == size_of(tree)
+
+
 def test_a_node_serves_only_its_origins(direct, start, link, origin, tmp_path):
     command(
         "cp", "-r", write_tree(tmp_path / "in", {"in/x": b"in", "out/x": b"out"}), ROOT, *direct
