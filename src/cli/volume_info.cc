@@ -99,6 +99,12 @@ void describe_inode(const volume::Volume& volume, const volume::Spot& spot, Json
     lines.push_back({"size", format_size(inode.size)});
     lines.push_back({"stored", amount(inode.extents, "extent", inode.stored_bytes)});
   }
+  // It costs a query for each file, which a lone pool is not worth.
+  if (volume::Layout::decode(volume.description().pool).pools.size() < 2) return;
+  for (const auto& [pool, bytes] : measure_pools(volume, spot)) {
+    json["in_pools"][pool] = bytes;
+    lines.push_back({"pool " + pool, format_size(bytes)});
+  }
 }
 
 }  // namespace

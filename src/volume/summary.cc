@@ -1,5 +1,7 @@
 #include "volume/summary.h"
 
+#include "volume/pools/members.h"
+#include "volume/pools/placement.h"
 #include "volume/versions.h"
 
 namespace headrace::volume {
@@ -30,6 +32,38 @@ Sums add_up(const Tables& tables, std::string_view table,
     }
   }
   return sums;
+}
+
+using BytesByObject = std::map<Id, uint64_t>;
+
+void add_extents(const Tables& tables, Id file, BytesByObject& objects) {
+  for (const db::Row& row : tables.get([&](Scope& scope) {
+         return scope.at(file).query(
+             "SELECT object, CAST(sum(length) AS BIGINT) FROM @extents "
+             "WHERE inode = $1 AND object > 0 GROUP BY object",
+             {file});
+       })) {
+    objects[row.integer(0)] += row.integer(1);
+  }
+}
+
+void add_to_pools(const Volume& volume, const BytesByObject& objects,
+                  std::map<std::string, uint64_t>& pools) {
+  std::vector<Id> ids;
+  ids.reserve(objects.size());
+  for (const auto& entry : objects) ids.push_back(entry.first);
+  for (const auto& entry : volume.tables().by_range(ids)) {
+    for (const db::Row& row : volume.tables().get([&](Scope& scope) {
+           return scope.range(entry.first)
+               .query_in("SELECT id, version FROM @objects WHERE is_foreign = 0 AND id", {},
+                         entry.second);
+         })) {
+      const Placement placement = Placement::decode(row.text(1));
+      if (!placement.cache.empty()) continue;
+      const auto layout = volume.pool()->members().layout_for(placement);
+      pools[placement.pool_in(*layout).name] += objects.at(row.integer(0));
+    }
+  }
 }
 
 }  // namespace
@@ -67,6 +101,29 @@ Usage measure_tree(const Volume& volume, const Spot& directory) {
     return true;
   });
   return usage;
+}
+
+std::map<std::string, uint64_t> measure_pools(const Volume& volume, const Spot& spot) {
+  const Tables& tables = volume.tables();
+  const auto layout = volume.pool()->members().layout();
+  std::map<std::string, uint64_t> pools;
+  for (const PoolSpec& pool : layout->pools) pools[pool.name] = 0;
+  BytesByObject objects;
+  const auto add = [&](const Inode& inode) {
+    if (inode.extents > 0) add_extents(tables, inode.id, objects);
+    if (objects.size() >= kRowsAtOnce) add_to_pools(volume, std::exchange(objects, {}), pools);
+  };
+  add(spot.inode);
+  if (spot.inode.is_directory()) {
+    walk_directories(tables, spot, [&](const Spot& directory) {
+      for_each_page(tables, directory.inode.id, [&](const std::vector<Listed>& page) {
+        for (const Listed& one : page) add(one.inode);
+      });
+      return true;
+    });
+  }
+  add_to_pools(volume, objects, pools);
+  return pools;
 }
 
 }  // namespace headrace::volume

@@ -26,4 +26,8 @@ Summary summarize(const Volume& volume);
 // With the directory itself. A file counts once for each name.
 Usage measure_tree(const Volume& volume, const Spot& directory);
 
+// The bytes at or below `spot` that each of the layout's pools holds, by its name. Those in the
+// catalog, in attached files or only in a write cache are in none.
+std::map<std::string, uint64_t> measure_pools(const Volume& volume, const Spot& spot);
+
 }  // namespace headrace::volume

@@ -14,7 +14,7 @@ from tests.servers.archive import run_archive
 from tests.servers.gateway import S3Gateway
 from tests.servers.nodes import ADMINISTRATOR
 
-pytest_plugins = ["cluster_fixtures"]
+pytest_plugins = ["cluster_fixtures", "volume_fixtures"]
 
 TREE = files(3, 1200_000)
 SINK = '[[rules]]\npath = "in"\nto = "cold"\n'
@@ -63,6 +63,23 @@ def test_paths_etags_and_open_files_stay_while_a_node_moves_their_bytes(sqlite_n
         got = s3.get_object(**key)
         assert (got["ETag"], got["Body"].read()) == (etag, data)
     wait_until(lambda: health() == {"hot": ("healthy", 1), "cold": ("healthy", 0)})
+
+
+def test_info_says_which_pools_hold_a_path(volume_catalog, tmp_path):
+    tiers = "--pool", f"hot={tmp_path}/hot", "--pool", f"cold=erasure:2+1:{folders(tmp_path, 3)}"
+    rule = config(tmp_path, '[[rules]]\npath = "in/old"\nto = "cold"\n')
+    command("volume", "create", "v", "--ranges", 2, *tiers, *rule)
+    store(tmp_path, {"old/a": noise(17 * MIB), "old/tiny": b"in the catalog", "new": noise(MIB)})
+
+    def in_pools(path):
+        return command_json("volume", "info", f"v/{path}")["in_pools"]
+
+    assert in_pools("in") == {"hot": 18 * MIB, "cold": 0}
+    command("volume", "lifecycle", "v")
+    assert in_pools("in") == {"hot": MIB, "cold": 17 * MIB}
+    assert in_pools("in/old/a") == {"hot": 0, "cold": 17 * MIB}
+    assert in_pools("in/old/tiny") == {"hot": 0, "cold": 0}
+    assert "pool cold" in command("volume", "info", "v/in").stdout
 
 
 def test_reading_an_archived_file_fails_and_asks_for_it(archive, sqlite_nodes, tmp_path):
