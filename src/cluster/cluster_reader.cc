@@ -70,7 +70,9 @@ class ClusterReader final : public Reader {
     }
     nodes_or_origin(
         *client_, served_.place,
-        [&](const Client::Route& route) { return ask_nodes(route, request, out); },
+        [&](const Client::Route& route, bool insists) {
+          return ask_nodes(route, request, out, insists);
+        },
         [&] {
           const std::shared_ptr<Reader> origin = direct();
           origin->read((index * kBlockBytes) + range.begin, out);
@@ -79,7 +81,7 @@ class ClusterReader final : public Reader {
   }
 
   std::optional<Error> ask_nodes(const Client::Route& route, BlockRequest request,
-                                 std::span<char> out) const {
+                                 std::span<char> out, bool insists) const {
     request.copies = std::max<uint32_t>(copies_, route.pool->zones.at(route.zone)[0]->copies);
     Members nodes = choose(route, request.index, request.copies);
     std::optional<NodeLoad::Read> counted;
@@ -87,7 +89,7 @@ class ClusterReader final : public Reader {
     std::optional<Error> failure;
     for (size_t next = 0; next < nodes.size();) {
       const Url& node = nodes[next++]->url;
-      if (Caller::is_down(node)) continue;
+      if (!insists && Caller::is_down(node)) continue;
       const Response response = client_->caller().read(node, request, out);
       client_->notice(response);
       if (const auto copies = s3::parse_number(response.header(kCopiesHeader)))

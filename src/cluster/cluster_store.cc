@@ -140,10 +140,10 @@ class ClusterStore final : public ForwardingStore {
                                              percent_encode(target.place, "/:"), client_->tenant(),
                                              flags)};
     std::optional<Field> answer;
-    const auto ask_nodes = [&](const Client::Route& route) -> std::optional<Error> {
+    const auto ask_nodes = [&](const Client::Route& route, bool insists) -> std::optional<Error> {
       for (const Member* node :
            route.pool->rank(route.zone, object_name("", target.place), kNever, kNodesTried)) {
-        if (Caller::is_down(node->url)) continue;
+        if (!insists && Caller::is_down(node->url)) continue;
         const Response response = client_->caller().send(node->url, request);
         client_->notice(response);
         if (response.status == 0) continue;

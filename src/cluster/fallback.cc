@@ -17,13 +17,13 @@ bool may_pass(const Error& error) { return error.code() == Code::kIo && !is_froz
 
 }  // namespace
 
-void nodes_or_origin(Client& client, const std::string& place,
-                     const std::function<std::optional<Error>(const Client::Route&)>& ask_nodes,
+void nodes_or_origin(Client& client, const std::string& place, const AskNodes& ask_nodes,
                      const std::function<void()>& ask_origin) {
   std::string folder;
+  bool insists = false;
   for (const auto start = Clock::now();; sleep_interruptibly(kPause)) {
     const auto route = client.route(place);
-    const auto failure = route ? ask_nodes(*route) : Error(Code::kIo, "no node reads it");
+    const auto failure = route ? ask_nodes(*route, insists) : Error(Code::kIo, "no node reads it");
     if (!failure) return;
     if (failure->code() == Code::kDenied) throw Error(*failure);
     if (route && place.starts_with('/')) folder = route->pool->origin.place;
@@ -36,6 +36,7 @@ void nodes_or_origin(Client& client, const std::string& place,
     } catch (const Error& problem) {
       if (!may_pass(problem)) throw;
       if (!may_pass(*failure)) throw Error(*failure);
+      insists = true;
       if (since(start) < kPatience) continue;
       throw Error(Code::kIo, "{}; and through the cluster: {}", problem.what(), failure->what())
           .with_hint(problem.hint());
@@ -51,9 +52,18 @@ bool origin_until_nodes(Client& client, const std::function<void()>& ask_origin)
     if (!may_pass(problem)) throw;
     for (const auto start = Clock::now(); since(start) < kPatience; sleep_interruptibly(kPause)) {
       if (client.view()) return false;
+      try_resting_nodes(client);
     }
     throw Error(Code::kIo, "{}; and no node of the cluster answers", problem.what())
         .with_hint(problem.hint());
+  }
+}
+
+void try_resting_nodes(Client& client) {
+  try {
+    client.ask("GET", "/v1/members");
+  } catch (const Error& problem) {
+    if (problem.code() != Code::kIo) throw;
   }
 }
 

@@ -4,6 +4,7 @@
 #include "base/meter.h"
 #include "base/text.h"
 #include "cache/page.h"
+#include "cluster/fallback.h"
 
 namespace headrace::cluster {
 namespace {
@@ -15,6 +16,11 @@ constexpr size_t kNodesTried = 4;
 Members nodes_for(const std::optional<Client::Route>& route, const VolumeCall& call) {
   if (!route) return {};
   return route->pool->rank(route->zone, object_name("", call.place), call.spread, kNodesTried);
+}
+
+// Not the call itself, which a node that is only slow would carry out once for each try.
+bool is_back(Client& client, const Url& node) {
+  return client.caller().send(node, {.url = "/healthz"}).status != 0;
 }
 
 }  // namespace
@@ -37,7 +43,7 @@ Field call_nodes(Client& client, const VolumeCall& call, bool* is_in_doubt) {
           .with_hint("`headrace status` lists them, and `headrace serve --origin` adds one");
     }
     for (const Member* node : nodes_for(route, call)) {
-      if (Caller::is_down(node->url)) continue;
+      if (Caller::is_down(node->url) && !(failed_at && is_back(client, node->url))) continue;
       const Response response = client.caller().send(node->url, request);
       client.notice(response);
       if (response.ok()) return Field::parse(response.body, node->url.origin(), Code::kIo);
@@ -48,6 +54,7 @@ Field call_nodes(Client& client, const VolumeCall& call, bool* is_in_doubt) {
       problem = error.what();
       Meter::note(Meter::kRetry);
     }
+    if (!route) try_resting_nodes(client);
     if (!failed_at) failed_at = Clock::now();
     if (since(*failed_at) > kPatience)
       throw Error(Code::kIo, "{}: through the cluster: {}", printable(call.place), problem);

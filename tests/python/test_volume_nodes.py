@@ -4,6 +4,8 @@ import errno
 import json
 import os
 import sqlite3
+import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
@@ -143,6 +145,23 @@ def test_volumes_stand_in_the_origins_zone(direct, nodes, use, tmp_path, limit, 
     assert fetch(f"{ROOT}/in", "--zone", "b") == tree
     assert far.figure("origin_bytes") == 0
     assert far.figure("cross_zone_bytes") == near.figure("origin_bytes") == size_of(tree)
+
+
+@pytest.mark.parametrize("during", ["the start", "a listing", "a read"])
+def test_the_only_node_is_used_as_soon_as_its_pause_is_over(direct, start, tmp_path, during):
+    data = noise(MIB)
+    command("cp", "-r", write_tree(tmp_path / "in", {"x": data}), ROOT, *direct)
+    (node,) = start(1, "--dead-after", "5m")
+    fs = file_system()
+    file = None if during == "the start" else fs.open("v/x")
+    with ThreadPoolExecutor() as pool:
+        node.freeze()
+        try:
+            result = pool.submit(file.read if during == "a read" else lambda: fs.ls("v", False))
+            time.sleep(4)  # It is taken for down after 3 s, and then rests for 20 s.
+        finally:
+            node.thaw()
+        assert result.result(timeout=17) == (data if during == "a read" else ["v/x"])
 
 
 def test_a_node_serves_only_its_origins(direct, start, link, origin, tmp_path):
