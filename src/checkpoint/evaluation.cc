@@ -49,11 +49,19 @@ void EvaluationHints::send(const Attempt& attempt, bool warns) {
   }
 }
 
-void EvaluationHints::cancel(const std::string& id) const {
+bool EvaluationHints::cancel(const std::string& id) const {
   try {
     if (const auto sink = place_.store->intents(place_.key)) sink->cancel(id);
+  } catch (const Error& problem) {
+    return problem.code() != Code::kIo;
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): its lease will run out.
   }
+  return true;
+}
+
+// One that is forgotten would fill the caches, and a volume's first pool, for its whole lease.
+void EvaluationHints::keep_only(size_t count) {
+  while (kept_.size() > count && cancel(kept_.front())) kept_.pop_front();
 }
 
 void EvaluationHints::check_keys(const Attempt& attempt, const std::vector<Entry>& entries) const {
@@ -70,7 +78,7 @@ void EvaluationHints::begin(const Attempt& attempt) {
   if (!evaluation_.has_step(attempt.step)) return;
   worker_.post(0, [this, attempt] {
     // The oldest makes room first. A durable copy ends by itself.
-    for (; kept_.size() >= evaluation_.keep; kept_.pop_front()) cancel(kept_.front());
+    keep_only(evaluation_.keep - 1);
     send(attempt, false);
   });
 }
@@ -85,6 +93,7 @@ void EvaluationHints::end(const Attempt& attempt, bool is_committed) {
       cancel(sent.mapped());
     } else if (sent && evaluation_.intent.destination.empty()) {
       kept_.push_back(sent.mapped());
+      keep_only(evaluation_.keep);
     }
     done->set_value();
   });

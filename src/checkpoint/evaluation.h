@@ -38,7 +38,9 @@ class EvaluationHints {
 
  private:
   void send(const Attempt& attempt, bool warns);
-  void cancel(const std::string& id) const;
+  // False if it is worth another try.
+  bool cancel(const std::string& id) const;
+  void keep_only(size_t count);
 
   Place place_;
   Evaluation evaluation_;

@@ -196,6 +196,26 @@ def test_trouble_with_the_cluster_never_fails_a_save(nodes, zones, origin, use, 
         assert checkpoints.restore(state(0)) == 2
 
 
+def test_an_old_intent_that_could_not_be_cancelled_goes_at_the_next_save(
+    nodes, start, origin, capfd
+):
+    (node,) = start()
+    with Checkpointer(origin, evaluation=Evaluation(zone="default", keep=1)) as checkpoints:
+
+        def live_steps():
+            return [int(one["id"].split("-")[1]) for one in headrace.Cluster().intents()]
+
+        checkpoints.save(1, state(1)).wait()
+        wait_until(lambda: [one["state"] for one in headrace.Cluster().intents()] == ["ready"])
+        node.kill()
+        checkpoints.save(2, state(2)).wait()
+        wait_until(lambda: "step 2 is not sent" in capfd.readouterr().err)
+        nodes.start("--origin", origin, like=node)
+        assert live_steps() == [1]
+        checkpoints.save(3, state(3)).wait()
+        wait_until(lambda: live_steps() == [3])
+
+
 def test_evaluation_needs_a_cluster_and_a_target(tmp_path):
     with pytest.raises(headrace.UsageError, match="needs a cluster"):
         Checkpointer(tmp_path, evaluation=Evaluation(zone="b"))
