@@ -63,10 +63,12 @@ void VolumeHolds::follow(const Snapshot& known) {
   if (!known.view || known.view->members().empty() ||
       known.view->members().front().id != site_.self.id) {
     held_.clear();
+    followed_at_ = {};
     return;
   }
   std::map<std::string, Held> wanted;
-  bool has_news = false;
+  // The node that was first before may have left the holds of intents that have ended since.
+  bool has_news = followed_at_ == Clock::time_point();
   for (const auto& [id, record] : known.intents) {
     if (!may_name_volumes(*record)) continue;
     const auto before = held_.find(id);

@@ -121,6 +121,22 @@ def test_an_intent_recalls_its_files_and_holds_them_until_it_ends(
     wait_until(lambda: health()["hot"] == ("healthy", 1))
 
 
+def test_a_hold_ends_with_its_intent_though_the_node_that_made_it_has_died(
+    sqlite_nodes, tmp_path, use
+):
+    tiers = "--pool", f"hot={tmp_path}/hot", "--pool", f"cold={tmp_path}/cold"
+    command("volume", "create", "v", *tiers, *config(tmp_path, SINK + QUICK + "warm_reads = 99"))
+    store(tmp_path, TREE)
+    command("volume", "lifecycle", "v")
+    started = [sqlite_nodes.start("--dead-after", "5s") for _ in range(2)]
+    use(sqlite_nodes.environment())
+    intent = command_json("warm", "headrace://v/in")["id"]
+    wait_until(lambda: health()["hot"] == ("healthy", 3))
+    min(started, key=lambda node: node.id).kill()
+    command("intents", "cancel", intent)
+    wait_until(lambda: health()["hot"] == ("healthy", 0))
+
+
 def test_a_write_cache_drains_after_a_crash(sqlite_nodes, tmp_path):
     command("volume", "create", "v", "--pool", f"replicas:2:{folders(tmp_path, 2)}")
     cached = "--write-cache", tmp_path / "cache", "--no-gc"
