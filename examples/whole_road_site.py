@@ -20,6 +20,7 @@ from typing import Any
 
 HEADRACE = Path(sysconfig.get_path("scripts"), "headrace")
 PATIENCE_SECONDS = 300
+ENDINGS = signal.SIGINT, signal.SIGTERM, signal.SIGHUP
 ADMINISTRATOR = {"HEADRACE_ACCESS_KEY": "admin", "HEADRACE_SECRET_KEY": os.urandom(16).hex()}
 
 Environment = dict[str, str]
@@ -28,7 +29,7 @@ Report = dict[str, Any]
 
 def check(holds: bool, claim: str) -> None:
     if not holds:
-        raise SystemExit(f"It is not true that {claim}")
+        raise SystemExit(f"This check has failed: {claim}")
     print(f"   {claim}", flush=True)
 
 
@@ -38,6 +39,28 @@ def wait_until(condition: Callable[[], object], what: str) -> None:
         if time.monotonic() > deadline:
             raise SystemExit(f"Gave up waiting until {what}")
         time.sleep(0.25)
+
+
+def _exit(number: int, _: object) -> None:
+    sys.exit(128 + number)
+
+
+def _on_endings(handler: Callable[[int, object], None] | signal.Handlers) -> None:
+    for number in ENDINGS:
+        signal.signal(number, handler)
+
+
+@contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """Holds Ctrl-C back, so that no process is started and then forgotten."""
+    caught: list[int] = []
+    _on_endings(lambda number, _: caught.append(number))
+    try:
+        yield
+    finally:
+        _on_endings(_exit)
+    if caught:
+        _exit(caught[0], None)
 
 
 @dataclass
@@ -80,6 +103,7 @@ class Site:
             raise SystemExit(f"{' '.join(command)} failed:\n{done.stdout}{done.stderr}")
         return json.loads(done.stdout)
 
+    @_uninterrupted()
     def start(self, *arguments: object, host: Environment | None = None) -> subprocess.Popen[bytes]:
         # In a session of its own, so that Ctrl-C ends the processes in order and not all at once.
         process = subprocess.Popen(
@@ -130,14 +154,7 @@ def temporary_site() -> Iterator[Site]:
     """Nothing in it sees the user's own catalog, cluster, cache or keys."""
     for name in [name for name in os.environ if name.startswith(("HEADRACE_", "AWS_"))]:
         del os.environ[name]
-    endings = signal.SIGINT, signal.SIGTERM, signal.SIGHUP
-
-    def ignore_endings() -> None:
-        for number in endings:
-            signal.signal(number, signal.SIG_IGN)
-
-    for number in endings:
-        signal.signal(number, lambda number, _: sys.exit(128 + number))
+    _on_endings(_exit)
     with tempfile.TemporaryDirectory(prefix="headrace-example-") as folder, ExitStack() as stack:
         os.environ |= {
             "XDG_DATA_HOME": f"{folder}/home",
@@ -151,7 +168,7 @@ def temporary_site() -> Iterator[Site]:
         try:
             yield Site(Path(folder), stack)
         finally:
-            ignore_endings()  # Or a second Ctrl-C would leave processes behind.
+            _on_endings(signal.SIG_IGN)  # Or a second Ctrl-C would leave processes behind.
 
 
 class Job:
@@ -161,6 +178,7 @@ class Job:
     They are forks, which spares each the import of PyTorch.
     """
 
+    @_uninterrupted()
     def __init__(
         self, site: Site, hosts: list[Environment], work: Callable[[], Iterator[Report]]
     ) -> None:
@@ -192,6 +210,7 @@ class Job:
 
 def _be_rank(host: Environment, work: Callable[[], Iterator[Report]], pipe: Connection) -> None:
     os.setsid()
+    _on_endings(signal.SIG_DFL)
     os.environ |= host
     for report in work():
         pipe.send(report)
