@@ -18,9 +18,11 @@ Members nodes_for(const std::optional<Client::Route>& route, const VolumeCall& c
   return route->pool->rank(route->zone, object_name("", call.place), call.spread, kNodesTried);
 }
 
-// Not the call itself, which a node that is only slow would carry out once for each try.
-bool is_back(Client& client, const Url& node) {
-  return client.caller().send(node, {.url = "/healthz"}).status != 0;
+// With no other way, a node that rests is asked whether it is back. It is not sent the call itself,
+// which one that is only slow would carry out once for each try.
+bool is_worth_a_try(Client& client, const Url& node, bool insists) {
+  return !Caller::is_down(node) ||
+         (insists && client.caller().send(node, {.url = "/healthz"}).status != 0);
 }
 
 }  // namespace
@@ -43,7 +45,7 @@ Field call_nodes(Client& client, const VolumeCall& call, bool* is_in_doubt) {
           .with_hint("`headrace status` lists them, and `headrace serve --origin` adds one");
     }
     for (const Member* node : nodes_for(route, call)) {
-      if (Caller::is_down(node->url) && !(failed_at && is_back(client, node->url))) continue;
+      if (!is_worth_a_try(client, node->url, failed_at.has_value())) continue;
       const Response response = client.caller().send(node->url, request);
       client.notice(response);
       if (response.ok()) return Field::parse(response.body, node->url.origin(), Code::kIo);
