@@ -11,7 +11,7 @@ using checkpoint::GpuBuffer;
 using checkpoint::Shape;
 using PythonBuffer = Owned<GpuBuffer>;
 
-void make(PythonBuffer* self, uintptr_t address, size_t size, const nb::callable& remainders) {
+void make(PythonBuffer* self, uintptr_t address, size_t size, const nb::object& remainders) {
   // NOLINTNEXTLINE(performance-no-int-to-ptr): PyTorch gives addresses as numbers.
   const std::span<char> memory(reinterpret_cast<char*>(address), size);
   new (self) PythonBuffer(memory, [remainders](Interval range, uint64_t piece) {
@@ -49,7 +49,7 @@ std::unique_ptr<checkpoint::GpuSource> gpu_source_of(nb::handle source) {
 }
 
 void bind_gpu(nb::module_& module) {
-  module.attr("GPU_SLACK_BYTES") = GpuBuffer::kSlackBytes;
+  module.def("gpu_slack_bytes", [] { return GpuBuffer::kSlackBytes; });
   nb::class_<PythonBuffer>(module, "GpuBuffer")
       .def("__init__", make, "`remainders` takes the begin and end of pieces, and their size.")
       .def("read", read,

@@ -32,7 +32,7 @@ class GpuDirect:
     """For those of the tensors that are on one GPU. A save's core calls `gather`."""
 
     def __init__(self, device: torch.device, tensors: Sequence[Any]) -> None:
-        size = _BUFFER_BYTES + _core.GPU_SLACK_BYTES
+        size = _BUFFER_BYTES + _core.gpu_slack_bytes()
         memory = torch.empty(size + _ALIGNMENT, dtype=torch.uint8, device=device)
         self._memory = memory[-memory.data_ptr() % _ALIGNMENT :][:size]
         self._tensors = tensors
