@@ -158,9 +158,9 @@ std::shared_ptr<const Shard> Checkpoint::shard(const ShardKey& key, const std::s
   std::unique_lock lock(mutex_);
   if (const auto found = shards_.find(key); found != shards_.end()) return found->second;
   lock.unlock();
-  auto opened = open_shard(key, tensor);
+  const auto opened = open_shard(key, tensor);
   lock.lock();
-  return shards_.try_emplace(key, std::move(opened)).first->second;
+  return shards_.try_emplace(key, opened).first->second;
 }
 
 void Checkpoint::announce(std::span<const Want> wants) {

@@ -57,7 +57,7 @@ Field call_nodes(Client& client, const VolumeCall& call, bool* is_in_doubt) {
       Meter::note(Meter::kRetry);
     }
     if (!route) try_resting_nodes(client);
-    if (!failed_at) failed_at = Clock::now();
+    failed_at = failed_at.value_or(Clock::now());
     if (since(*failed_at) > kPatience)
       throw Error(Code::kIo, "{}: through the cluster: {}", printable(call.place), problem);
   }

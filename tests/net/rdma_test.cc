@@ -61,6 +61,22 @@ TEST_P(Keys, OpenOneTransfersBytesAndNoOthers) {
   EXPECT_EQ(read(own).find_first_not_of('?'), std::string::npos);
 }
 
+TEST_P(Keys, AReadThatIsUnderWayCanBeGivenUp) {
+  std::string memory(kMostBytes, 'p');
+  const Window window = owner->expose(memory).window;
+  std::string bytes(kMostBytes, '?');
+  Reading reading;
+  auto peer = Endpoint::open(GetParam());
+  const Region region = peer->add_local(bytes);
+  const TimeLimit limit(std::chrono::seconds(60), "connecting");
+  for (; !peer->start_read(window, region, reading); check_interrupt()) {
+    owner->progress();
+    peer->progress();
+  }
+  peer.reset();
+  EXPECT_FALSE(reading.has_ended);
+}
+
 INSTANTIATE_TEST_SUITE_P(Providers, Keys, testing::Values("tcp;ofi_rxm", "shm"));
 
 }  // namespace

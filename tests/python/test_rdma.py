@@ -172,8 +172,8 @@ def stopped_amid_a_transfer(node, arguments, provider):
     raise AssertionError("no transfer was seen")
 
 
-@pytest.mark.parametrize("victim", ["node", "client"])
-def test_a_peer_is_killed_amid_a_transfer(start, origin, provider, tmp_path, victim):
+@pytest.mark.parametrize("victim", ["node", "frozen node", "client"])
+def test_a_peer_is_lost_amid_a_transfer(start, origin, provider, tmp_path, victim):
     write_tree(origin, {"file": (content := noise(64 * MIB))})
     node, _ = start(2, environment=setting(provider, "3s"))
     out = tmp_path / "out"
@@ -183,8 +183,8 @@ def test_a_peer_is_killed_amid_a_transfer(start, origin, provider, tmp_path, vic
         return "cp", origin / "file", out
 
     with stopped_amid_a_transfer(node, arguments, provider) as client:
-        if victim == "node":
-            node.kill()
+        if victim != "client":
+            (node.kill if victim == "node" else node.freeze)()
             client.send_signal(signal.SIGCONT)
             assert client.wait(120) == 0
         else:

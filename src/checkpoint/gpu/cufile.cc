@@ -91,6 +91,7 @@ Memory::Memory(std::span<char> bytes)
     : base_(bytes.data()),
       is_registered_(library().register_memory(base_, bytes.size(), 0).code == 0) {}
 
+// NOLINTNEXTLINE(bugprone-exception-escape): the constructor has loaded the library.
 Memory::~Memory() {
   if (is_registered_) library().deregister_memory(base_);
 }
@@ -101,6 +102,7 @@ File::File(int descriptor, std::string path) : path_(std::move(path)) {
     throw Error(Code::kUnsupported, "{}: cuFile does not take it: its error is {}", path_, code);
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): as above.
 File::~File() { library().deregister_file(handle_); }
 
 void File::read(Interval range, const Memory& into) const {

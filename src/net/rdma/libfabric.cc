@@ -24,7 +24,7 @@ bool keep_psm_from_signals() noexcept {
 }
 
 // Before there are threads that read the environment, unless the variable is set later.
-[[maybe_unused]] const bool kIsPsmKeptEarly = keep_psm_from_signals();
+[[maybe_unused]] const bool is_psm_kept_early = keep_psm_from_signals();
 
 bool is_providers(const struct sigaction& action) {
   Dl_info place{};
@@ -136,6 +136,13 @@ Held<Object> opened(std::string_view action, const Open& open) {
   return Held<Object>(object);
 }
 
+constexpr unsigned kMostAbandoned = 16;
+
+std::atomic<unsigned>& abandoned_count() {
+  static std::atomic<unsigned> count{0};
+  return count;
+}
+
 class FabricEndpoint final : public Endpoint {
  public:
   explicit FabricEndpoint(const std::string& setting) : info_(find_provider(setting)) {
@@ -167,6 +174,18 @@ class FabricEndpoint final : public Endpoint {
     address_.resize(size);
   }
 
+  // `ofi_rxm` crashes if it is closed with a read under way. So all stays open, and is never
+  // polled again.
+  ~FabricEndpoint() override {
+    if (under_way_ == 0) return;
+    ++abandoned_count();
+    for (auto& [number, region] : regions_) std::ignore = region.release();
+    std::ignore = std::tuple(endpoint_.release(), queue_.release(), peers_.release(),
+                             domain_.release(), fabric_.release());
+  }
+  FabricEndpoint(const FabricEndpoint&) = delete;
+  FabricEndpoint& operator=(const FabricEndpoint&) = delete;
+
   Region add_local(std::span<char> memory) override { return add(memory, FI_READ); }
   Region expose(std::span<char> memory) override { return add(memory, FI_REMOTE_READ); }
   void close(const Region& region) override { regions_.erase(region.number); }
@@ -177,6 +196,7 @@ class FabricEndpoint final : public Endpoint {
                                    peer_at(from.address), from.base, from.key, &reading);
     if (result == -FI_EAGAIN) return false;
     check(result, "start a read");
+    ++under_way_;
     return true;
   }
 
@@ -187,6 +207,7 @@ class FabricEndpoint final : public Endpoint {
       fi_cq_err_entry failed{.op_context = done.op_context};
       check(result == -FI_EAVAIL ? fi_cq_readerr(queue_.get(), &failed, 0) : result, "poll");
       if (auto* reading = static_cast<Reading*>(failed.op_context)) {
+        --under_way_;
         reading->has_ended = true;
         if (result < 0) reading->failure = library().strerror(std::abs(failed.err));
       }
@@ -236,6 +257,7 @@ class FabricEndpoint final : public Endpoint {
   Held<fid_cq> queue_;
   std::map<uint64_t, Held<fid_mr>> regions_;
   Held<fid_ep> endpoint_;
+  size_t under_way_ = 0;
   int wait_descriptor_ = -1;
   std::string address_ = std::string(kLongestAddress, '\0');
   std::map<std::string, fi_addr_t> known_;
@@ -246,6 +268,9 @@ class FabricEndpoint final : public Endpoint {
 std::unique_ptr<Endpoint> Endpoint::open(const std::string& setting) {
   static std::mutex one_at_a_time;
   const std::lock_guard lock(one_at_a_time);
+  if (abandoned_count() >= kMostAbandoned)
+    throw Error(Code::kIo, "{} reads have been given up, and each keeps its memory",
+                kMostAbandoned);
   const KeptSignals kept;
   return std::make_unique<FabricEndpoint>(setting);
 }

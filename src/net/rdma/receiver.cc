@@ -56,7 +56,7 @@ bool Receiver::try_to_finish(Transfer& transfer, std::unique_ptr<Endpoint>& endp
   if (transfer.opening && (!endpoint || transfer.opening != openings_))
     throw Error(Code::kIo, "the read was given up with another");
   if (transfer.tried_at && since(*transfer.tried_at) > driver_.patience()) {
-    // Nothing else cancels a read, and `shm` ends no later one before it.
+    // A read cannot be cancelled, and `shm` ends no later one before it.
     if (transfer.opening) endpoint.reset();
     throw Error(Code::kIo, "the peer does not answer");
   }

@@ -79,6 +79,7 @@ bool start_with_passthrough(fuse_session* session, uint32_t depth) {
   const auto size = static_cast<size_t>(checked(::read(device, bytes.data(), bytes.size())));
   InitRequest request{};
   std::memcpy(&request, bytes.data(), sizeof request);
+  // NOLINTNEXTLINE(bugprone-invalid-enum-default-initialization): they are flags.
   InitReply reply = reply_of_libfuse(session, {.size = size, .mem = bytes.data()});
   const bool is_offered = reply.header.len == sizeof reply &&
                           (request.flags & kHasMoreFlags) != 0 &&
