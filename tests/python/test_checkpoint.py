@@ -364,9 +364,9 @@ def test_a_forked_child_answers_only_for_its_own_saves(tmp_path):
             for rank in range(2)
         )
         headrace.torch._saving.Engine(first)
-        pending = first.save((7, run, 0), core.Snapshot(), [], print, 1)
+        pending = first.save((7, run, 0), core.Snapshot(), [], print, 1, None)
         print(*statuses(), pending.is_done)
-        second.save((7, run, 0), core.Snapshot(), [], print, 1).wait(None)
+        second.save((7, run, 0), core.Snapshot(), [], print, 1, None).wait(None)
     """
     (tmp_path / "file").write_text("in the way")
     done = subprocess.run(
