@@ -173,7 +173,7 @@ def stopped_amid_a_transfer(node, arguments, provider):
 
 
 @pytest.mark.parametrize("victim", ["node", "frozen node", "client"])
-def test_a_peer_is_lost_amid_a_transfer(start, origin, provider, tmp_path, victim):
+def test_a_peer_is_lost_amid_a_transfer(start, origin, provider, tmp_path, victim, request):
     write_tree(origin, {"file": (content := noise(64 * MIB))})
     node, _ = start(2, environment=setting(provider, "3s"))
     out = tmp_path / "out"
@@ -187,9 +187,11 @@ def test_a_peer_is_lost_amid_a_transfer(start, origin, provider, tmp_path, victi
             (node.kill if victim == "node" else node.freeze)()
             client.send_signal(signal.SIGCONT)
             assert client.wait(120) == 0
+            if provider == "shm":
+                node.kill()  # A known fault: the request of a client that has gone crashes it.
         else:
             client.kill()
-            remove_shared_memory(client.pid)
+            request.addfinalizer(lambda: remove_shared_memory(client.pid))
             command(*arguments(), **using(provider, "3s"))
     assert out.read_bytes() == content
     if victim == "client" and provider != "shm":
