@@ -2,7 +2,8 @@
 //
 // The job is FSDP over an eighth of the ranks by tensor parallelism over 8. Every rank's receipt is
 // real, and so are the files of the ranks that are then read. The others' shards are holes of the
-// right size, and nothing of theirs is synced.
+// right size, and nothing of theirs is synced. With `far`, the commit goes through delays like
+// S3's.
 #include <fmt/core.h>
 #include <unistd.h>
 
@@ -12,12 +13,59 @@
 #include "checkpoint/catalog.h"
 #include "checkpoint/saver.h"
 #include "open/opener.h"
+#include "store/forwarding_store.h"
 
 namespace headrace::checkpoint {
 namespace {
 
 constexpr uint64_t kColumnRanks = 8;
 constexpr uint32_t kRealRanks = 16;
+
+// A request takes 30 ms, and a page of a thousand names 150 ms. Unless it lists `side_by_side`, it
+// is as a store that can only list a whole folder.
+class FarStore final : public ForwardingStore {
+ public:
+  FarStore(std::shared_ptr<Store> near, bool side_by_side)
+      : ForwardingStore(std::move(near)), side_by_side_(side_by_side) {}
+
+  std::vector<ObjectInfo> list(const std::string& folder) const override {
+    const auto start = Clock::now();
+    std::vector<ObjectInfo> entries = inner()->list(folder);
+    std::this_thread::sleep_until(start + time_to_list(entries.size()));
+    return entries;
+  }
+  std::vector<ObjectInfo> list_starting(const std::string& folder,
+                                        std::span<const std::string> starts) const override {
+    if (!side_by_side_) return list(folder);
+    const auto start = Clock::now();
+    std::vector<ObjectInfo> entries = inner()->list_starting(folder, starts);
+    const size_t waves = divide_up(starts.size(), kListingsAtOnce);
+    std::this_thread::sleep_until(
+        start + (waves * time_to_list(entries.size() / std::max<size_t>(starts.size() - 1, 1))));
+    return entries;
+  }
+  std::unique_ptr<Writer> create(const std::string& key, IfExists if_exists) override {
+    std::this_thread::sleep_for(kRequest);
+    return inner()->create(key, if_exists);
+  }
+
+ protected:
+  std::shared_ptr<Reader> wrap(std::shared_ptr<Reader> reader) const override {
+    std::this_thread::sleep_for(kRequest);
+    return reader;
+  }
+
+ private:
+  static constexpr Duration kRequest = std::chrono::milliseconds(30);
+  static constexpr size_t kListingsAtOnce = 32;
+
+  static Duration time_to_list(size_t names) {
+    return std::max(kRequest,
+                    Duration(150 * divide_up(names, 1000) * std::min<size_t>(names, 1000)));
+  }
+
+  bool side_by_side_;
+};
 
 // Half of the tensors are divided by rows alone, and half by rows and columns.
 Snapshot snapshot_of(uint64_t rank, uint64_t ranks, uint64_t tensors) {
@@ -29,10 +77,12 @@ Snapshot snapshot_of(uint64_t rank, uint64_t ranks, uint64_t tensors) {
     const uint64_t width = 1024 * (1 + (number % 5));
     const bool by_rows = number % 2 == 0;
     snapshot.entries.push_back(
-        {.name = fmt::format("model.layers.{}.part{}.weight", number / 10, number % 10),
+        {.name =
+             fmt::format("{}.layers.{}.part{}.weight", number < tensors / 2 ? "model" : "optimizer",
+                         number / 10, number % 10),
          .dtype = dtype_named("BF16").value_or(DType()),
          .shape = by_rows ? Shape{2 * ranks, width} : Shape{2 * row_ranks, kColumnRanks * width},
-         .group = "model"});
+         .group = number < tensors / 2 ? "model" : "optimizer"});
     const Shape offset =
         by_rows ? Shape{2 * ((column * row_ranks) + row), 0} : Shape{2 * row, column * width};
     snapshot.pieces.push_back({number, {offset, {2, width}}});
@@ -59,10 +109,11 @@ void write_ranks(const Place& place, const Attempt& attempt, uint32_t ranks, uin
     const std::vector<ShardPlan> plans = plan_shards(snapshot, {}, rank);
     receipt << encode_receipt({attempt.name(), rank, ranks}, snapshot, plans)
             << encode_declaration(snapshot);
-    for (const std::string_view suffix : {std::string_view(), kSumsSuffix}) {
-      std::ofstream(folder / (plans[0].name + std::string(suffix))).close();
+    for (const ShardPlan& plan : plans) {
+      for (const std::string_view suffix : {std::string_view(), kSumsSuffix})
+        std::ofstream(folder / (plan.name + std::string(suffix))).close();
+      std::filesystem::resize_file(folder / plan.name, plan.bytes());
     }
-    std::filesystem::resize_file(folder / plans[0].name, plans[0].bytes());
   });
 }
 
@@ -89,14 +140,27 @@ std::string restore(const Place& place, uint64_t saved_ranks, uint64_t ranks, ui
                      opened->counts().bytes.load(), opened->counts().requests.load());
 }
 
-void run(const Place& place, uint32_t ranks, uint64_t tensors) {
+void run(const Place& place, uint32_t ranks, uint64_t tensors, std::string_view how) {
   const Attempt attempt{1, new_run()};
   write_ranks(place, attempt, ranks, tensors);
   ::sync();
+  std::filesystem::current_path(place.parent().key);  // A key that is no absolute path is remote.
+  const Place far{std::make_shared<FarStore>(place.store, how == "far"), std::string(place.name())};
+  // The other ranks are told when the record is there and the files have been checked again. What
+  // follows, the removal of the receipts, holds nobody up.
   const auto start = Clock::now();
-  const std::string flaw = Committer(place, {}).commit_if_whole(attempt, ranks);
-  if (!flaw.empty()) throw Error(Code::kCorrupt, "{}", flaw);
-  const Duration committing = since(start);
+  Duration committing{};
+  const std::string receipt = (place / kWorkName / attempt.name() / receipt_name(0)).read(kNever);
+  std::jthread watcher([&](const std::stop_token& stop) {
+    const Place outcome = (place / kWorkName / attempt.name()).with_suffix(kOutcomeSuffix);
+    while (!stop.stop_requested() && !outcome.stat())
+      std::this_thread::sleep_for(std::chrono::milliseconds(2));
+    committing = since(start);
+  });
+  Committer committer(how == "near" ? place : far, {});
+  committer.begin(attempt);
+  committer.settle(attempt, receipt);
+  watcher = {};
   fmt::print(R"({{"commit": {}, "manifest": {}, "same": {}, "half": {}}})", seconds_of(committing),
              (place / attempt.name() / kManifestName).read(kNever).size(),
              restore(place, ranks, ranks, tensors), restore(place, ranks, ranks / 2, tensors));
@@ -106,9 +170,11 @@ void run(const Place& place, uint32_t ranks, uint64_t tensors) {
 }  // namespace headrace::checkpoint
 
 int main(int argc, char** argv) try {
-  if (argc != 4) throw std::invalid_argument("usage: bench_many_ranks FOLDER RANKS TENSORS");
+  if (argc != 5)
+    throw std::invalid_argument("usage: bench_many_ranks FOLDER RANKS TENSORS near|far|in-turn");
   headrace::checkpoint::run(headrace::make_opener()(argv[1]),
-                            static_cast<uint32_t>(std::stoul(argv[2])), std::stoul(argv[3]));
+                            static_cast<uint32_t>(std::stoul(argv[2])), std::stoul(argv[3]),
+                            argv[4]);
 } catch (const std::exception& error) {
   static_cast<void>(std::fputs(error.what(), stderr));
   return 1;

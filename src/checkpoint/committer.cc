@@ -15,6 +15,7 @@ namespace {
 
 constexpr std::string_view kOutcomeFormat = "headrace-checkpoint-outcome";
 constexpr size_t kMostRanksNamed = 16;
+constexpr size_t kRanksOnOnePage = 200;
 
 // The attempt can never be committed, however well the store works.
 class NotWhole : public Error {
@@ -22,13 +23,20 @@ class NotWhole : public Error {
   explicit NotWhole(const Error& why) : Error(why) {}
 };
 
-// Waits of an eighth of the time spent, so that a quick save is seen at once. S3 takes some 5,000
-// requests a second for a prefix, and all the pollers together stay under half of that.
 void pause(Clock::time_point start, uint32_t pollers) {
-  const Duration least =
-      std::max<Duration>(std::chrono::milliseconds(2), Duration(pollers * 400LL));
-  sleep_interruptibly(
-      std::max(least, std::min<Duration>(since(start) / 8, std::chrono::seconds(1))));
+  sleep_interruptibly(poll_interval(since(start), pollers));
+}
+
+// What the name of a rank's file shares with those of up to a thousand ranks.
+std::string start_of(const std::string& name) { return name.substr(0, name.find('-') + 3); }
+
+// At least the files that have these starts. S3 lists a thousand names at a time, so a job of
+// 20,000 ranks would wait for a hundred pages in turn.
+std::vector<ObjectInfo> list_for(const Place& folder, size_t world_size,
+                                 const std::set<std::string>& starts) {
+  return world_size <= kRanksOnOnePage
+             ? folder.store->list(folder.key)
+             : folder.store->list_starting(folder.key, std::vector(starts.begin(), starts.end()));
 }
 
 Receipt read_receipt(const Store& store, const ObjectInfo& file) {
@@ -57,6 +65,14 @@ void check_receipt(const Attempt& attempt, const Receipt& receipt, size_t rank, 
 
 }  // namespace
 
+// An eighth of the time spent, so that a quick save is seen at once. S3 takes some 5,000 requests a
+// second for a prefix, and all the pollers together stay under half of that.
+Duration poll_interval(Duration waited, uint32_t pollers) {
+  const Duration least =
+      std::max<Duration>(std::chrono::milliseconds(2), Duration(pollers * 400LL));
+  return std::max(least, std::min<Duration>(waited / 8, std::chrono::seconds(1)));
+}
+
 Committer::Committer(Place place, const CommitOptions& options)
     : place_(std::move(place)),
       options_(options),
@@ -78,8 +94,10 @@ void Committer::leave_receipt(const Attempt& attempt, const std::string& receipt
 }
 
 Committer::Listed Committer::list_receipts(const Attempt& attempt, uint32_t world_size) const {
+  std::set<std::string> starts;
+  for (uint32_t rank = 0; rank < world_size; ++rank) starts.insert(start_of(receipt_name(rank)));
   Listed listed;
-  for (ObjectInfo& file : place_.store->list((place_ / kWorkName / attempt.name()).key)) {
+  for (ObjectInfo& file : list_for(place_ / kWorkName / attempt.name(), world_size, starts)) {
     const auto rank = number_in(Place{nullptr, file.key}.name(), "rank-", ".receipt");
     if (rank && *rank < world_size) listed[static_cast<uint32_t>(*rank)] = std::move(file);
   }
@@ -158,22 +176,26 @@ void Committer::await_outcome(const Attempt& attempt, uint32_t world_size) {
 
 void Committer::check_files(const Attempt& attempt, std::span<const Receipt> receipts) const {
   const Place folder = place_ / attempt.name();
-  std::unordered_map<std::string, uint64_t> sizes;
-  for (const ObjectInfo& file : place_.store->list(folder.key)) sizes[file.key] = file.size;
-  const auto expect = [&](const Place& file, std::optional<uint64_t> bytes) {
-    const auto found = sizes.find(file.key);
-    if (found != sizes.end() && bytes.value_or(found->second) == found->second) return;
-    throw NotWhole(Error(Code::kIo, "{}: was {} before step {} could be committed", file.key,
-                         found == sizes.end() ? "removed" : "changed", attempt.step));
-  };
-  expect(folder / kManifestName, std::nullopt);
+  std::vector<std::pair<std::string, std::optional<uint64_t>>> expected;  // Names and sizes.
   for (const Receipt& receipt : receipts) {
-    if (receipt.has_own) expect(folder / own_name(receipt.rank), std::nullopt);
+    if (receipt.has_own) expected.emplace_back(own_name(receipt.rank), std::nullopt);
     for (const auto& [group, bytes] : receipt.shards) {
-      const Place shard = folder / shard_name(group, receipt.rank);
-      expect(shard, bytes);
-      expect(shard.with_suffix(kSumsSuffix), std::nullopt);
+      expected.emplace_back(shard_name(group, receipt.rank), bytes);
+      expected.emplace_back(expected.back().first + std::string(kSumsSuffix), std::nullopt);
     }
+  }
+  std::set<std::string> starts{std::string(kManifestName)};
+  for (const auto& file : expected) starts.insert(start_of(file.first));
+  expected.emplace(expected.begin(), kManifestName, std::nullopt);
+  std::unordered_map<std::string, uint64_t> sizes;
+  for (const ObjectInfo& file : list_for(folder, receipts.size(), starts))
+    sizes[file.key] = file.size;
+  for (const auto& [name, bytes] : expected) {
+    const std::string key = (folder / name).key;
+    const auto found = sizes.find(key);
+    if (found != sizes.end() && bytes.value_or(found->second) == found->second) continue;
+    throw NotWhole(Error(Code::kIo, "{}: was {} before step {} could be committed", key,
+                         found == sizes.end() ? "removed" : "changed", attempt.step));
   }
 }
 
@@ -227,7 +249,7 @@ void Committer::lead(const Attempt& attempt, bool has_followers,
     lease_ = nullptr;
     throw;
   }
-  tidy(attempt);
+  // They are told first, since removing a large checkpoint takes far longer than committing one.
   if (has_followers) {
     try {
       outcome_of(attempt).write(encode_document(kOutcomeFormat, Json::object()));
@@ -235,6 +257,9 @@ void Committer::lead(const Attempt& attempt, bool has_followers,
       warn(fmt::format("step {} is committed, but the other ranks will learn it late: {}",
                        attempt.step, error.what()));
     }
+  }
+  tidy(attempt);
+  if (has_followers) {
     over_.insert(attempt.name());
     try_briefly([&] { sweeper_.remove_receipts(attempt.name()); });
   }

@@ -1,7 +1,7 @@
 // How the ranks of a save come to one outcome, through the store alone.
 //
 // Each leaves a receipt. Rank 0 waits for them all, writes the manifest, checks that every file is
-// there, creates the commit record, applies retention, and leaves the outcome for the others.
+// there, creates the commit record, leaves the outcome for the others, and applies retention.
 #pragma once
 
 #include "checkpoint/names.h"
@@ -18,6 +18,9 @@ struct CommitOptions {
   Duration timeout = std::chrono::minutes(30);  // For the next rank's receipt.
   Duration lease = kDefaultLease;
 };
+
+// Between a rank's looks at the store, when it has `waited` so long.
+Duration poll_interval(Duration waited, uint32_t pollers);
 
 // Belongs to one thread, which takes a run's saves in order.
 class Committer {

@@ -21,6 +21,10 @@ class ForwardingStore : public Store {
   std::vector<ObjectInfo> list(const std::string& folder) const override {
     return inner_->list(folder);
   }
+  std::vector<ObjectInfo> list_starting(const std::string& folder,
+                                        std::span<const std::string> starts) const override {
+    return inner_->list_starting(folder, starts);
+  }
   void walk(const std::string& folder, const Visit& visit) const override {
     inner_->walk(folder, visit);
   }

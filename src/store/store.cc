@@ -1,5 +1,7 @@
 #include "store/store.h"
 
+#include <algorithm>
+
 #include "base/error.h"
 
 namespace headrace {
@@ -67,6 +69,16 @@ void Store::put(const std::string& key, std::string_view bytes) {
   writer->expect_size(bytes.size());
   writer->append(bytes);
   writer->commit();
+}
+
+std::vector<ObjectInfo> Store::list_starting(const std::string& folder,
+                                             std::span<const std::string> starts) const {
+  std::vector<ObjectInfo> entries = list(folder);
+  std::erase_if(entries, [starts](const ObjectInfo& entry) {
+    const std::string_view name = std::string_view(entry.key).substr(entry.key.rfind('/') + 1);
+    return std::ranges::none_of(starts, [name](auto& start) { return name.starts_with(start); });
+  });
+  return entries;
 }
 
 void Store::walk(const std::string& folder, const Visit& visit) const {

@@ -127,6 +127,11 @@ class Store {
   // The objects and folders directly in `folder`, sorted by key. Empty if there is no such folder.
   virtual std::vector<ObjectInfo> list(const std::string& folder) const = 0;
 
+  // Those of them whose names begin with one of `starts`, none of which begins with another. A
+  // store that lists a page at a time takes the starts side by side.
+  virtual std::vector<ObjectInfo> list_starting(const std::string& folder,
+                                                std::span<const std::string> starts) const;
+
   // Visits every object below `folder`, at any depth, and every folder that exists in its own
   // right, each before what it holds.
   virtual void walk(const std::string& folder, const Visit& visit) const;

@@ -2,6 +2,7 @@
 
 #include "checkpoint/recovery.h"
 #include "support/checkpoints.h"
+#include "support/fake_server.h"
 #include "support/faulty_store.h"
 #include "support/files.h"
 
@@ -302,6 +303,36 @@ TEST_F(CheckpointCommit, ASpoolCountsOnlyIfItIsWholeSoundAndNotOutdated) {
   ASSERT_TRUE(Job(place, 2).saves(4, old_state));
   recover(place, scratch / "local");
   EXPECT_EQ(steps_in(place), Steps({4}));
+}
+
+// Past 200 ranks the committer lists by the names' starts.
+TEST(Commit, OfManyRanksFindsEveryReceiptAndMissesNoFile) {
+  constexpr uint32_t kRanks = 1010;
+  for (const std::string_view lost : {"", "model-01009.safetensors.sum"}) {
+    const Place place = std::make_shared<FakeServer>()->at("run");
+    const Attempt attempt{1, new_run()};
+    Committer committer(place, {});
+    for (uint32_t rank = 0; rank < kRanks; ++rank) {
+      Snapshot snapshot;
+      snapshot.entries.push_back({.name = "model.w",
+                                  .dtype = dtype_named("U8").value_or(DType()),
+                                  .shape = {kRanks},
+                                  .group = "model"});
+      snapshot.pieces.push_back({0, {{rank}, {1}}});
+      const std::vector<ShardPlan> plans = plan_shards(snapshot, {}, rank);
+      const Place shard = place / attempt.name() / plans[0].name;
+      shard.write(std::string(plans[0].bytes(), 'x'));
+      shard.with_suffix(kSumsSuffix).write("");
+      committer.leave_receipt(attempt,
+                              encode_receipt({attempt.name(), rank, kRanks}, snapshot, plans) +
+                                  encode_declaration(snapshot));
+    }
+    if (!lost.empty()) (place / attempt.name() / lost).remove();
+    const std::string flaw = committer.commit_if_whole(attempt, kRanks);
+    EXPECT_EQ(flaw.empty(), lost.empty()) << flaw;
+    EXPECT_NE(flaw.find(lost), std::string::npos) << flaw;
+    EXPECT_EQ(committer.commits().size(), lost.empty() ? 1 : 0);
+  }
 }
 
 }  // namespace

@@ -166,6 +166,17 @@ TEST_F(StoreConformance, ListingsAreSortedAndAgreeWithStat) {
   EXPECT_EQ(objects().size(), 4);
 }
 
+TEST_F(StoreConformance, ListsTheNamesWithSomeStarts) {
+  for (const char* name : {"a", "a b+1", "a b+2/inner", "ab", "b-00", "b-01", "b-10", "c"})
+    (folder / name).write("x");
+  const auto listed = [this](const std::vector<std::string>& starts) {
+    return names_of(folder.store->list_starting(folder.key, starts));
+  };
+  EXPECT_EQ(listed({"b-0", "a b+", "d"}), "a b+1 a b+2/ b-00 b-01 ");
+  EXPECT_EQ(listed({""}), names_of(folder.store->list(folder.key)));
+  EXPECT_EQ(listed({}), "");
+}
+
 TEST_F(StoreConformance, AListingHasEveryPage) {
   constexpr size_t kCount = 1100;
   parallel_for(kCount, 8, [&](size_t i) { (folder / std::to_string(i)).write(""); });

@@ -40,10 +40,10 @@ std::string listed_name(const Xml& page, std::string name) {
   return percent_decode(name);
 }
 
-void visit_folder(Bucket& bucket, const std::string& folder, Depth depth,
-                  const Store::Visit& visit) {
+void visit_folder(Bucket& bucket, const std::string& folder, Depth depth, const Store::Visit& visit,
+                  const std::string& start) {
   const std::string prefix = prefix_of(bucket, folder);
-  Call call = list_call(folder, "list", prefix);
+  Call call = list_call(folder, "list", prefix + start);
   if (depth == Depth::kOneLevel) call.query["delimiter"] = "/";
   Xml page;
   const auto take = [&](const Xml& entry, const char* field) {

@@ -15,9 +15,9 @@ std::string listed_name(const Xml& page, std::string name);
 
 enum class Depth : std::uint8_t { kOneLevel, kAll };
 
-// In the server's order, without the folder's own marker.
-void visit_folder(Bucket& bucket, const std::string& folder, Depth depth,
-                  const Store::Visit& visit);
+// The names that begin with `start`, in the server's order, without the folder's own marker.
+void visit_folder(Bucket& bucket, const std::string& folder, Depth depth, const Store::Visit& visit,
+                  const std::string& start = "");
 
 // The first `count` names that start with `prefix`. None if listing is denied. `key` is for
 // messages.

@@ -151,11 +151,12 @@ void remove_objects(Bucket& bucket, std::span<const std::string> keys) {
   std::vector<std::string> left;
   for (const std::string& key : keys)
     (fits_in_xml(bucket.name_of(key)) ? plain : left).push_back(key);
-  for (size_t at = 0; at < plain.size(); at += kMostKeysInRequest) {
-    remove_batch(bucket,
-                 std::span(plain).subspan(at, std::min(kMostKeysInRequest, plain.size() - at)),
-                 left);
-  }
+  std::vector<std::vector<std::string>> failed(divide_up(plain.size(), kMostKeysInRequest));
+  parallel_for(failed.size(), kRequestsAtOnce, [&](size_t batch) {
+    const auto rest = std::span(plain).subspan(batch * kMostKeysInRequest);
+    remove_batch(bucket, rest.first(std::min(kMostKeysInRequest, rest.size())), failed[batch]);
+  });
+  for (const auto& some : failed) left.insert(left.end(), some.begin(), some.end());
   // Alone, each is retried if that can help, and otherwise gets its own error.
   parallel_for(left.size(), kRequestsAtOnce, [&](size_t i) { remove_object(bucket, left[i]); });
 }

@@ -1,8 +1,10 @@
 #include "store/s3/s3_store.h"
 
 #include <algorithm>
+#include <array>
 
 #include "base/text.h"
+#include "base/workers.h"
 #include "store/s3/encoding.h"
 #include "store/s3/listing.h"
 #include "store/s3/reader.h"
@@ -16,6 +18,7 @@ namespace s3 {
 namespace {
 
 constexpr uint64_t kLargestPutBytes = 32 * kMiB;
+constexpr unsigned kListingsAtOnce = 32;
 
 Call head_call(const std::string& key, std::string_view action) {
   return {.method = "HEAD", .key = key, .action = action, .is_hedged = true};
@@ -56,9 +59,20 @@ class S3Store final : public Store, public Archive {
   }
 
   std::vector<ObjectInfo> list(const std::string& folder) const override {
+    return list_starting(folder, std::array{std::string()});
+  }
+
+  std::vector<ObjectInfo> list_starting(const std::string& folder,
+                                        std::span<const std::string> starts) const override {
+    std::mutex mutex;
     std::vector<ObjectInfo> entries;
-    visit_folder(*bucket_, folder, Depth::kOneLevel,
-                 [&entries](const ObjectInfo& entry) { entries.push_back(entry); });
+    const Visit add = [&](const ObjectInfo& entry) {
+      const std::lock_guard lock(mutex);
+      entries.push_back(entry);
+    };
+    parallel_for(starts.size(), kListingsAtOnce, [&](size_t i) {
+      visit_folder(*bucket_, folder, Depth::kOneLevel, add, starts[i]);
+    });
     const auto order = [](const ObjectInfo& entry) { return std::tie(entry.key, entry.is_folder); };
     std::ranges::sort(entries, {}, order);
     // Some servers give a folder both as a prefix and as its marker.
