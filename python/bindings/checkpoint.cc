@@ -46,7 +46,8 @@ void bind_place(const nb::module_& module) {
             auto sink = place.store->intents(place.key);
             std::vector<std::string> include = checkpoint::name_starts_of(keys);
             if (!include.empty()) include.emplace_back(checkpoint::kManifestName);
-            const Intent intent{.place = place.typed(), .include = include, .readers = readers};
+            const Intent intent{
+                .place = place.typed(), .include = include, .readers = readers, .gpus = readers};
             return sink ? std::make_unique<PythonIntent>(std::move(sink), intent) : nullptr;
           },
           "Tells the nodes, if any, that a checkpoint is about to be read.")

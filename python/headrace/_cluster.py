@@ -66,6 +66,7 @@ class Cluster:
         zone: _arguments.Names | None = None,
         copies: int | None = None,
         readers: int | None = None,
+        gpus: int | None = None,
         replication: int | None = None,
         include: Sequence[str] | None = None,
         priority: _arguments.Priority = "normal",
@@ -79,6 +80,7 @@ class Cluster:
             zone: One or several. By default this host's.
             copies: Of each block in each zone.
             readers: How many will read it at once, for the nodes to choose the copies by.
+            gpus: How many would wait for it, for nodes that have prices.
             replication: On HDFS, raise the files' own replication to this instead.
             include: Only files whose names start with one of these.
             ttl: The lease. When it runs out, the copies are reclaimed.
@@ -90,6 +92,7 @@ class Cluster:
             zones=_arguments.names("zone", zone),
             copies=copies,
             readers=readers,
+            gpus=gpus,
             replication=replication,
             include=_arguments.names("include", include),
             priority=priority,

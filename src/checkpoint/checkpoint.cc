@@ -180,7 +180,8 @@ void Checkpoint::announce(std::span<const Want> wants) {
     announced_[group] =
         std::make_unique<KeptIntent>(sink, Intent{.place = folder_.typed(),
                                                   .include = {group + "-"},
-                                                  .readers = static_cast<uint32_t>(readers)});
+                                                  .readers = static_cast<uint32_t>(readers),
+                                                  .gpus = readers_});
   }
 }
 

@@ -13,6 +13,10 @@ void CommandLine::add_serve() {
                "A folder to offer as disk://HOST:PORT/NAME; one flag for each")
       ->type_name("NAME=FOLDER")
       ->allow_extra_args(false);
+  c.add_option("--price", cluster_.lists["prices"],
+               "Such as gpu_hour=2.5, to decline hints that cannot pay; one flag for each")
+      ->type_name("NAME=VALUE")
+      ->allow_extra_args(false);
   add_settings(
       c, cluster_,
       {{"--origin-zone", "NAME", "The zone that the origins stand in"},

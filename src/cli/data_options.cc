@@ -175,6 +175,7 @@ void CommandLine::add_warm() {
       {{"--zone", "NAMES", "The zones to bring it into [HEADRACE_ZONE]"},
        {"--copies", "N", "Of each block in each zone [1]"},
        {"--readers", "N", "How many will read it at once, to choose the copies by"},
+       {"--gpus", "N", "How many would wait for it, for nodes that have prices"},
        {"--replication", "N", "On HDFS, raise the files' own replication instead"},
        {"--include", "STARTS", "Only files whose names start with one of these"},
        {"--priority", "NAME", "background, normal or urgent [normal]"},

@@ -53,6 +53,7 @@ node::Options options_of(const Context& context, ClusterArguments arguments) {
       arguments, {"weight", "copies", "reads_per_copy", "max_connections", "decode_workers"});
   flags["origins"] = arguments.lists["origin"];
   flags["disks"] = arguments.lists["disks"];
+  flags["prices"] = arguments.lists["prices"];
   flags["s3_domains"] = arguments.lists["s3_domains"];
   flags["exports"] = arguments.lists["exports"];
   if (arguments.flags.contains("trust-user-names")) flags["trust_user_names"] = true;

@@ -36,7 +36,7 @@ Ranks ranks_of(const WarmArguments& arguments) {
 }
 
 Intent intent_of(const Context& context, const WarmArguments& arguments) {
-  Json request = as_request(arguments.intent, {"copies", "readers", "replication"});
+  Json request = as_request(arguments.intent, {"copies", "readers", "gpus", "replication"});
   for (const auto& [flag, key] : {std::pair{"zone", "zones"}, {"include", "include"}}) {
     if (!request.contains(flag)) continue;
     const std::vector<std::string> list = cluster::split_list(request[flag].get<std::string>());

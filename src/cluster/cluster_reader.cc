@@ -7,6 +7,7 @@
 #include "base/meter.h"
 #include "base/workers.h"
 #include "cache/page.h"
+#include "cluster/choice.h"
 #include "cluster/fallback.h"
 #include "store/s3/encoding.h"
 
@@ -16,14 +17,6 @@ namespace {
 constexpr unsigned kBlocksAtOnce = 8;
 // A thread costs as much as reading this.
 constexpr uint64_t kSmallReadBytes = 512 * kKiB;
-constexpr size_t kSpareNodes = 3;
-
-// Ranks that read the same bytes are neighbours, or a stride apart. The sum of a rank's digits
-// spreads both kinds evenly, where the rank itself would send a stride of `copies` to one node.
-size_t copy_for(uint64_t rank, uint64_t index, size_t copies) {
-  for (; rank > 0 && copies > 1; rank /= copies) index += rank % copies;
-  return index % copies;
-}
 
 class ClusterReader final : public Reader {
  public:
@@ -97,9 +90,8 @@ class ClusterReader final : public Reader {
       if (response.ok()) return std::nullopt;
       if (std::exchange(request.copies, 0) > 0 && response.status == kSpreadStatus) {
         const uint64_t copies = s3::parse_number(response.body).value_or(1);
-        // The first node of a block that has turned hot has the other copies to send.
         nodes = choose(route, request.index, std::clamp<uint64_t>(copies, 1, kMostCopies),
-                       copies > copies_ ? 1 : 0);
+                       copies > copies_);
         next = 0;
         continue;
       }
@@ -110,17 +102,10 @@ class ClusterReader final : public Reader {
     return failure.value_or(Error(Code::kIo, "its nodes are down"));
   }
 
-  // One of the copies first, but for the `spared` best; and then the best.
   Members choose(const Client::Route& route, uint64_t index, size_t copies,
-                 size_t spared = 0) const {
-    Members nodes = route.pool->rank(route.zone, name_, index, copies + kSpareNodes);
-    copies = std::min(copies, nodes.size());
-    if (copies <= 2) spared = 0;
-    const auto own =
-        nodes.begin() +
-        static_cast<ptrdiff_t>(spared + copy_for(client_->turn(), index, copies - spared));
-    std::rotate(nodes.begin(), own, own + 1);
-    return nodes;
+                 bool has_turned_hot = false) const {
+    return with_own_copy_first(route.pool->rank(route.zone, name_, index, copies + kSpareNodes),
+                               client_->turn(), index, copies, has_turned_hot);
   }
 
   std::shared_ptr<Reader> direct() const {

@@ -12,10 +12,14 @@
 namespace headrace::cluster {
 namespace {
 
-// The arrival times of a race in which each runs at its weight.
-double distance(const Member& member, uint64_t name, uint64_t index) {
+// The arrival times of a race in which each runs at its weight. None for one that is plainly later
+// than `limit`, which spares most logarithms.
+std::optional<double> distance(const Member& member, uint64_t name, uint64_t index,
+                               double limit = HUGE_VAL) {
   const uint64_t draw = hash_page({name, member.hash}, index);
-  return -std::log((static_cast<double>(draw >> 11U) + 0.5) * 0x1p-53) / member.weight;
+  const double share = (static_cast<double>(draw >> 11U) + 0.5) * 0x1p-53;
+  if (1 - share > 1.000001 * limit * member.weight) return std::nullopt;
+  return -std::log(share) / member.weight;
 }
 
 }  // namespace
@@ -54,16 +58,40 @@ Members View::Pool::rank(std::string_view zone, uint64_t name, uint64_t index, s
                          bool with_draining) const {
   const auto found = zones.find(zone);
   if (found == zones.end()) return {};
-  std::vector<std::pair<double, const Member*>> race;
-  race.reserve(found->second.size());
+  if (count == 0) return {};
+  std::vector<std::pair<double, const Member*>> race;  // A heap, with the last of the best on top.
+  race.reserve(std::min(count, found->second.size()) + 1);
   for (const Member* member : found->second) {
-    if (with_draining || !member->is_draining)
-      race.emplace_back(distance(*member, name, index), member);
+    if (member->is_draining && !with_draining) continue;
+    const auto time =
+        distance(*member, name, index, race.size() < count ? HUGE_VAL : race[0].first);
+    if (!time) continue;
+    race.emplace_back(*time, member);
+    std::ranges::push_heap(race);
+    if (race.size() <= count) continue;
+    std::ranges::pop_heap(race);
+    race.pop_back();
   }
-  Members best(std::min(count, race.size()));
-  std::ranges::partial_sort(race, race.begin() + std::ssize(best));
+  std::ranges::sort_heap(race);
+  Members best(race.size());
   for (size_t i = 0; i < best.size(); ++i) best[i] = race[i].second;
   return best;
+}
+
+std::optional<size_t> View::Pool::rank_of(const Member* own, uint64_t name, uint64_t index,
+                                          size_t count) const {
+  const auto found = own == nullptr || own->is_draining ? zones.end() : zones.find(own->zone);
+  if (found == zones.end()) return std::nullopt;
+  const std::pair arrival(distance(*own, name, index).value_or(HUGE_VAL), own);
+  size_t ahead = 0;
+  bool is_in_pool = false;
+  for (const Member* member : found->second) {
+    is_in_pool = is_in_pool || member == own;
+    if (member->is_draining) continue;
+    const auto time = distance(*member, name, index, arrival.first);
+    if (time && std::pair(*time, member) < arrival && ++ahead >= count) return std::nullopt;
+  }
+  return is_in_pool && ahead < count ? std::optional(ahead) : std::nullopt;
 }
 
 size_t View::Pool::size_of(std::string_view zone) const {

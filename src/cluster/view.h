@@ -48,6 +48,10 @@ class View {
     // The best `count` for a block, in order. `name` is the hash of the object's place.
     Members rank(std::string_view zone, uint64_t name, uint64_t index, size_t count,
                  bool with_draining = false) const;
+    // Where one of the view's members stands, if it is among the best `count`. For most blocks that
+    // takes only a few hashes, however many nodes there are.
+    std::optional<size_t> rank_of(const Member* own, uint64_t name, uint64_t index,
+                                  size_t count) const;
     // Of those that are not draining.
     size_t size_of(std::string_view zone) const;
   };

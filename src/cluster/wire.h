@@ -60,7 +60,7 @@ struct BlockRequest {
 
   // Only for nodes.
   std::string tenant;
-  std::optional<uint32_t> level;  // See node/upstream.h.
+  std::optional<uint32_t> level;  // See node/route.h.
   bool is_cached_only = false;
   bool is_ahead = false;  // For an intent.
   std::string via;

@@ -68,16 +68,17 @@ void read_what(const Field& root, Intent& intent) {
   }
   if (intent.kind == Intent::Kind::kCheckpoint) {
     root.allow_only({"kind", "id", "zones", "priority", "ttl", "within", "place", "include",
-                     "copies", "readers", "destination"});
+                     "copies", "readers", "gpus", "destination"});
     if (const auto to = root.find("destination")) intent.destination = read_place(*to);
   } else {
     root.allow_only({"kind", "id", "zones", "priority", "ttl", "within", "place", "include",
-                     "copies", "readers", "replication"});
+                     "copies", "readers", "gpus", "replication"});
   }
   intent.place = read_place(root["place"]);
   intent.include = read_list(root, "include", read_start);
   intent.copies = read_count(root, "copies", kMostCopies);
   intent.readers = read_count(root, "readers", kMostReaders);
+  intent.gpus = read_count(root, "gpus", kMostReaders);
   intent.replication = read_count(root, "replication", kMostReplication);
   if (intent.replication > 0 && (intent.copies > 0 || intent.readers > 0))
     throw root["replication"].complaint("goes in place of copies and readers");
@@ -125,6 +126,7 @@ Json as_json(const Intent& intent) {
   set_if(!intent.zones.empty(), "zones", intent.zones);
   set_if(intent.copies > 0, "copies", intent.copies);
   set_if(intent.readers > 0, "readers", intent.readers);
+  set_if(intent.gpus > 0, "gpus", intent.gpus);
   set_if(intent.replication > 0, "replication", intent.replication);
   set_if(intent.within.has_value(), "within", seconds_of(intent.within.value_or(Duration())));
   set_if(!intent.destination.empty(), "destination", intent.destination);

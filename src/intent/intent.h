@@ -17,6 +17,8 @@ Priority read_priority(const Field& field);
 
 inline constexpr uint32_t kMostCopies = 4096;
 inline constexpr Duration kLongestLease = std::chrono::days(30);
+// Of an intent that does not say when it is needed.
+inline constexpr Duration kUsualLead = std::chrono::hours(1);
 
 struct Intent {
   enum class Kind : std::uint8_t {
@@ -32,6 +34,7 @@ struct Intent {
   std::vector<std::string> zones;    // By default that of the node which takes it.
   uint32_t copies = 0;               // Of each block in each zone. 0: by `readers`.
   uint32_t readers = 0;              // Of each byte.
+  uint32_t gpus = 0;                 // That would wait for it. Admission prices it by them.
   uint32_t replication = 0;          // Of the origin's own files, in place of copies.
   Priority priority = Priority::kNormal;
   Duration ttl = std::chrono::hours(1);

@@ -8,6 +8,7 @@
 #include "cluster/prefix.h"
 #include "dataset/file_set.h"
 #include "node/copier.h"
+#include "node/copies.h"
 #include "plan/run.h"
 #include "store/glob.h"
 #include "store/links.h"
@@ -16,15 +17,13 @@ namespace headrace::node {
 namespace {
 
 constexpr Duration kLongestListing = std::chrono::seconds(60);
-// Every node has every live intent's files, and works out every plan of its zone.
-constexpr uint64_t kMostFilesOfTenant = 100'000;
+// Every node has every live intent's files, and works out every plan of its zone. A checkpoint of
+// 20,000 ranks has 100,001, and a restore names most of them a second time.
+constexpr uint64_t kMostFilesOfTenant = 200'000;
 constexpr uint64_t kMostFiles = 300'000;
 constexpr uint64_t kMostPlansOfTenant = 16;
 constexpr uint64_t kMostPlans = 64;
 constexpr uint64_t kMostStateBytes = 24 * kMiB;
-constexpr uint64_t kReadersOfCopy = 8;
-// With so many blocks on each node the load is even, and more copies would add no capacity.
-constexpr uint64_t kBlocksOfNode = 128;
 
 std::string tidy(const std::string& typed) {
   const cluster::Typed parts = cluster::split_typed(typed);
@@ -119,18 +118,14 @@ void list_files(const Site& site, const Tenant& tenant, Admitted& admitted) {
   check_files(site, tenant, intent, admitted.files);
 }
 
-uint32_t copies_for_readers(const cluster::View& view, const Tenant& tenant,
-                            const Admitted& admitted) {
+uint32_t copies_for(const cluster::View& view, const Tenant& tenant, const Admitted& admitted) {
   uint64_t blocks = 0;
   for (const ObjectVersion& file : admitted.files) blocks += file.blocks();
   const cluster::View::Pool* const pool = view.pool_of(admitted.summary);
   uint64_t nodes = 1;
   for (const std::string& zone : admitted.intent.zones)
     nodes = std::max(nodes, pool->size_of(zone));
-  const uint64_t copies = std::min({divide_up(admitted.intent.readers, kReadersOfCopy), nodes,
-                                    divide_up(nodes * kBlocksOfNode, std::max<uint64_t>(blocks, 1)),
-                                    uint64_t{tenant.copies}});
-  return static_cast<uint32_t>(std::max<uint64_t>(copies, 1));
+  return copies_for_readers(admitted.intent.readers, blocks, nodes, tenant.copies);
 }
 
 uint64_t capacity_of(db::Transaction& t, const cluster::View& view, const std::string& zone) {
@@ -241,7 +236,7 @@ Admitted admit(const Site& site, const Tenant& tenant, Intent given) {
           .with_hint("ask for copies in the nodes' caches instead");
     }
   } else if (intent.copies == 0) {
-    intent.copies = copies_for_readers(*view, tenant, admitted);
+    intent.copies = copies_for(*view, tenant, admitted);
   }
   return admitted;
 }

@@ -4,6 +4,7 @@
 
 #include "base/process.h"
 #include "base/text.h"
+#include "node/roster.h"
 #include "store/s3/encoding.h"
 
 namespace headrace::node {
@@ -47,17 +48,24 @@ const std::vector<db::Migration>& schema() {
            seen_ms BIGINT NOT NULL, PRIMARY KEY (channel, tenant, id)))",
   };
   static const db::Migration jobs{"ALTER TABLE intents ADD COLUMN job TEXT NOT NULL DEFAULT ''"};
-  static const std::vector<db::Migration> steps{first, jobs};
+  static const db::Migration marks{"ALTER TABLE nodes ADD COLUMN mark BIGINT NOT NULL DEFAULT 1",
+                                   "ALTER TABLE nodes ADD COLUMN zone TEXT NOT NULL DEFAULT ''",
+                                   "ALTER TABLE nodes ADD COLUMN url TEXT NOT NULL DEFAULT ''"};
+  static const std::vector<db::Migration> steps{first, jobs, marks};
   return steps;
 }
 
 // One statement, since the catalog may be a long round trip away. An intent's spec and files come
-// only if they have changed since $1.
+// only if they have changed since $1, and are few. The living nodes have been seen since $2.
 constexpr std::string_view kEverything = R"(
   SELECT 'intent', id, tenant, summary, state, stamp,
-         CASE WHEN changed_ms >= $1 THEN spec END, CASE WHEN changed_ms >= $1 THEN files END,
+         CASE WHEN changed_ms >= $1 AND file_count <= 1000 THEN spec END,
+         CASE WHEN changed_ms >= $1 AND file_count <= 1000 THEN files END,
          created_ms, expires_ms, step, revision, sealed, bytes, pace FROM intents WHERE ended_ms = 0
-  UNION ALL SELECT 'node', id, member, traffic, '', '', '', '', draining, seen_ms, 0, 0, 0, 0, 0 FROM nodes
+  UNION ALL SELECT 'marks', '', '', '', '', '', '', '', CAST(SUM(mark * (1 + draining)) AS BIGINT),
+         0, 0, 0, 0, 0, 0 FROM nodes WHERE seen_ms >= $2
+  UNION ALL SELECT 'traffic', id, traffic, '', '', '', '', '', 0, 0, 0, 0, 0, 0, 0 FROM nodes
+         WHERE mark % $4 = $5 AND seen_ms >= $2 AND zone = $3 AND traffic <> ''
   UNION ALL SELECT 'tenant', name, access_key, secret_key, settings, '', '', '', 0, 0, 0, 0, 0, 0, 0
          FROM tenants
   UNION ALL SELECT 'rule', prefix, zone, '', '', '', '', '', 0, 0, 0, 0, 0, 0, 0 FROM rules
@@ -103,15 +111,6 @@ void add_intent(db::Transaction& t, const db::Row& row, const Snapshot& old, Sna
   fresh.intents[row.text(1)] = std::move(record);
 }
 
-Traffic decode_traffic(const std::string& text) {
-  const Field root = parse_stored(text);
-  Traffic traffic{.has_queue = root["queue"].boolean()};
-  for (const auto& [path, rates] : root["rates"].members()) {
-    for (const auto& [tenant, rate] : rates.members()) traffic.rates[path][tenant] = rate.number();
-  }
-  return traffic;
-}
-
 void add_release(const db::Row& row, Snapshot& fresh) {
   ChannelRecord& channel = fresh.channels[row.text(1)];
   channel.tenant = row.text(2);
@@ -141,27 +140,25 @@ void Catalog::decide(const db::Database::Work& work) const {
   });
 }
 
-Snapshot Catalog::load(const Snapshot& old, Duration dead_after, bool is_steady) const {
+Snapshot Catalog::load(const Snapshot& old, Duration dead_after, bool is_steady,
+                       const cluster::Member& self) const {
+  const Sample sample = sample_for(self, old.view.get());
   Snapshot fresh;
   pulse_->read([&](db::Transaction& t) {
     fresh = {.now_ms = t.now_ms(), .is_steady = is_steady};
     const auto own = std::make_shared<const Tenant>(administrator(std::string(kOperator)));
     fresh.tenants[own->name] = own;
-    std::vector<cluster::Member> members;
-    for (const db::Row& row : t.query(kEverything, {old.now_ms - kRecentMs})) {
+    const int64_t since_ms = fresh.now_ms - (dead_after / std::chrono::milliseconds(1));
+    for (const db::Row& row : t.query(kEverything, {old.now_ms - kRecentMs, since_ms, self.zone,
+                                                    sample.divisor, sample.remainder})) {
       const std::string& kind = row.text(0);
       if (kind == "intent") add_intent(t, row, old, fresh);
       if (kind == "tenant") add_tenant(row, fresh);
       if (kind == "rule") fresh.rules.push_back({row.text(1), row.text(2)});
       if (kind == "channel") add_release(row, fresh);
-      if (kind != "node") continue;
-      const bool is_silent = std::chrono::milliseconds(fresh.now_ms - row.integer(9)) > dead_after;
-      if (is_silent && (is_steady || !old.view || old.view->find(row.text(1)) == nullptr)) continue;
-      members.push_back(cluster::read_member(parse_stored(row.text(2))));
-      members.back().is_draining = row.integer(8) != 0;
-      if (!row.text(3).empty()) fresh.traffic[row.text(1)] = decode_traffic(row.text(3));
+      if (kind == "traffic") fresh.traffic[row.text(1)] = decode_traffic(row.text(2));
+      if (kind == "marks") fresh.view = read_view(t, old.view, row.integer(8), since_ms, is_steady);
     }
-    fresh.view = std::make_shared<const cluster::View>(std::move(members));
   });
   return fresh;
 }
@@ -172,12 +169,6 @@ Field parse_stored(const std::string& text) {
 
 std::string storable(const std::string& text) {
   return Json::parse(dump_json(printable(text.substr(0, 2000)))).get<std::string>();
-}
-
-std::string encode_traffic(const Traffic& traffic) {
-  return traffic.rates.empty()
-             ? ""
-             : dump_json({{"queue", traffic.has_queue}, {"rates", traffic.rates}});
 }
 
 // A line for each file, since JSON of a long list would take many times its size to read.

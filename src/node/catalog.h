@@ -24,8 +24,10 @@ class Catalog {
   // For decisions: one such transaction runs at a time in the whole cluster.
   void decide(const db::Database::Work& work) const;
 
-  // What has not changed is shared with `old`. Unless it `is_steady`, silent nodes stay.
-  Snapshot load(const Snapshot& old, Duration dead_after, bool is_steady) const;
+  // What has not changed is shared with `old`. Unless it `is_steady`, silent nodes stay. The
+  // traffic is that of the zone of `self`.
+  Snapshot load(const Snapshot& old, Duration dead_after, bool is_steady,
+                const cluster::Member& self = {}) const;
 
  private:
   std::shared_ptr<db::Database> database_;
@@ -39,7 +41,6 @@ Field parse_stored(const std::string& text);
 // A message as the catalog can hold it: it may quote a name that is not UTF-8.
 std::string storable(const std::string& text);
 
-std::string encode_traffic(const Traffic& traffic);
 std::string encode_files(const Files& files);
 Files decode_files(std::string_view text);
 

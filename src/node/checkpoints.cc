@@ -1,7 +1,10 @@
 #include "node/checkpoints.h"
 
+#include <set>
+
 #include "checkpoint/commits.h"
 #include "checkpoint/names.h"
+#include "node/appraisal.h"
 #include "node/ledger.h"
 
 namespace headrace::node {
@@ -26,6 +29,18 @@ bool is_overtaken(const Place& folder, const IntentRecord& record) {
              });
 }
 
+// The weights are a fraction of a large checkpoint's files, and a listing goes a page at a time.
+std::vector<ObjectInfo> list_wanted(const Place& folder, const Intent& intent) {
+  if (intent.include.empty()) return folder.store->list(folder.key);
+  std::set<std::string> given(intent.include.begin(), intent.include.end());
+  given.emplace(checkpoint::kManifestName);
+  std::vector<std::string> starts;
+  for (const std::string& start : given) {
+    if (starts.empty() || !start.starts_with(starts.back())) starts.push_back(start);
+  }
+  return folder.store->list_starting(folder.key, starts);
+}
+
 }  // namespace
 
 bool grow_checkpoint(const Site& site, const IntentRecord& record) {
@@ -36,7 +51,7 @@ bool grow_checkpoint(const Site& site, const IntentRecord& record) {
   const bool is_sealed = manifest.stat() && is_committed(folder);
   Files files;
   uint64_t bytes = 0;
-  for (const ObjectInfo& entry : folder.store->list(folder.key)) {
+  for (const ObjectInfo& entry : list_wanted(folder, intent)) {
     if (entry.is_folder || entry.key.ends_with(kTemporarySuffix) ||
         !(entry.key == manifest.key ? is_sealed : is_included(intent, entry.key))) {
       continue;
@@ -52,6 +67,7 @@ bool grow_checkpoint(const Site& site, const IntentRecord& record) {
   if (is_sealed && files.size() == 1)
     throw Error(Code::kInvalid, "{}: has none of the files that were asked for", folder.key);
   check_files(site, *tenant, intent, files);
+  check_worth(site, *tenant, intent, bytes);
   site.catalog.decide([&](db::Transaction& t) {
     check_quotas(t, site, *tenant, record.id, intent, bytes, files);
     t.execute(R"(UPDATE intents SET files = $2, bytes = $3, file_count = $4, sealed = $5,

@@ -15,6 +15,10 @@ constexpr Duration kTick = milliseconds(100);
 constexpr Duration kStalledAfter = seconds(5);
 constexpr Duration kLongestStep = seconds(600);
 
+bool is_open(const cluster::View& view, const IntentRecord& record) {
+  return record.state < IntentState::kReady || record.stamp != record.stamp_under(view);
+}
+
 }  // namespace
 
 Coordinator::Coordinator(Site& site) : site_(site), ticker_([this] { return tick(); }) {}
@@ -66,6 +70,13 @@ void Coordinator::every(Duration interval, const std::string& line, const std::s
 }
 
 void Coordinator::review(const std::string& intent) {
+  // Each look reads every node's report. Among many, it is left to the one that is looking anyway.
+  const auto known = site_.snapshot();
+  if (const auto found = known->intents.find(intent);
+      found != known->intents.end() && known->view->members().size() > kMostReviewers &&
+      is_open(*known->view, *found->second) && !settles(*known->view, *found->second)) {
+    return;
+  }
   {
     const std::lock_guard lock(mutex_);
     watches_["settle " + intent].is_wanted = true;
@@ -97,9 +108,7 @@ Duration Coordinator::tick() {
     has_expired = has_expired || record->expires_ms < known->now_ms;
     is_raising = is_raising || record->intent->replication > 0;
     if (record->intent->replication > 0) continue;
-    const bool is_open =
-        record->state < IntentState::kReady || record->stamp != record->stamp_under(view);
-    if (is_open && settles(view, *record)) wanted.insert(id);
+    if (is_open(view, *record) && settles(view, *record)) wanted.insert(id);
     if (!record->is_sealed && is_own(view, record->place, id)) watch_checkpoint(record);
   }
   for (const std::string& id : wanted) {

@@ -9,6 +9,9 @@
 
 namespace headrace::node {
 
+// In a cluster of more nodes, only one looks whether an intent is whole.
+inline constexpr size_t kMostReviewers = 32;
+
 // Thread-safe.
 class Coordinator {
  public:

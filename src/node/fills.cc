@@ -5,9 +5,6 @@
 namespace headrace::node {
 namespace {
 
-// Beyond these, only a lane with nothing running may start: no lane can then starve another.
-constexpr unsigned kMostRunning = 96;
-constexpr uint64_t kMostRunningBytes = 56 * kMiB;
 constexpr size_t kMostThreads = 128;
 constexpr unsigned kMostTries = 8;
 constexpr Duration kLongestFetch = std::chrono::seconds(60);
@@ -34,7 +31,8 @@ void Fills::ensure(Want want, Done done) { enter({std::move(want), std::move(don
 
 void Fills::enter(Waiter waiter) {
   const Want& want = waiter.want;
-  Route route = route_to(site_, want.block, want.highest_level, want.via);
+  Route route = route_to(standpoint_of(site_), want.block.object().place, want.block.index(),
+                         want.highest_level, want.via);
   if (const cluster::Member* const from = route.view->find(want.from))
     route = {.view = route.view, .holders = {from}};
   std::unique_lock lock(mutex_);

@@ -31,6 +31,10 @@ class Fills {
   // and kCancelled that they were pre-empted.
   using Done = std::function<void(const std::optional<Error>& failure)>;
 
+  // Beyond these, only a lane with nothing running may start: no lane can then starve another.
+  static constexpr unsigned kMostRunning = 96;
+  static constexpr uint64_t kMostRunningBytes = 56 * kMiB;
+
   explicit Fills(Site& site) : site_(site) {}
   ~Fills() { stop(); }
   Fills(const Fills&) = delete;

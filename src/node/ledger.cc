@@ -6,6 +6,7 @@
 #include "base/process.h"
 #include "base/text.h"
 #include "node/accounts.h"
+#include "node/appraisal.h"
 #include "node/jobs.h"
 
 namespace headrace::node {
@@ -77,6 +78,8 @@ Json submit_intent(Site& site, const Tenant& tenant, const Intent& intent) {
     check_intent_count(tenant, count_own());
   }
   const Admitted admitted = admit(site, tenant, intent);
+  if (!site.snapshot()->intents.contains(intent.id))  // Or else it has been sent twice.
+    check_worth(site, tenant, admitted.intent, admitted.bytes);
   std::string id;
   site.catalog.decide(
       [&](db::Transaction& t) { id = insert_intent(t, site, tenant, admitted, true); });

@@ -6,23 +6,20 @@
 #include "base/settings.h"
 #include "base/text.h"
 #include "node/administration.h"
+#include "node/roster.h"
 #include "node/status.h"
 
 namespace headrace::node {
 namespace {
 
-constexpr Duration kHeartbeat = std::chrono::milliseconds(500);
 constexpr Duration kLongestSync = std::chrono::seconds(1);
 constexpr Duration kBetweenTellings = std::chrono::milliseconds(20);
 
-std::function<Duration()> repeatedly(std::function<void()> step) {
-  return [step = std::move(step)] {
-    try {
-      step();
-    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the site says that it fails.
-    }
-    return kHeartbeat;
-  };
+void try_to(const std::function<void()>& step) {
+  try {
+    step();
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the site says that it fails.
+  }
 }
 
 Url url_of(const Options& options, const ListenAddress& address) {
@@ -53,7 +50,7 @@ Node::Node(const Options& options, const HttpServer& server, const cluster::Key&
       reads_(site_, fills_),
       lookups_(site_),
       decodes_(site_),
-      scheduler_(site_, fills_),
+      dispatcher_(site_, fills_),
       coordinator_(site_),
       upkeep_(site_) {
   if (!first_key.access.empty() && !add_first_administrator(site_.catalog, first_key))
@@ -71,7 +68,7 @@ Node::Node(const Options& options, const HttpServer& server, const cluster::Key&
     };
   };
   site_.on_change = while_running([this] {
-    scheduler_.wake();
+    dispatcher_.wake();
     coordinator_.wake();
   });
   site_.report_soon = while_running([this] { heart_->wake(); });
@@ -89,8 +86,14 @@ Node::Node(const Options& options, const HttpServer& server, const cluster::Key&
     }
     return std::chrono::hours(1);
   });
-  heart_.emplace(repeatedly([this] { beat(false); }));
-  reader_.emplace(repeatedly([this] { site_.refresh(kHeartbeat / 2); }));
+  heart_.emplace([this] {
+    try_to([this] { beat(false); });
+    return between_heartbeats(site_.snapshot()->view->members().size(), site_.options.dead_after);
+  });
+  reader_.emplace([this] {
+    try_to([this] { site_.refresh(kBetweenReadings / 2); });
+    return kBetweenReadings;
+  });
   is_running_ = true;
 }
 
@@ -104,20 +107,12 @@ bool Node::is_open(const Snapshot& known) const {
 }
 
 void Node::beat(bool is_first) {
-  const std::string member = dump_json(cluster::as_json(site_.self));
   std::vector<std::string> finished;
-  scheduler_.report([&](const std::vector<Report>& reports) {
+  dispatcher_.scheduler().report([&](const std::vector<Report>& reports) {
     site_.catalog.beat([&](db::Transaction& t) {
-      // What was said under this id, or at this address, was an earlier process's.
-      for (const db::Row& row : is_first ? t.query("SELECT id, member FROM nodes") : db::Rows()) {
-        if (row.text(0) == site_.self.id ||
-            parse_stored(row.text(1))["url"].text() == site_.self.url.origin())
-          t.execute("DELETE FROM nodes WHERE id = $1", {row.text(0)});
-      }
-      t.post(R"(INSERT INTO nodes VALUES ($1, $2, 0, $3, $4, $5)
-                ON CONFLICT (id) DO UPDATE SET member = $2, seen_ms = $3, stats = $4, traffic = $5)",
-             {site_.self.id, member, t.now_ms(), dump_json(stats_of(site_, http_counters())),
-              encode_traffic(site_.shares.report(fills_.has_queue()))});
+      if (is_first) enlist(t, site_.self);
+      write_heartbeat(t, site_.self, dump_json(stats_of(site_, http_counters())),
+                      site_.shares.report(fills_.has_queue()));
       write_reports(t, site_.self.id, reports);
     });
     for (const Report& report : reports) {
@@ -151,7 +146,7 @@ void Node::leave() {
   try {
     const Interruptible whatever_the_caller_was_told([] {});
     const TimeLimit limit(2 * kLongestSync, "leaving");
-    scheduler_.report([this](const std::vector<Report>& reports) {
+    dispatcher_.scheduler().report([this](const std::vector<Report>& reports) {
       site_.catalog.write([&](db::Transaction& t) {
         write_reports(t, site_.self.id, reports);
         t.execute("DELETE FROM nodes WHERE id = $1", {site_.self.id});

@@ -4,6 +4,7 @@
 #include "node/coordinator.h"
 #include "node/decode/decodes.h"
 #include "node/disk/disks.h"
+#include "node/dispatcher.h"
 #include "node/lookups.h"
 #include "node/upkeep.h"
 
@@ -48,7 +49,7 @@ class Node {
   Reads reads_;
   Lookups lookups_;
   Decodes decodes_;
-  Scheduler scheduler_;
+  Dispatcher dispatcher_;
   Coordinator coordinator_;
   Upkeep upkeep_;
   std::atomic<bool> must_tell_{false};

@@ -127,6 +127,7 @@ void apply_settings(const Field& root, const std::string& folder, Options& optio
                    "reads_per_copy",
                    "max_connections",
                    "dead_after",
+                   "prices",
                    "tls_cert",
                    "tls_key",
                    "ca_file",
@@ -155,6 +156,7 @@ void apply_settings(const Field& root, const std::string& folder, Options& optio
   read_origins(root, folder, options);
   if (const auto disks = root.find("disks")) read_disks(*disks, folder, options);
   read_tuning(root, options);
+  if (const auto prices = root.find("prices")) apply_prices(*prices, options.prices);
   read_decoding(root, options.decode);
   read_gateways(root, folder, options.gateways);
 }

@@ -9,6 +9,7 @@
 #include "base/process.h"
 #include "net/http_server.h"
 #include "node/gateway_options.h"
+#include "node/prices.h"
 
 namespace headrace::node {
 
@@ -46,6 +47,7 @@ struct Options {
   // A block gains a copy for each so many reads in the last seconds. 0: never.
   uint32_t reads_per_copy = 8;
   Duration dead_after = std::chrono::seconds(10);
+  Prices prices;
   DecodeOptions decode;
   GatewayOptions gateways;
 };

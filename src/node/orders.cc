@@ -7,7 +7,7 @@ namespace {
 
 class FileOrders final : public Orders {
  public:
-  explicit FileOrders(const Site& site) : site_(site) {}
+  explicit FileOrders(const cluster::Member& self) : self_(self) {}
 
   void follow(const std::shared_ptr<const IntentRecord>& record,
               const std::shared_ptr<const cluster::View>& view) override {
@@ -18,18 +18,21 @@ class FileOrders final : public Orders {
   void restart() override { file_ = index_ = 0; }
 
   std::optional<Order> next() override {
-    const uint32_t copies = std::max(record_->intent->copies, site_.self.copies);
+    const uint32_t copies = std::max(record_->intent->copies, self_.copies);
+    const cluster::Member* const own = view_->find(self_.id);
     for (; !is_exhausted(); ++file_, index_ = 0) {
       const ObjectVersion& file = (*record_->files)[file_];
-      while (index_ < file.blocks()) {
+      const cluster::View::Pool* const pool = view_->pool_of(file.place);
+      const uint64_t name = object_name("", file.place);
+      while (pool != nullptr && index_ < file.blocks()) {
         const uint64_t index = index_++;
-        if (const auto rank = own_rank(site_, *view_, file.place, index, copies)) {
+        if (const auto rank = pool->rank_of(own, name, index, copies)) {
           // It evicts nothing that another intent of its tenant keeps.
           return Order{file,
                        index,
                        slices_of({0, file.bytes_in(index)}),
                        {Worth::kKept, -1},
-                       *rank >= site_.self.copies};
+                       *rank >= self_.copies};
         }
       }
     }
@@ -39,7 +42,7 @@ class FileOrders final : public Orders {
   bool is_exhausted() const override { return file_ >= record_->files->size(); }
 
  private:
-  const Site& site_;
+  const cluster::Member& self_;
   std::shared_ptr<const IntentRecord> record_;
   std::shared_ptr<const cluster::View> view_;
   size_t file_ = 0;
@@ -48,17 +51,8 @@ class FileOrders final : public Orders {
 
 }  // namespace
 
-std::unique_ptr<Orders> make_file_orders(const Site& site) {
-  return std::make_unique<FileOrders>(site);
-}
-
-std::optional<size_t> own_rank(const Site& site, const cluster::View& view,
-                               const std::string& place, uint64_t index, uint32_t copies) {
-  const cluster::View::Pool* const pool = view.pool_of(place);
-  if (pool == nullptr) return std::nullopt;
-  const cluster::Members best = pool->rank(site.self.zone, object_name("", place), index, copies);
-  const auto found = std::ranges::find(best, site.self.id, &cluster::Member::id);
-  return found == best.end() ? std::nullopt : std::optional<size_t>(found - best.begin());
+std::unique_ptr<Orders> make_file_orders(const cluster::Member& self) {
+  return std::make_unique<FileOrders>(self);
 }
 
 }  // namespace headrace::node

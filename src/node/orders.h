@@ -33,13 +33,9 @@ class Orders {
   virtual std::string problem() const { return ""; }
 };
 
-std::unique_ptr<Orders> make_file_orders(const Site& site);
+std::unique_ptr<Orders> make_file_orders(const cluster::Member& self);
 
 // It works the plan out on a thread of its own, which calls `wake` when there is more.
 std::unique_ptr<Orders> make_plan_orders(Site& site, std::function<void()> wake);
-
-// This node's rank for a block, if it is among the first `copies` of its zone.
-std::optional<size_t> own_rank(const Site& site, const cluster::View& view,
-                               const std::string& place, uint64_t index, uint32_t copies);
 
 }  // namespace headrace::node

@@ -69,8 +69,12 @@ class GuardedStore final : public Store {
     return object;
   }
   std::vector<ObjectInfo> list(const std::string& folder) const override {
+    return list_starting(folder, std::array{std::string()});
+  }
+  std::vector<ObjectInfo> list_starting(const std::string& folder,
+                                        std::span<const std::string> starts) const override {
     const Place place = allow(folder, guard_.look);
-    std::vector<ObjectInfo> entries = place.store->list(place.key);
+    std::vector<ObjectInfo> entries = place.store->list_starting(place.key, starts);
     count(folder, entries.size());
     for (ObjectInfo& entry : entries) entry.key.replace(0, place.key.size(), folder);
     return entries;

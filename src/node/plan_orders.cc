@@ -23,6 +23,13 @@ constexpr size_t kMostQueued = 4096;
 constexpr Duration kPause = std::chrono::milliseconds(250);
 constexpr Duration kAfterFailure = std::chrono::seconds(10);
 
+bool is_own(const cluster::Member& self, const cluster::View& view, const std::string& place,
+            uint64_t index) {
+  const cluster::View::Pool* const pool = view.pool_of(place);
+  return pool != nullptr &&
+         pool->rank_of(view.find(self.id), object_name("", place), index, self.copies);
+}
+
 using Note = std::function<void(const ObjectVersion&, Interval)>;
 
 // Its `fetch` only says what would be fetched, so a dataset itself names its checksums' ranges.
@@ -199,7 +206,7 @@ class PlanOrders final : public Orders {
     std::map<std::pair<uint32_t, size_t>, std::string> places;
     const auto add = [&](const std::string& place, Interval bytes, uint64_t step) {
       for_each_block(bytes, [&](uint64_t index, Interval) {
-        if (own_rank(site_, view, place, index, site_.self.copies))
+        if (is_own(site_.self, view, place, index))
           uses.push_back({object_name("", place), index, step});
       });
     };
@@ -261,7 +268,7 @@ class PlanOrders final : public Orders {
   void note(const ObjectVersion& object, Interval range) {
     const std::lock_guard lock(mutex_);
     for_each_block(range, [&](uint64_t index, Interval part) {
-      if (own_rank(site_, *view_, object.place, index, site_.self.copies))
+      if (is_own(site_.self, *view_, object.place, index))
         queue_.emplace_back(noted_step_, Order{object, index, slices_of(part)});
     });
   }

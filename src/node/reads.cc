@@ -1,6 +1,7 @@
 #include "node/reads.h"
 
 #include "base/checksum.h"
+#include "node/copies.h"
 
 namespace headrace::node {
 namespace {
@@ -49,15 +50,9 @@ void Reads::read(const Asker& asker, cluster::BlockRequest request, bool wants_b
 uint32_t Reads::spread_of(const Read& read, float heat) const {
   const cluster::BlockRequest& asked = read.request;
   if (asked.copies == 0 || asked.refetches) return 0;
-  uint32_t copies = read.copies;
-  if (const uint32_t reads = site_.options.reads_per_copy; reads > 0) {
-    // This node sees only its part of the readers.
-    const double by_heat = static_cast<double>(heat) * asked.copies / reads;
-    if (by_heat >= asked.copies + 0.125) {
-      copies = std::max(
-          copies, static_cast<uint32_t>(std::min<double>(by_heat + 1, read.asker.tenant->copies)));
-    }
-  }
+  uint32_t copies = std::max(
+      read.copies,
+      copies_for_heat(heat, asked.copies, site_.options.reads_per_copy, read.asker.tenant->copies));
   if (copies <= asked.copies) return 0;
   const cluster::View::Pool* const pool = read.asker.known->view->pool_of(asked.object.place);
   copies =

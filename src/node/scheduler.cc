@@ -14,30 +14,25 @@ constexpr unsigned kOrdersInTurn = 4096;
 auto urgency_of(const IntentRecord& record) {
   const Intent& intent = *record.intent;
   const Duration within =
-      intent.within.value_or(intent.kind == Intent::Kind::kPlan ? Duration() : kTick * 7200);
+      intent.within.value_or(intent.kind == Intent::Kind::kPlan ? Duration() : kUsualLead);
   return std::pair(-static_cast<int>(intent.priority),
                    record.created_ms + (within / std::chrono::milliseconds(1)));
 }
 
 }  // namespace
 
-Scheduler::Scheduler(Site& site, Fills& fills)
-    : site_(site), fills_(fills), ticker_([this] { return tick(); }) {}
-
-// Planners and copiers wake the ticker, so it goes last.
-Scheduler::~Scheduler() {
-  ticker_.stop();
+void Scheduler::stop() {
+  const std::lock_guard lock(mutex_);
   for (const auto& [id, task] : tasks_) {
     task->orders.reset();
     task->copier.reset();
   }
-  crew_.reset();
 }
 
 Duration Scheduler::tick() {
   const std::lock_guard lock(mutex_);
-  if (const auto known = site_.snapshot(); known != known_ && known->view) follow(known);
-  if (since(steered_at_) > 2 * kTick) steer();  // The catalog is silent.
+  if (const auto known = workplace_.snapshot(); known != known_ && known->view) follow(known);
+  if (workplace_.now() - steered_at_ > 2 * kTick) steer();  // The catalog is silent.
   std::vector<Finished> finished;
   {
     const std::lock_guard inner(finished_mutex_);
@@ -45,9 +40,11 @@ Duration Scheduler::tick() {
   }
   for (Finished& one : finished) take_in(one);
   const Duration pause = issue_all();
-  const double hours = seconds_of(since(std::exchange(ticked_at_, Clock::now()))) / 3600;
+  const auto now = workplace_.now();
+  const double hours =
+      std::chrono::duration<double>(now - std::exchange(ticked_at_, now)).count() / 3600;
   for (const auto& [id, task] : tasks_) {
-    task->byte_hours += hours * static_cast<double>(task->account->held_bytes);
+    task->byte_hours += hours * static_cast<double>(task->errand.account->held_bytes);
     judge(*task);
   }
   return pause;
@@ -56,16 +53,15 @@ Duration Scheduler::tick() {
 std::shared_ptr<Scheduler::Task> Scheduler::make_task(const IntentRecord& record) {
   const Intent& intent = *record.intent;
   auto task = std::make_shared<Task>();
-  task->account->keeps = intent.kind != Intent::Kind::kPlan;
-  task->account->copies = std::max(intent.copies, 1U);
-  if (record.is_in(site_.self.zone) && intent.replication == 0) {
-    task->orders = intent.kind == Intent::Kind::kPlan ? make_plan_orders(site_, [this] { wake(); })
-                                                      : make_file_orders(site_);
-  }
-  if (!intent.destination.empty())
-    task->copier = std::make_unique<Copier>(
-        site_, intent.priority == Priority::kUrgent ? crew_->urgent_copiers : crew_->copiers,
-        task->account, [this] { wake(); });
+  Errand& errand = task->errand;
+  errand = {.account = std::make_shared<Account>(),
+            .via = intent.zones.size() > 1 ? intent.zones.front() : "",
+            .is_urgent = intent.priority == Priority::kUrgent};
+  errand.account->keeps = intent.kind != Intent::Kind::kPlan;
+  errand.account->copies = std::max(intent.copies, 1U);
+  if (record.is_in(self_.zone) && intent.replication == 0)
+    task->orders = workplace_.make_orders(intent);
+  if (!intent.destination.empty()) task->copier = workplace_.make_copier(errand);
   return task;
 }
 
@@ -76,24 +72,23 @@ void Scheduler::follow(const std::shared_ptr<const Snapshot>& known) {
     const auto found = known->intents.find(entry.first);
     if (found != known->intents.end() && found->second->created_ms == task.record->created_ms)
       return false;
-    task.account->is_live = false;
-    fills_.preempt(*task.account);
+    task.errand.account->is_live = false;
+    workplace_.preempt(*task.errand.account);
     task.copier.reset();
-    // A planner may take a moment to stop.
-    crew_->closer.post(0, [orders = std::shared_ptr(std::move(task.orders))] {});
+    workplace_.retire(std::move(task.orders));
     ended_.push_back(entry.second);
     return true;
   });
   for (const auto& [id, record] : known->intents) {
     const auto tenant = known->tenants.find(record->tenant);
     if (tenant == known->tenants.end()) continue;
-    if (!record->is_in(site_.self.zone) && record->intent->destination.empty()) continue;
+    if (!record->is_in(self_.zone) && record->intent->destination.empty()) continue;
     std::shared_ptr<Task>& task = tasks_[id];
     if (!task) task = make_task(*record);
     task->record = record;
-    task->tenant = tenant->second;
-    task->path = path_to(*known->view, record->place);
-    task->may_cross = task->path != site_.self.zone;
+    task->errand.tenant = tenant->second;
+    task->errand.path = path_to(*known->view, record->place);
+    task->errand.may_cross = task->errand.path != self_.zone;
     if (task->orders) task->orders->follow(record, known->view);
     if (std::string stamp = record->stamp_under(*known->view); stamp != task->stamp) {
       task->stamp = std::move(stamp);
@@ -104,10 +99,10 @@ void Scheduler::follow(const std::shared_ptr<const Snapshot>& known) {
 }
 
 void Scheduler::steer() {
-  steered_at_ = Clock::now();
+  steered_at_ = workplace_.now();
   for (const auto& [id, task] : tasks_) {
     task->is_paused = must_give_way(*task);
-    if (task->is_paused && task->running > 0) fills_.preempt(*task->account);
+    if (task->is_paused && task->running > 0) workplace_.preempt(*task->errand.account);
     if (task->copier) task->copier->follow(task->record, known_->view, task->is_paused);
   }
 }
@@ -118,12 +113,12 @@ bool Scheduler::must_give_way(const Task& task) const {
   if (own.priority == Priority::kUrgent) return false;
   const cluster::View::Pool* const pool = known_->view->pool_of(task.record->place);
   const bool crosses =
-      pool != nullptr && !pool->origin.zone.empty() && pool->origin.zone != site_.self.zone;
+      pool != nullptr && !pool->origin.zone.empty() && pool->origin.zone != self_.zone;
   return std::ranges::any_of(known_->intents | std::views::values, [&](const auto& other) {
     if (other->intent->priority != Priority::kUrgent || other->state != IntentState::kRunning ||
         other->intent->replication > 0)
       return false;
-    if (!known_->is_old()) return crosses || other->is_in(site_.self.zone);
+    if (!known_->is_old(workplace_.now())) return crosses || other->is_in(self_.zone);
     // Nobody can tell this node when it ends, so it goes by its own part.
     const auto part = tasks_.find(other->id);
     return part != tasks_.end() && part->second->outcome == Outcome::kUnderWay &&
@@ -135,7 +130,7 @@ void Scheduler::restart(Task& task) {
   ++task.pass;
   task.done_bytes = 0;
   task.is_short = false;
-  task.account->has_lost = false;
+  task.errand.account->has_lost = false;
   task.put_back.clear();
   if (task.orders) task.orders->restart();
 }
@@ -144,7 +139,7 @@ void Scheduler::take_in(Finished& finished) {
   Task& task = *finished.task;
   --task.running;
   running_bytes_ -= finished.order.bytes();
-  if (finished.pass != task.pass || !task.account->is_live) return;
+  if (finished.pass != task.pass || !task.errand.account->is_live) return;
   if (!finished.failure) {
     task.done_bytes += finished.order.bytes();
     return;
@@ -152,12 +147,12 @@ void Scheduler::take_in(Finished& finished) {
   const Code code = finished.failure->code();
   if (code == Code::kCancelled) {
     task.put_back.push_back(std::move(finished.order));
-  } else if (code == Code::kExists && !task.account->keeps) {
+  } else if (code == Code::kExists && !task.errand.account->keeps) {
     // All that the cache has is needed sooner. The run will fetch it itself.
   } else if (code == Code::kExists || code == Code::kIo) {
     task.problem = finished.failure->what();
     task.put_back.push_back(std::move(finished.order));
-    task.resting_until = Clock::now() + kAfterFailure;
+    task.resting_until = workplace_.now() + kAfterFailure;
   } else {
     task.problem = finished.failure->what();
     task.is_short = true;
@@ -174,39 +169,29 @@ bool Scheduler::issue(const std::shared_ptr<Task>& task) {
     order = std::move(task->put_back.front());
     task->put_back.pop_front();
   }
-  const Intent& intent = *task->record->intent;
+  const Errand& errand = task->errand;
   try {
-    site_.check_read(*known_, *task->tenant, order->object.place);
+    workplace_.check(*known_, errand, *order);
   } catch (const Error& problem) {
     task->problem = problem.what();
     task->is_short = true;
     return true;
   }
-  const BlockCache::Pin block = site_.cache.pin(order->object, order->index);
-  site_.cache.hold(block, order->slices, task->account,
-                   {task->tenant->name, order->worth, order->is_extra});
-  if (site_.cache.missing(block, order->slices) == 0) {
-    task->done_bytes += order->bytes();
-    return true;
-  }
-  ++task->running;
-  site_.shares.take_turn(task->path, task->tenant->name, order->bytes());
-  running_bytes_ += order->bytes();
-  served_[task->tenant->name] += static_cast<double>(order->bytes()) / task->tenant->share;
-  fills_.ensure(
-      {.block = block,
-       .slices = order->slices,
-       .tenant = task->tenant,
-       .worth = order->worth,
-       .account = task->account,
-       .via = intent.zones.size() > 1 ? intent.zones.front() : ""},
+  const auto done =
       [this, sent = Finished{task, task->pass, *order}](const std::optional<Error>& failure) {
         {
           const std::lock_guard lock(finished_mutex_);
           finished_.emplace_back(sent).failure = failure;
         }
-        wake();
-      });
+        workplace_.wake();
+      };
+  if (workplace_.bring(errand, *order, done)) {
+    task->done_bytes += order->bytes();
+    return true;
+  }
+  ++task->running;
+  running_bytes_ += order->bytes();
+  served_[errand.tenant->name] += static_cast<double>(order->bytes()) / errand.tenant->share;
   return true;
 }
 
@@ -215,10 +200,10 @@ std::map<std::string, std::vector<std::shared_ptr<Scheduler::Task>>> Scheduler::
   std::map<std::string, std::vector<std::shared_ptr<Task>>> lines;
   for (const auto& [id, task] : tasks_) {
     if (!task->orders || task->is_paused || now < task->resting_until) continue;
-    if (task->account->has_lost && task->running == 0 && task->orders->is_exhausted())
+    if (task->errand.account->has_lost && task->running == 0 && task->orders->is_exhausted())
       restart(*task);
     if (!task->put_back.empty() || !task->orders->is_exhausted())
-      lines[task->tenant->name].push_back(task);
+      lines[task->errand.tenant->name].push_back(task);
   }
   for (auto& [tenant, line] : lines) {
     std::ranges::sort(line, std::greater(),
@@ -229,21 +214,19 @@ std::map<std::string, std::vector<std::shared_ptr<Scheduler::Task>>> Scheduler::
 }
 
 Duration Scheduler::issue_all() {
-  const auto now = Clock::now();
+  const auto now = workplace_.now();
   auto wake_at = now + kTick;
   auto lines = line_up(now);
-  const uint64_t window = fills_.window_bytes();
+  const uint64_t window = workplace_.window_bytes();
   for (unsigned count = 0; !lines.empty(); ++count) {
     if (count == kOrdersInTurn) return Duration(100);
     const auto turn = std::ranges::min_element(
         lines, {}, [this](const auto& line) { return served_[line.first]; });
     const std::shared_ptr<Task>& task = turn->second.back();
     // Others' queues and losses have set the window, and they have now stopped.
-    const bool is_urgent = task->record->intent->priority == Priority::kUrgent;
-    if (running_bytes_ >= (is_urgent ? 2 * window + 4 * kBlockBytes : window)) break;
+    if (running_bytes_ >= (task->errand.is_urgent ? 2 * window + 4 * kBlockBytes : window)) break;
     least_served_ = served_[turn->first];
-    auto ready_at = is_urgent ? now : site_.shares.turn_of(task->path, turn->first);
-    if (task->may_cross) ready_at = std::max(ready_at, fills_.crossing_time(turn->first));
+    const auto ready_at = workplace_.turn_of(task->errand);
     const bool is_held = ready_at > now;
     if (is_held) wake_at = std::min(wake_at, ready_at);
     if (is_held || !issue(task)) turn->second.pop_back();
@@ -253,8 +236,9 @@ Duration Scheduler::issue_all() {
 }
 
 void Scheduler::judge(Task& task) const {
-  const bool has_fetched = !task.orders || (task.running == 0 && task.put_back.empty() &&
-                                            !task.account->has_lost && task.orders->is_exhausted());
+  const bool has_fetched =
+      !task.orders || (task.running == 0 && task.put_back.empty() &&
+                       !task.errand.account->has_lost && task.orders->is_exhausted());
   Outcome outcome = Outcome::kUnderWay;
   if (has_fetched && (!task.copier || task.copier->is_done())) {
     const std::string unplanned = task.orders ? task.orders->problem() : "";
@@ -264,9 +248,9 @@ void Scheduler::judge(Task& task) const {
     task.problem = task.copier->problem();
   }
   const bool is_news = outcome != task.reported.outcome || task.stamp != task.reported.stamp;
-  const bool is_awaited = task.account->keeps || !task.record->intent->is_running;
+  const bool is_awaited = task.errand.account->keeps || !task.record->intent->is_running;
   task.outcome = outcome;
-  if (outcome != Outcome::kUnderWay && is_news && is_awaited) site_.report_soon();
+  if (outcome != Outcome::kUnderWay && is_news && is_awaited) workplace_.report_soon();
 }
 
 void Scheduler::report(const std::function<void(const std::vector<Report>&)>& write) {
@@ -279,17 +263,18 @@ void Scheduler::report(const std::function<void(const std::vector<Report>&)>& wr
         task->stamp,
         task->outcome,
         task->problem,
-        (task->account->keeps ? task->done_bytes : task->account->held_bytes.load()) +
+        (task->errand.account->keeps ? task->done_bytes : task->errand.account->held_bytes.load()) +
             (task->copier ? task->copier->done_bytes() : 0),
-        task->account->moved_bytes,
-        task->account->read_bytes,
+        task->errand.account->moved_bytes,
+        task->errand.account->read_bytes,
         task->byte_hours};
     const Report& last = task->reported;
     const auto news = [](const Report& r) {
       return std::tie(r.stamp, r.outcome, r.problem, r.done_bytes, r.moved_bytes, r.read_bytes);
     };
-    if (news(total) == news(last) && (total.byte_hours == last.byte_hours ||
-                                      (!is_last && since(task->reported_at) < kBetweenAccounts))) {
+    if (news(total) == news(last) &&
+        (total.byte_hours == last.byte_hours ||
+         (!is_last && workplace_.now() - task->reported_at < kBetweenAccounts))) {
       return;
     }
     Report& report = reports.emplace_back(total);
@@ -310,7 +295,7 @@ void Scheduler::report(const std::function<void(const std::vector<Report>&)>& wr
   lock.lock();
   for (auto& [task, total] : totals) {
     task->reported = std::move(total);
-    task->reported_at = Clock::now();
+    task->reported_at = workplace_.now();
   }
   ended_.erase(ended_.begin(), ended_.begin() + static_cast<ptrdiff_t>(ended));
 }

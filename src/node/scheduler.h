@@ -6,9 +6,7 @@
 
 #include <deque>
 
-#include "node/copier.h"
-#include "node/fills.h"
-#include "node/orders.h"
+#include "node/workplace.h"
 
 namespace headrace::node {
 
@@ -27,16 +25,16 @@ struct Report {
   bool is_news = false;  // Its outcome has changed.
 };
 
-// Thread-safe. `fills` must be stopped before it is dropped.
+// Thread-safe, and has no thread of its own. It must outlast the fetches that it has begun.
 class Scheduler {
  public:
-  Scheduler(Site& site, Fills& fills);
+  Scheduler(const cluster::Member& self, Workplace& workplace)
+      : self_(self), workplace_(workplace) {}
 
-  ~Scheduler();
-  Scheduler(const Scheduler&) = delete;
-  Scheduler& operator=(const Scheduler&) = delete;
-
-  void wake() { ticker_.wake(); }
+  // Does what can be done now, and returns how long it may rest unless it is woken.
+  Duration tick();
+  // After the last tick: drops the orders and the copiers.
+  void stop();
 
   // Hands `write` what has changed. If that throws, it will be given again.
   void report(const std::function<void(const std::vector<Report>&)>& write);
@@ -44,13 +42,10 @@ class Scheduler {
  private:
   struct Task {
     std::shared_ptr<const IntentRecord> record;
-    std::shared_ptr<const Tenant> tenant;
-    std::shared_ptr<Account> account = std::make_shared<Account>();
+    Errand errand;
     std::unique_ptr<Orders> orders;  // Null unless the intent is for this zone's cache.
     std::unique_ptr<Copier> copier;  // Null unless its destination is here.
     std::deque<Order> put_back;
-    std::string path;
-    bool may_cross = false;  // Its origin is not known to be in this zone.
 
     // Of the current pass over the orders.
     uint64_t pass = 0;
@@ -74,7 +69,6 @@ class Scheduler {
     std::optional<Error> failure;
   };
 
-  Duration tick();
   void follow(const std::shared_ptr<const Snapshot>& known);
   std::shared_ptr<Task> make_task(const IntentRecord& record);
   void steer();
@@ -87,8 +81,8 @@ class Scheduler {
   Duration issue_all();
   void judge(Task& task) const;
 
-  Site& site_;
-  Fills& fills_;
+  const cluster::Member& self_;
+  Workplace& workplace_;
 
   std::mutex finished_mutex_;
   std::vector<Finished> finished_;
@@ -101,14 +95,7 @@ class Scheduler {
   double least_served_ = 0;
   uint64_t running_bytes_ = 0;
   Clock::time_point steered_at_;
-  Clock::time_point ticked_at_ = Clock::now();
-  struct Crew {
-    Workers copiers{2};
-    Workers urgent_copiers{2};  // The others may all be waiting, half done.
-    Workers closer{1};
-  };
-  std::unique_ptr<Crew> crew_ = std::make_unique<Crew>();
-  Ticker ticker_;
+  Clock::time_point ticked_at_;
 };
 
 }  // namespace headrace::node

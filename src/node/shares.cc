@@ -26,10 +26,9 @@ struct Path {
   unsigned nodes_with_queue = 0;
 };
 
-std::map<std::string, Path> paths_of(const Snapshot& known, const std::string& zone) {
+std::map<std::string, Path> paths_of(const Snapshot& known) {
   std::map<std::string, Path> paths;
   for (const auto& [id, traffic] : known.traffic) {
-    if (known.view->find(id)->zone != zone) continue;
     for (const auto& [name, rates] : traffic.rates) {
       Path& path = paths[name];
       ++path.nodes;
@@ -70,8 +69,8 @@ Traffic Shares::report(bool has_queue) {
   return traffic;
 }
 
-void Shares::follow(const Snapshot& known, const cluster::Member& self) {
-  const std::map<std::string, Path> paths = paths_of(known, self.zone);
+void Shares::follow(const Snapshot& known) {
+  const std::map<std::string, Path> paths = paths_of(known);
   const std::lock_guard lock(mutex_);
   const double seconds =
       std::min(seconds_of(since(std::exchange(followed_at_, Clock::now()))), 5.0);

@@ -3,7 +3,8 @@
 // Taking turns at each node is not enough: TCP favours some nodes, and a tenant may have work at
 // only a few. So the nodes tell each other what every tenant gets, and while the path has a queue
 // one that fetches ahead is paced to its share of what the path carries, plus what the others are
-// far from using.
+// far from using. In a large zone each node goes by a sample of the others, which has the same
+// proportions.
 #pragma once
 
 #include <mutex>
@@ -21,7 +22,7 @@ class Shares {
   Traffic report(bool has_queue);
 
   // Whenever the catalog has been read.
-  void follow(const Snapshot& known, const cluster::Member& self);
+  void follow(const Snapshot& known);
 
   // When the tenant may next fetch ahead, and the noting that it does.
   Clock::time_point turn_of(const std::string& path, const std::string& tenant);

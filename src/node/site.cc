@@ -60,7 +60,7 @@ void Site::refresh(Duration within) {
   try {
     if (since(started_at_) > options.dead_after / 2) unsteady_until_ = start + options.dead_after;
     fresh = std::make_shared<const Snapshot>(
-        catalog.load(*snapshot(), options.dead_after, start >= unsteady_until_));
+        catalog.load(*snapshot(), options.dead_after, start >= unsteady_until_, self));
   } catch (const Error& problem) {
     const std::lock_guard lock(mutex_);
     if (catalog_problem_.empty() && problem.code() != Code::kCancelled)
@@ -70,7 +70,7 @@ void Site::refresh(Duration within) {
   }
   started_at_ = start;
   share_out(*fresh);
-  shares.follow(*fresh, self);
+  shares.follow(*fresh);
   {
     const std::lock_guard lock(mutex_);
     snapshot_.swap(fresh);

@@ -75,14 +75,16 @@ struct Snapshot {
   std::shared_ptr<const cluster::View> view;
   std::map<std::string, std::shared_ptr<const Tenant>, std::less<>> tenants;
   std::map<std::string, std::shared_ptr<const Tenant>, std::less<>> keys;  // By access key.
-  std::map<std::string, Traffic> traffic;                                  // By node of the view.
+  std::map<std::string, Traffic> traffic;  // By node of this zone, or of a sample of it.
   bool has_administrator = false;
   std::vector<Rule> rules;
   std::map<std::string, std::shared_ptr<const IntentRecord>, std::less<>> intents;  // Live ones.
   std::map<std::string, ChannelRecord, std::less<>> channels;
 
   // The node has missed many readings of the catalog.
-  bool is_old() const { return since(taken_at) > std::chrono::seconds(5); }
+  bool is_old(Clock::time_point now = Clock::now()) const {
+    return now - taken_at > std::chrono::seconds(5);
+  }
   // Throws kDenied.
   const std::shared_ptr<const Tenant>& tenant(std::string_view name) const;
   const Rule* rule_against(std::string_view place, std::string_view zone) const;

@@ -7,58 +7,14 @@
 namespace headrace::node {
 namespace {
 
-constexpr size_t kFanOut = 8;
-constexpr size_t kNodesTried = 3;
 // Up to this, another zone's wait for its origin is no queue.
 constexpr Duration kUsualWait = std::chrono::milliseconds(500);
-// For this long a new node looks for its blocks where they were.
-constexpr int64_t kNewForMs = 15 * 60'000;
-
-cluster::Members holders_of(const Site& site, const cluster::View::Pool& pool,
-                            const BlockCache::Pin& block) {
-  const bool is_new = now_ms() - site.self.started_ms < kNewForMs;
-  cluster::Members holders =
-      pool.rank(site.self.zone, block.name(), block.index(), kNodesTried, true);
-  std::erase_if(holders, [&](const cluster::Member* member) {
-    const bool was_before = is_new && member->started_ms < site.self.started_ms;
-    return member->id == site.self.id || !(member->is_draining || was_before);
-  });
-  return holders;
-}
 
 }  // namespace
 
-Route route_to(const Site& site, const BlockCache::Pin& block, uint32_t highest_level,
-               const std::string& via) {
-  Route route{.view = site.snapshot()->view};
-  const cluster::View::Pool* const pool = route.view->pool_of(block.object().place);
-  if (pool == nullptr) return route;
-  cluster::Members above;
-  for (const cluster::Member* member :
-       pool->rank(site.self.zone, block.name(), block.index(), kNever)) {
-    if (member->id == site.self.id) break;
-    if (!cluster::Caller::is_resting(member->url)) above.push_back(member);
-  }
-  route.is_extra = above.size() >= site.self.copies;
-  if (!above.empty() && highest_level > Route::kOtherZone) {
-    route.level = Route::kOtherZone;
-    for (size_t rank = above.size(); rank > 0; ++route.level) {
-      rank = (rank - 1) / kFanOut;
-      route.nodes.push_back(above[rank]);
-    }
-    route.level = std::min(route.level, highest_level);
-    // If the first has died, the second is the first.
-    if (above.size() > 1) route.nodes.push_back(above[1]);
-    return route;
-  }
-  route.holders = holders_of(site, *pool, block);
-  const std::string& home = pool->origin.zone.empty() ? via : pool->origin.zone;
-  route.crosses_zones = !home.empty() && home != site.self.zone;
-  if (route.crosses_zones && highest_level >= Route::kOtherZone) {
-    route.level = Route::kOtherZone;
-    route.nodes = pool->rank(home, block.name(), block.index(), kNodesTried);
-  }
-  return route;
+Standpoint standpoint_of(const Site& site) {
+  return {&site.self, site.snapshot()->view, now_ms(),
+          [](const cluster::Member& member) { return cluster::Caller::is_resting(member.url); }};
 }
 
 std::optional<Timing> fetch(Site& site, const Route& route, cluster::BlockRequest request,

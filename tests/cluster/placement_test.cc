@@ -5,6 +5,7 @@
 #include "cluster/prefix.h"
 #include "cluster/settings.h"
 #include "cluster/view.h"
+#include "support/dice.h"
 #include "support/files.h"
 
 namespace headrace::cluster {
@@ -56,6 +57,34 @@ TEST(Placement, FollowsWeightsZonesOriginsAndDraining) {
   EXPECT_NEAR(shares["n0"], 0.75, 0.02);
   EXPECT_EQ(view.pool_of("s3://b/inner/x")->size_of("a"), 3);
   EXPECT_EQ(view.pool_of("s3://bb/x"), nullptr);
+}
+
+TEST(Placement, TheBestFewAndOneNodesRankAgreeWithTheWholeRace) {
+  for (uint64_t seed = 0; seed < seeds(20); ++seed) {
+    Dice dice(seed);
+    std::vector<Member> all = members(dice.between(1, 300));
+    for (Member& member : all) {
+      member.weight = dice.pick({0.001, 1.0, 1.0, 1.0, 3.5, 1000.0});
+      member.is_draining = dice.one_in(10);
+      if (dice.one_in(10)) member.zone = "b";
+      if (&member != all.data() && dice.one_in(10)) member.origins = {{"s3://other"}};
+    }
+    const View view(all);
+    const View::Pool& pool = *view.pool_of("s3://b/x");
+    for (uint64_t index = 0; index < 10; ++index) {
+      const size_t count = dice.between(0, 70);
+      Members best = pool.rank("a", seed, index, kNever);
+      ASSERT_EQ(best.size(), pool.size_of("a"));
+      best.resize(std::min(count, best.size()));
+      ASSERT_EQ(pool.rank("a", seed, index, count), best);
+      for (const Member& member : view.members()) {
+        if (member.zone != "a") continue;
+        const auto found = std::ranges::find(best, &member);
+        ASSERT_EQ(pool.rank_of(&member, seed, index, count),
+                  found == best.end() ? std::nullopt : std::optional<size_t>(found - best.begin()));
+      }
+    }
+  }
 }
 
 // Clients and nodes of different releases must agree, or every read takes two hops.

@@ -40,14 +40,13 @@ TEST(FetchWindow, TakesAnUnevenStoreForNoQueue) {
 }
 
 TEST(Shares, PaceATenantOnlyOnAPathWithAQueue) {
-  const cluster::Member self{.id = "node", .zone = "b"};
-  Snapshot known{.view = std::make_shared<const cluster::View>(std::vector{self})};
+  Snapshot known;
   for (const char* name : {"large", "small"})
     known.tenants[name] = std::make_shared<Tenant>(Tenant{name});
   for (const bool has_queue : {false, true}) {
     known.traffic["node"] = {{{"a", {{"large", 2e6}, {"small", 3e5}}}}, has_queue};
     Shares shares;
-    shares.follow(known, self);
+    shares.follow(known);
     for (const char* name : {"large", "large", "small", "small"})
       shares.take_turn("a", name, 4 * kFetch);
     EXPECT_EQ(shares.turn_of("a", "large") > Clock::now(), has_queue);

@@ -2,12 +2,13 @@
 
 import os
 import sqlite3
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
 from cluster_support import BLOCK, MIB, fetch, files, origin_bytes, reading, size_of, upload
-from support import ROOT, command, command_json, server, wait_until, write_tree
+from support import BUILD, ROOT, command, command_json, server, wait_until, write_tree
 
 from tests.servers.nodes import run_nodes
 from tests.servers.postgres import run_postgres
@@ -187,3 +188,14 @@ def test_a_catalog_of_version_1_opens_whole(tmp_path, use):
         )
         files = nodes.living[0].ask("GET", "/v1/channels/chat/releases/1")["files"]
         assert [(file["name"], file["size"]) for file in files] == [("a", 2), ("b/c", 3)]
+
+
+def test_the_roster_on_postgres(shared_postgres):
+    done = subprocess.run(
+        [BUILD / "tests/headrace_tests", "--gtest_filter=Roster.*"],
+        env=os.environ | {"HEADRACE_TEST_DATABASE": shared_postgres.new_database()},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stdout
+    assert "[  PASSED  ] 4 tests" in done.stdout

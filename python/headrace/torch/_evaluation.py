@@ -18,6 +18,7 @@ class Evaluation:
         keys: The keys of the state that evaluation reads.
         keep: How many of the latest stay in the cache.
         ttl: How long each stays at most.
+        gpus: How many the evaluation has, for nodes that have prices.
     """
 
     every: int = 1
@@ -28,6 +29,7 @@ class Evaluation:
     keep: int = 2
     priority: _arguments.Priority = "normal"
     ttl: float | str | timedelta = "1d"
+    gpus: int | None = None
 
 
 def native(evaluation: Evaluation) -> _core.Evaluation:
@@ -41,6 +43,7 @@ def native(evaluation: Evaluation) -> _core.Evaluation:
         "place": "/",
         "zones": _arguments.names("zone", evaluation.zone),
         "copies": evaluation.copies,
+        "gpus": evaluation.gpus,
         "priority": evaluation.priority,
         "ttl": _arguments.seconds("ttl", evaluation.ttl),
     }
