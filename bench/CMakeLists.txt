@@ -7,6 +7,14 @@ target_link_libraries(bench_generated_run PRIVATE headrace_loader)
 add_executable(bench_many_ranks many_ranks.cc)
 target_link_libraries(bench_many_ranks PRIVATE headrace_checkpoint headrace_open)
 
+file(GLOB sources CONFIGURE_DEPENDS simulation/*.cc)
+add_executable(bench_simulation ${sources} generated_store.cc)
+target_include_directories(bench_simulation PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(bench_simulation PRIVATE headrace_node)
+
+add_executable(bench_catalog_load catalog_load.cc)
+target_link_libraries(bench_catalog_load PRIVATE headrace_node headrace_open)
+
 add_executable(bench_pools pools.cc)
 target_link_libraries(bench_pools PRIVATE headrace_open ${ISAL_LIBRARY})
 

@@ -12,6 +12,7 @@ from bench.gateways import nfs, s3
 from bench.media import clips, images, offload
 from bench.network import in_own_network
 from bench.remote import amplification, bad_network, cold, eviction, resume, soak
+from bench.simulation import break_even, catalog, scale
 from bench.volumes import (
     creates,
     directory,
@@ -33,6 +34,14 @@ _VOLUMES: dict[str, Callable[[Workspace], None]] = {
     "volume-directory": directory.run,
     "volume-overwrites": overwrites.run,
     "volume-partitions": partitions.run,
+}
+_SIMULATIONS: dict[str, Callable[[Workspace], None]] = {
+    "catalog-load": catalog.run,
+    "large-start-up": scale.start_up,
+    "large-restart": scale.restart,
+    "large-checkpoint": scale.checkpoint,
+    "large-rollout": scale.rollout,
+    "break-even": break_even.run,
 }
 _BENCHMARKS: dict[str, Callable[[Workspace], None]] = {
     "throughput": throughput.run,
@@ -59,6 +68,7 @@ _BENCHMARKS: dict[str, Callable[[Workspace], None]] = {
     "urgent": contention.urgent,
     "rollout": rollout.run,
     "flood": contention.flood,
+    **_SIMULATIONS,
     "images": images.run,
     "clips": clips.run,
     "offload": offload.run,
@@ -73,7 +83,7 @@ _BENCHMARKS: dict[str, Callable[[Workspace], None]] = {
     "volume-directory-postgres": partial(directory.run, database="PostgreSQL"),
     "soak": soak.run,
 }
-_GROUPS = {"volumes": list(_VOLUMES)}
+_GROUPS = {"volumes": list(_VOLUMES), "simulations": list(_SIMULATIONS)}
 _ONLY_BY_NAME = {"checkpoint-gpu", "volume-directory-postgres", "soak"}
 
 
@@ -100,6 +110,13 @@ def main() -> None:
         metavar="NAME=VALUE",
         help="an argument for headrace.Loader",
     )
+    parser.add_argument(
+        "--price",
+        action="append",
+        default=[],
+        metavar="NAME=VALUE",
+        help="for break-even, as `headrace serve` takes it",
+    )
     arguments = parser.parse_args()
     names = [name for asked in arguments.names for name in _GROUPS.get(asked, [asked])]
     if unknown := set(names) - set(_BENCHMARKS):
@@ -111,6 +128,7 @@ def main() -> None:
         with_peers=not arguments.no_peers,
         soak_minutes=arguments.minutes,
         loader_options=dict(arguments.loader),
+        prices=tuple(arguments.price),
     )
     for name in names or [name for name in _BENCHMARKS if name not in _ONLY_BY_NAME]:
         print(f"\n## {name}", flush=True)

@@ -57,6 +57,7 @@ def recipe_of(path: Path | str, global_batch: int, **keys: object) -> dict[str, 
 class Workspace:
     folder: Path
     asked_repeats: int | None = None
+    prices: tuple[str, ...] = ()
     # The rest is for bench/remote.
     scale: float = 1
     with_peers: bool = True

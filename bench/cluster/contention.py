@@ -7,6 +7,9 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 from bench.cluster.lab import BUCKET, MIB, Lab, noise, open_lab
+from bench.simulation.calibration import beside, simulated
+from bench.simulation.machine import of_lab
+from bench.simulation.scenarios import Hint, Job, Scenario
 from bench.workspace import Workspace, print_table
 from tests.servers.nodes import Nodes
 
@@ -57,6 +60,9 @@ def urgent(workspace: Workspace) -> None:
             )
             for name, case in cases.items()
         }
+    job = Job("files", 1, zones=("b",), file_bytes=_WANTED_MIB * MIB)
+    estimate = simulated(Scenario(job, _NODES, of_lab(2e9, _LINK_RATE), Hint(("b",))), "ready_at")
+    print(f"\nSimulated, on the idle link it takes {beside(medians['Idle link'], estimate)} s.")
     print_table(
         [f"Urgent {_WANTED_MIB} MiB", "Seconds", "Over the idle link's", "MB/s"],
         (

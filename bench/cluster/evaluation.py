@@ -9,6 +9,9 @@ import time
 from dataclasses import dataclass
 
 from bench.cluster.lab import BUCKET, Lab, open_lab
+from bench.simulation.calibration import beside, simulated
+from bench.simulation.machine import of_lab
+from bench.simulation.scenarios import Hint, Job, Scenario
 from bench.workspace import ROOT, Workspace, print_table
 from tests.servers.network import Host
 
@@ -104,6 +107,10 @@ def run(workspace: Workspace) -> None:
     ready = statistics.median(ready for _, ready in hinted)
     print(f"\nThe link takes {rate / 1e6:.1f} MB/s. After the commit, the weights were there in")
     print(f"{ready:.1f} s, and the merge began in {_LEAD_SECONDS} s.")
+    job = Job("restore", 1, zones=("b",), file_bytes=weights["Size"])
+    scenario = Scenario(job, {"a": 2, "b": 3}, of_lab(_HOST_RATE, rate, _HOST_RATE), Hint(("b",)))
+    estimate = simulated(scenario, "seconds")
+    print(f"Simulated, the hinted merge takes {beside(medians['Hinted merge'], estimate)} s.")
     print_table(
         [
             "Read",

@@ -8,6 +8,9 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from bench.cluster.lab import BUCKET, MIB, Lab, noise, open_lab
+from bench.simulation.calibration import beside, simulated
+from bench.simulation.machine import of_lab
+from bench.simulation.scenarios import Hint, Job, Kills, Scenario
 from bench.workspace import HEADRACE, Workspace, print_table
 
 _FOLLOWERS = 16
@@ -84,6 +87,18 @@ def _once(lab: Lab, kill_after: float | None) -> tuple[float, float, float, int]
         return max(times) - start, max(times) - min(times), origin, len(looks)
 
 
+def _simulated(kill_after: float | None) -> float:
+    scenario = Scenario(
+        Job("files", _FOLLOWERS, 1, ("a", "b"), _FILES, _FILE_MIB * MIB),
+        {"a": 3, "b": 3},
+        of_lab(_NODE_RATE, _LINK_RATE),
+        Hint(("a", "b")),
+        Kills(1, kill_after, zone="b", from_hint=True) if kill_after else None,
+        release=True,
+    )
+    return simulated(scenario, "started_at", "seconds")
+
+
 def run(workspace: Workspace) -> None:
     with open_lab(workspace, _LINK_RATE) as lab:
         for key in _keys(1) + _keys(2):
@@ -92,6 +107,7 @@ def run(workspace: Workspace) -> None:
             "All nodes up": [_once(lab, None) for _ in range(workspace.asked_repeats or 3)],
             "A node killed among the downloads": [_once(lab, 11)],
         }
+    estimates = dict(zip(cases, map(_simulated, (None, 11)), strict=True))
     print_table(
         [
             "Roll-out",
@@ -100,6 +116,7 @@ def run(workspace: Workspace) -> None:
             "Worst",
             "Origin read",
             "Looks, none mixed",
+            "Simulated, s",
         ],
         (
             [
@@ -109,6 +126,7 @@ def run(workspace: Workspace) -> None:
                 f"{max(r[1] for r in runs):.2f}",
                 f"{statistics.median(r[2] for r in runs):.3f}",
                 f"{sum(r[3] for r in runs):,}",
+                beside(statistics.median(r[0] for r in runs), estimates[name]),
             ]
             for name, runs in cases.items()
         ),

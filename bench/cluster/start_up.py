@@ -12,6 +12,9 @@ from google_crc32c import value as crc32c
 from safetensors.numpy import save_file
 
 from bench.cluster.lab import BUCKET, MIB, Lab, noise, open_lab
+from bench.simulation.calibration import beside, simulated
+from bench.simulation.machine import of_lab
+from bench.simulation.scenarios import Hint, Job, Kills, Scenario
 from bench.workspace import NATIVE, Workspace, print_table
 
 _RANKS, _NODES = 64, 8
@@ -63,6 +66,7 @@ class Subject:
     crcs: list[int]
     stored_bytes: int
     read_bytes: int
+    job: Job  # The same, for the simulation.
 
 
 def _checkpoint(lab: Lab, parts: int) -> Subject:
@@ -84,8 +88,23 @@ def _checkpoint(lab: Lab, parts: int) -> Subject:
         crc32c(b"".join(np.split(t, parts)[part].tobytes() for t in tensors.values()))
         for part in range(parts)
     ]
-    return Subject(
-        path, [[path, part, parts] for part in range(parts)], crcs, mebibytes * MIB, _READ_MIB * MIB
+    size = mebibytes * MIB
+    job = Job("restore", _RANKS, 8, file_bytes=size, parts=parts, tensors=_TENSORS)
+    arguments: list[list[object]] = [[path, part, parts] for part in range(parts)]
+    return Subject(path, arguments, crcs, size, _READ_MIB * MIB, job)
+
+
+def _scenario(
+    job: Job, flags: Sequence[object], warming: Sequence[object] | None, kill_after: float | None
+) -> Scenario:
+    return Scenario(
+        job,
+        {"a": _NODES},
+        of_lab(_NODE_RATE, _NODE_RATE),
+        None if warming is None else Hint(readers=_RANKS if warming else 0),
+        Kills(1, kill_after) if kill_after else None,
+        copies=3 if flags else 1,
+        reads_per_copy=0 if flags else 8,
     )
 
 
@@ -94,7 +113,8 @@ def run(workspace: Workspace) -> None:
     with open_lab(workspace, _NODE_RATE) as lab:
         launcher = lab.host("a", "launcher")
         place = lab.put("hot", 2)
-        hot = Subject(place, [[place]], [crc32c(noise(2, "hot"))], 2 * MIB, 2 * MIB * _RANKS)
+        job = Job("files", _RANKS, 8, file_bytes=2 * MIB)
+        hot = Subject(place, [[place]], [crc32c(noise(2, "hot"))], 2 * MIB, 2 * MIB * _RANKS, job)
         small, large = _checkpoint(lab, 8), _checkpoint(lab, 64)
         hint = "--readers", _RANKS
         cases: list[
@@ -135,9 +155,8 @@ def run(workspace: Workspace) -> None:
                 statistics.median(column) for column in zip(*runs, strict=True)
             )
             least = subject.read_bytes / (_NODES * _NODE_RATE)
-            rows.append(
-                [name, f"{seconds:.2f}", f"{seconds / least:.2f}", f"{lead:.1f}", f"{origin:.3f}"]
-            )
-    print_table(
-        ["Start-up", "Slowest rank, s", "Over bytes / capacity", "Lead, s", "Origin read"], rows
-    )
+            estimate = simulated(_scenario(subject.job, flags, warming, kill_after), "seconds")
+            figures = f"{seconds:.2f}", f"{seconds / least:.2f}", f"{lead:.1f}", f"{origin:.3f}"
+            rows.append([name, *figures, beside(seconds, estimate)])
+    header = "Slowest rank, s", "Over bytes / capacity", "Lead, s", "Origin read", "Simulated, s"
+    print_table(["Start-up", *header], rows)
