@@ -75,6 +75,32 @@ groups:
         annotations:
           summary: "An intent of {{ $labels.tenant }} is stalled"
 
+  - name: headrace-pools
+    rules:
+      - alert: HeadracePoolFailed
+        expr: max by (volume, pool) (headrace_pool_unreadable_objects) > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "Files of {{ $labels.volume }} cannot be read from the pool {{ $labels.pool }}"
+
+      - alert: HeadracePoolDegraded
+        expr: |
+          max by (volume, pool) (
+            headrace_pool_degraded_objects + headrace_pool_members - headrace_pool_members_up
+          ) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The pool {{ $labels.pool }} of {{ $labels.volume }} lacks a member or shards"
+
+      - alert: HeadracePoolsUnknown
+        expr: max by (job) (headrace_pools_known) == 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "A volume's pools cannot be examined"
+
   - name: headrace-loaders
     rules:
       - alert: HeadraceTrainingWaits
@@ -89,7 +115,10 @@ groups:
       - alert: HeadraceTrainingStuck
         expr: |
           increase(headrace_loader_batches_total[5m]) == 0
-          and rate(headrace_loader_stall_seconds_total[5m]) > 0.9
+          and (
+            rate(headrace_loader_stall_seconds_total[5m]) > 0.9
+            or rate(headrace_loader_start_seconds_total[5m]) > 0.9
+          )
         for: 2m
         labels: {severity: critical}
         annotations:

@@ -27,6 +27,30 @@ tests:
           - {labels: '{alertname="HeadraceNoNodes"}', value: 1}
           - {labels: '{alertname="HeadraceNodeDown"}', value: 1}
 
+  - name: Pools have lost a member, shards and files, and one cannot be examined
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'headrace_pools_known{job="headrace-pools"}', values: 0+0x60}
+      - {series: 'headrace_pool_unreadable_objects{volume="v", pool="sound"}', values: 0+0x60}
+      - {series: 'headrace_pool_unreadable_objects{volume="v", pool="shards"}', values: 1+0x60}
+      - {series: 'headrace_pool_degraded_objects{volume="v", pool="sound"}', values: 0+0x60}
+      - {series: 'headrace_pool_degraded_objects{volume="v", pool="shards"}', values: 7+0x60}
+      - {series: 'headrace_pool_degraded_objects{volume="v", pool="member"}', values: 0+0x60}
+      - {series: 'headrace_pool_members{volume="v", pool="sound"}', values: 3+0x60}
+      - {series: 'headrace_pool_members{volume="v", pool="shards"}', values: 3+0x60}
+      - {series: 'headrace_pool_members{volume="v", pool="member"}', values: 3+0x60}
+      - {series: 'headrace_pool_members_up{volume="v", pool="sound"}', values: 3+0x60}
+      - {series: 'headrace_pool_members_up{volume="v", pool="shards"}', values: 3+0x60}
+      - {series: 'headrace_pool_members_up{volume="v", pool="member"}', values: 2+0x60}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 1h
+        exp_samples:
+          - {labels: '{alertname="HeadracePoolFailed"}', value: 1}
+          - {labels: '{alertname="HeadracePoolDegraded"}', value: 2}
+          - {labels: '{alertname="HeadracePoolsUnknown"}', value: 1}
+
   - name: The catalog is down
     interval: 1m
     input_series:
@@ -159,6 +183,20 @@ tests:
         values: 0+0x50 60+60x9
       - series: 'headrace_loader_batches_total{job="headrace-loader", instance="g", rank="0"}'
         values: 0+9x50 450+0x9
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 1h
+        exp_samples:
+          - {labels: '{alertname="HeadraceTrainingStuck"}', value: 1}
+
+  - name: A rank never gets its first batch
+    interval: 1m
+    input_series:
+      - *up
+      - series: 'headrace_loader_start_seconds_total{job="headrace-loader", instance="g", rank="0"}'
+        values: 0+60x60
+      - series: 'headrace_loader_batches_total{job="headrace-loader", instance="g", rank="0"}'
+        values: 0+0x60
     promql_expr_test:
       - expr: *firing
         eval_time: 1h

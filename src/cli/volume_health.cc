@@ -52,19 +52,12 @@ Json describe_pool(const volume::Health& health, size_t index, Lines& lines) {
   Json members = Json::array();
   for (const volume::MemberSpec& member : spec.members)
     members.push_back(describe_member(health, member, lines));
-  return {{"name", spec.name},
-          {"scheme", volume::name_of(spec.scheme)},
-          {"survives", name_of(spec.survives)},
-          {"least_shards", spec.least_shards()},
-          {"storage_class", spec.storage_class},
-          {"health", pool.state()},
-          {"objects", pool.objects},
-          {"bytes", pool.bytes},
-          {"stored_bytes", pool.stored_bytes},
-          {"unreadable", pool.unreadable},
-          {"degraded", pool.degraded},
-          {"misplaced", pool.misplaced},
-          {"members", members}};
+  Json result = summary_of(health, index);
+  result.update({{"survives", name_of(spec.survives)},
+                 {"least_shards", spec.least_shards()},
+                 {"storage_class", spec.storage_class},
+                 {"members", members}});
+  return result;
 }
 
 std::string text_of(const volume::SinkRule& rule) {

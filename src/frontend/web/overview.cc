@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "frontend/web/pool_metrics.h"
 #include "node/accounts.h"
 #include "node/jobs.h"
 #include "node/json_reply.h"
@@ -192,5 +193,7 @@ Reply Overview::answer(const node::Tenant& tenant, const cluster::Parameters& pa
   reply.headers.emplace_back("cache-control", "no-store");
   return reply;
 }
+
+std::vector<Metric> Overview::metrics_of_pools() { return pool_metrics(pools_.look()); }
 
 }  // namespace headrace::web

@@ -3,6 +3,7 @@
 
 #include "frontend/web/history.h"
 #include "frontend/web/pool_watch.h"
+#include "net/metrics_server.h"
 #include "node/node.h"
 
 namespace headrace::web {
@@ -15,6 +16,8 @@ class Overview {
 
   // It may wait for the catalog, and leaves out what it cannot know without. Throws kUsage.
   Reply answer(const node::Tenant& tenant, const cluster::Parameters& parameters);
+  // Empty but for `headrace_pools_known` until they have been examined. It does not wait.
+  std::vector<Metric> metrics_of_pools();
 
  private:
   Duration record();

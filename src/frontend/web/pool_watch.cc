@@ -17,7 +17,6 @@ constexpr Duration kAttention = std::chrono::minutes(2);
 
 Json describe(const volume::Health& health, size_t index) {
   const volume::PoolSpec& spec = health.situation.layout->pools[index];
-  const volume::PoolHealth& pool = health.pools[index];
   Json down = Json::array();
   size_t up = 0;
   for (const volume::MemberSpec& member : spec.members) {
@@ -28,18 +27,9 @@ Json describe(const volume::Health& health, size_t index) {
       down.push_back({{"place", member.place}, {"problem", failure->second.what()}});
     }
   }
-  return {{"name", spec.name},
-          {"scheme", volume::name_of(spec.scheme)},
-          {"health", pool.state()},
-          {"objects", pool.objects},
-          {"bytes", pool.bytes},
-          {"stored_bytes", pool.stored_bytes},
-          {"unreadable", pool.unreadable},
-          {"degraded", pool.degraded},
-          {"misplaced", pool.misplaced},
-          {"members", spec.members.size()},
-          {"members_up", up},
-          {"down", std::move(down)}};
+  Json pool = summary_of(health, index);
+  pool.update({{"members", spec.members.size()}, {"members_up", up}, {"down", std::move(down)}});
+  return pool;
 }
 
 // One row stands for a volume that cannot be examined.

@@ -1,5 +1,7 @@
 #include "volume/pools/health.h"
 
+#include <nlohmann/json.hpp>
+
 #include "volume/pools/object_scan.h"
 
 namespace headrace::volume {
@@ -49,6 +51,20 @@ Health health_of(const Members& members) {
     return true;
   });
   return health;
+}
+
+Json summary_of(const Health& health, size_t index) {
+  const PoolSpec& spec = health.situation.layout->pools[index];
+  const PoolHealth& pool = health.pools[index];
+  return {{"name", spec.name},
+          {"scheme", name_of(spec.scheme)},
+          {"health", pool.state()},
+          {"objects", pool.objects},
+          {"bytes", pool.bytes},
+          {"stored_bytes", pool.stored_bytes},
+          {"unreadable", pool.unreadable},
+          {"degraded", pool.degraded},
+          {"misplaced", pool.misplaced}};
 }
 
 }  // namespace headrace::volume

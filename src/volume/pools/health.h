@@ -2,6 +2,7 @@
 // that has been found. It reads no object.
 #pragma once
 
+#include "base/json.h"
 #include "volume/pools/situation.h"
 
 namespace headrace::volume {
@@ -27,5 +28,8 @@ struct Health {
 };
 
 Health health_of(const Members& members);
+
+// The name, scheme, state and counts of the pool at `index`.
+Json summary_of(const Health& health, size_t index);
 
 }  // namespace headrace::volume
