@@ -12,7 +12,7 @@ COPY src src
 RUN python3 -m venv /opt/headrace && /opt/headrace/bin/pip install --no-cache-dir ".[csi]"
 
 FROM debian:12-slim
-# FFmpeg's libraries are loaded only when a node decodes video or audio.
+# FFmpeg's libraries are loaded only when a node decodes video or audio, and libfabric for RDMA.
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends \
         ca-certificates fuse3 python3 tini \
@@ -20,7 +20,7 @@ RUN apt-get update \
         libprometheus-cpp-core1.0 libprometheus-cpp-pull1.0 libpugixml1v5 libseccomp2 \
         libsimdjson14 libsnappy1v5 libsqlite3-0 libssl3 libtirpc3 libwebp7 libwebpdemux2 \
         libxxhash0 libzstd1 zlib1g \
-        libavcodec59 libavformat59 libswresample4 libswscale6 \
+        libavcodec59 libavformat59 libswresample4 libswscale6 libfabric1 \
     && rm -rf /var/lib/apt/lists/* \
     && groupadd --gid 7400 headrace \
     && useradd --uid 7400 --gid 7400 --home-dir /var/lib/headrace --create-home headrace

@@ -108,14 +108,18 @@ spec:
             readOnlyRootFilesystem: true
             capabilities:
               drop: [ALL]
-          volumeMounts: &socket
+          volumeMounts:
             - name: socket
               mountPath: /csi
+            - name: authority
+              mountPath: /etc/headrace-tls
         - name: provisioner
           image: registry.k8s.io/sig-storage/csi-provisioner:v5.2.0
           args: [--csi-address=/csi/csi.sock, --leader-election, --timeout=120s]
           securityContext: *confined
-          volumeMounts: *socket
+          volumeMounts: &socket
+            - name: socket
+              mountPath: /csi
         - name: resizer
           image: registry.k8s.io/sig-storage/csi-resizer:v1.13.2
           args:
@@ -128,3 +132,9 @@ spec:
       volumes:
         - name: socket
           emptyDir: {}
+        - name: authority
+          secret:
+            secretName: headrace-tls
+            items:
+              - key: ca.crt
+                path: ca.crt

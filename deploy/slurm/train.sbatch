@@ -7,15 +7,19 @@ set -euo pipefail
 trainer=$1 recipe=$2 next=${3:-}
 
 # The job before this one had the nodes keep these steps, and nobody needs them after this one.
+# A recipe may follow itself, and its file then has the next job's id.
+own=$(cat "$recipe.intent" 2> /dev/null) || true
 release() {
-  [ ! -s "$recipe.intent" ] || headrace intents cancel "$(< "$recipe.intent")" || true
-  rm -f "$recipe.intent"
+  [ -z "$own" ] || headrace intents cancel "$own" || true
+  [ "$(cat "$recipe.intent" 2> /dev/null)" != "$own" ] || rm -f "$recipe.intent"
 }
 trap release EXIT
 
 # It returns at once, and the nodes do the work behind this job's own reads. The lease must outlast
 # this job and the next one's wait in the queue. A hint that is refused costs only speed.
 if [ -n "$next" ]; then
+  earlier=$(cat "$next.intent" 2> /dev/null) || true # This job's, before it was requeued.
+  [ -z "$earlier" ] || [ "$earlier" = "$own" ] || headrace intents cancel "$earlier" || true
   headrace warm --steps "${WARM_STEPS:-0:200}" --priority background --ttl "${WARM_TTL:-2d}" \
     -- "$next" > "$next.intent" || echo "The next job will start cold." >&2
 fi

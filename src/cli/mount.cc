@@ -114,7 +114,10 @@ int run_mount(const Context& context, const ClusterArguments& arguments,
   ::mallopt(M_MMAP_THRESHOLD, 512 * kKiB);
   const auto announce = [&] {
     if (context.json) {
-      print_json({{"volume", settings.volume}, {"folder", settings.folder}, {"pid", ::getpid()}});
+      // On one line, since with --foreground no end of the output follows.
+      const Json said{
+          {"volume", settings.volume}, {"folder", settings.folder}, {"pid", ::getpid()}};
+      fmt::print("{}\n", dump_json(said));
     } else {
       ProgressBar("", context.quiet)
           .note(fmt::format("Mounted {} on {}.", printable(arguments.first),

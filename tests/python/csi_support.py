@@ -6,7 +6,7 @@ import signal
 import subprocess
 import sys
 import tempfile
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -93,7 +93,13 @@ class Driver:
 def mounts_below(folder):
     """By util-linux, as a second opinion."""
     table = subprocess.run(["findmnt", "-lno", "TARGET"], capture_output=True, text=True).stdout
-    return [Path(line) for line in table.splitlines() if line.startswith(f"{folder}/")]
+    return sorted({Path(line) for line in table.splitlines() if line.startswith(f"{folder}/")})
+
+
+def unmount_below(folder):
+    """Each mount, and the floor beneath it."""
+    for mount in 2 * mounts_below(folder):
+        subprocess.run(["umount", "--lazy", "--no-canonicalize", mount], capture_output=True)
 
 
 def process_of(mount):
@@ -130,6 +136,4 @@ def run_driver(folder, program=HEADRACE):
         finally:
             driver.kill()
             print(driver.log.read_text())
-            for mount in mounts_below(folder):
-                with suppress(subprocess.SubprocessError):
-                    subprocess.run([HEADRACE, "umount", "--lazy", mount], timeout=60)
+            unmount_below(folder)

@@ -145,6 +145,22 @@ def test_mounts_outlive_the_driver_and_dead_ones_are_replaced(driver):
     assert (mount / "file").read_text() == "kept"
 
 
+def test_nothing_is_written_to_the_host_while_a_dead_mount_cannot_be_replaced(driver, catalog):
+    volume = driver.create("pvc-1")
+    mount = driver.publish(volume, "mount")
+    (mount / "file").write_text("kept")
+    kill_mount(mount)
+    pool = catalog.with_suffix(".db.pool")
+    pool.rename(away := pool.with_name("away"))
+    for _ in range(2):
+        assert refusal(driver.publish, volume, "mount")[0] == "UNAVAILABLE"
+        assert refused(lambda: (mount / "stray").write_text("lost")) == errno.EROFS
+    away.rename(pool)
+    assert (driver.publish(volume, "mount") / "file").read_text() == "kept"
+    driver.unpublish(volume, mount)
+    assert not mount.exists()
+
+
 def test_what_it_did_not_make_is_mounted_and_never_changed(driver, tmp_path):
     made = driver.create("pvc-1")
     lookalike = made[:-8] + "0" * 8

@@ -117,3 +117,13 @@ def test_a_slurm_job_warms_the_next_ones_data(sqlite_nodes, recipe, tmp_path, us
     assert warmed["done_bytes"] > 0
     assert command_json("intents", "show", warmed["id"])["state"] == "cancelled"
     assert not list(tmp_path.glob("*.intent"))
+
+    def run_job(*recipes):
+        words = SLURM / "train.sbatch", "true", *recipes
+        subprocess.run(words, cwd=tmp_path, check=True, timeout=300)
+        live = [one["id"] for one in command_json("intents")]
+        assert live == [file.read_text().strip() for file in tmp_path.glob("*.intent")]
+        return len(live)
+
+    assert [run_job("code.toml", "web.toml") for _ in range(2)] == [1, 1]  # It is requeued.
+    assert [run_job("web.toml", "web.toml"), run_job("web.toml")] == [1, 0]

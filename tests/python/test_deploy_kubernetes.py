@@ -11,7 +11,7 @@ from pathlib import Path
 import kubernetes_validate
 import pytest
 import yaml
-from csi_support import Driver, access, expect_fuse, mounts_below
+from csi_support import Driver, access, expect_fuse, unmount_below
 from support import HEADRACE, ROOT, command
 
 from headrace import _core
@@ -93,8 +93,7 @@ def test_the_containers_commands_work_together(tmp_path, use):
                     use_the_examples(Driver(tmp_path, root / "csi/csi.sock", None), local)
                 finally:
                     print(log.read_text())
-                    for mount in mounts_below(tmp_path):
-                        command("umount", "--lazy", mount)
+                    unmount_below(tmp_path)
 
 
 def use_the_examples(driver, local):

@@ -36,10 +36,14 @@ class Controller:
                 command.run("volume remove", name, flags=[("force", None)])
             if not is_whole:
                 command.run("volume create", name, flags=flags)
-            # With no quota it is new, or an earlier call ended between these steps.
-            size = _set_quota(command, name, []) or _set_quota(
-                command, name, [("bytes", str(wanted)), *limits]
-            )
+            try:
+                # With no quota it is new, or an earlier call ended between these steps.
+                size = _set_quota(command, name, []) or _set_quota(
+                    command, name, [("bytes", str(wanted)), *limits]
+                )
+            except CallError as error:
+                error.code = StatusCode.UNAVAILABLE  # After a final one, nobody would delete it.
+                raise
         if size < capacity.least_bytes or 0 < capacity.most_bytes < size:
             raise CallError(StatusCode.ALREADY_EXISTS, f"{name} exists, and holds {size} bytes")
         return m.OneVolume(m.Volume(size, name))

@@ -6,11 +6,14 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from headrace.csi._floor import FLOOR
+
 
 @dataclass(frozen=True)
 class Mount:
     volume: str | None  # None for another kind of file system.
     is_read_only: bool
+    is_floor: bool = False
 
 
 def mount_at(folder: Path) -> Mount | None:
@@ -22,7 +25,8 @@ def mount_at(folder: Path) -> Mount | None:
             continue
         kind, source = words[words.index(b"-", 6) + 1 :][:2]
         volume = _unescaped(source).removeprefix("headrace://")
-        found = Mount(volume if kind == b"fuse.headrace" else None, b"ro" in words[5].split(b","))
+        is_read_only, is_floor = b"ro" in words[5].split(b","), (kind, volume) == (b"tmpfs", FLOOR)
+        found = Mount(volume if kind == b"fuse.headrace" else None, is_read_only, is_floor)
     return found
 
 

@@ -12,6 +12,7 @@ from headrace.csi import _messages as m
 from headrace.csi._access import READ_ONLY, mount_flags
 from headrace.csi._calls import CallError, Claims, invalid, required
 from headrace.csi._command import Command, Flag
+from headrace.csi._floor import lay_floor, remove_floor
 from headrace.csi._mounts import Mount, is_dead, mount_at
 from headrace.csi._names import is_provisioned, volume_of
 
@@ -39,38 +40,62 @@ class Node:
         command = self._command.with_secrets(request.secrets)
         with self._claims.hold(str(folder)):
             found = mount_at(folder)
-            if found not in (None, Mount(volume, is_read_only)):
-                raise CallError(StatusCode.ALREADY_EXISTS, f"{folder} has a different mount")
-            if found and not is_dead(folder):
+            if found and not found.is_floor:
+                if found != Mount(volume, is_read_only):
+                    raise CallError(StatusCode.ALREADY_EXISTS, f"{folder} has a different mount")
+                if not is_dead(folder):
+                    return m.Empty()
+            if found:
+                self._mount_again(command, volume_id, folder, flags)
                 return m.Empty()
-            if not found and folder.is_symlink():
+            if folder.is_symlink():
                 raise invalid(f"{folder} is a link")
             command.expect_volume(volume)
-            if found:
+            lay_floor(folder)
+            try:
+                self._mount(command, volume_id, folder, flags)
+            except (CallError, OSError):
+                remove_floor(folder)
+                raise
+        return m.Empty()
+
+    def _mount(self, command: Command, volume_id: str, folder: Path, flags: list[Flag]) -> None:
+        command.run("mount", volume_id, str(folder), flags=flags + self._flags)
+        if is_provisioned(volume_id) and READ_ONLY not in flags:
+            try:
+                _open_if_new(folder)
+            except OSError:
+                # Or the next try would find it mounted, and report success.
+                command.run("umount", str(folder), flags=[("lazy", None)])
+                raise
+
+    def _mount_again(
+        self, command: Command, volume_id: str, folder: Path, flags: list[Flag]
+    ) -> None:
+        """A workload is using the folder. After a final error, a kubelet would forget it."""
+        try:
+            if is_dead(folder):
                 _log.warning("the mount on %s has died, and is replaced", folder)
                 command.run("umount", str(folder), flags=[("lazy", None)])
-            command.run("mount", volume_id, str(folder), flags=flags + self._flags)
-            if is_provisioned(volume_id) and not is_read_only:
-                try:
-                    _open_if_new(folder)
-                except OSError:
-                    # Or the next try would find it mounted, and report success.
-                    command.run("umount", str(folder), flags=[("lazy", None)])
-                    raise
-        return m.Empty()
+            self._mount(command, volume_id, folder, flags)
+        except CallError as error:
+            error.code = StatusCode.UNAVAILABLE
+            raise
 
     def unpublish(self, request: m.Published) -> m.Empty:
         volume = volume_of(required(request.volume_id, "volume id"))
         folder = _folder_of(request.path)
         with self._claims.hold(str(folder)):
-            if found := mount_at(folder):
+            if (found := mount_at(folder)) and not found.is_floor:
                 if found.volume != volume:
                     raise CallError(
                         StatusCode.FAILED_PRECONDITION, f"{folder} has a different mount"
                     )
-                # One that lives must make its writes durable first, and may refuse.
+                # One that lives makes its writes durable first, and refuses while it is in use.
                 flags = [("lazy", None)] if is_dead(folder) else []
                 self._command.run("umount", str(folder), flags=flags)
+            if (found := mount_at(folder)) and found.is_floor:
+                remove_floor(folder)
             with suppress(FileNotFoundError):
                 folder.rmdir()
         return m.Empty()
