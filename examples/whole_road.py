@@ -253,7 +253,10 @@ def sink(site: Site, steps: dict[int, Step]) -> None:
         sunk == [{"weights": steps[step - 1].weights} for step in old],
         f"steps {old} restore bit for bit from two of the cold pool's three disks",
     )
-    check("error" in held, f"step {STEPS}, which was held in the hot pool, went with its disks")
+    check(
+        "can be read" in held.get("error", ""),
+        f"step {STEPS}, which was held in the hot pool, went with its disks",
+    )
 
 
 def main() -> None:

@@ -24,15 +24,16 @@ class Kind:
     gpus: int
     job: Job
     hint: Hint
+    is_judged: bool = True
 
 
 _KINDS = (
-    Kind("Plan", 512, Job("first batch", 64, sources=3, tokens=10**12), Hint(readers=64)),
+    Kind("Plan", 512, Job("first batch", 64, sources=3, tokens=10**12), Hint(readers=64), False),
     Kind(
         "Start-up",
         512,
-        Job("restore", 512, 8, files=64, file_bytes=_MODEL // 64, parts=64),
-        Hint(readers=8),
+        Job("restore", 512, 8, files=512, file_bytes=_MODEL // 512, parts=512),
+        Hint(readers=1),
     ),
     Kind(
         "Evaluation",
@@ -40,7 +41,12 @@ _KINDS = (
         Job("restore", 64, 8, ("b",), files=64, file_bytes=_MODEL // 64, parts=64),
         Hint(("b",)),
     ),
-    Kind("Roll-out", 128, Job("files", 16, 1, ("b",), 8, _MODEL // 8), Hint(("b",), copies=2)),
+    Kind(
+        "Roll-out by `warm`",
+        128,
+        Job("files", 16, 1, ("b",), 8, _MODEL // 8),
+        Hint(("b",), copies=2),
+    ),
 )
 Cell = dict[str, dict[str, float]]  # The "simulated" balance, and that which admission "expected".
 
@@ -79,31 +85,36 @@ def _net(cells: list[list[Cell]], which: str) -> np.ndarray:
     return np.array([[one[which]["gain"] - one[which]["cost"] for one in row] for row in cells])
 
 
+def _declined(kind: Kind, cells: list[list[Cell]]) -> np.ndarray:
+    """If the tenant's record shows the true precision."""
+    return np.logical_and(_net(cells, "expected") < 0, kind.is_judged)
+
+
 def _plot(sweeps: dict[Kind, list[list[Cell]]], prices: list[str], file: Path) -> None:
     from matplotlib.colors import ListedColormap
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(10, 7), layout="constrained")
     for axes, (kind, cells) in zip(figure.subplots(2, 2).flat, sweeps.items(), strict=True):
-        net, expected = _net(cells, "simulated"), _net(cells, "expected")
+        net, declined = _net(cells, "simulated"), _declined(kind, cells)
         axes.imshow(net > 0, cmap=ListedColormap(["#f6c9b8", "#c3ddf0"]), vmin=0, vmax=1)
         for (row, column), value in np.ndenumerate(net):
-            mark = " \N{MULTIPLICATION SIGN}" if expected[row, column] < 0 else ""
+            mark = " \N{MULTIPLICATION SIGN}" if declined[row, column] else ""
             axes.text(column, row, f"{value:+.2f}{mark}", ha="center", va="center", fontsize=8)
         axes.set_xticks(range(len(_LEADS)), [f"{lead:.2g}" for lead in _LEADS])
         axes.set_yticks(range(len(_PRECISIONS)), [f"{p:.0%}" for p in _PRECISIONS])
-        axes.set(title=f"{kind.name}, {kind.gpus} GPUs", aspect="auto")
+        axes.set(title=f"{kind.name.replace('`', '')}, {kind.gpus} GPUs", aspect="auto")
         axes.set(xlabel="Lead, s", ylabel="Precision")
     figure.suptitle(
-        "Simulated: the worth of the GPU-hours that one hint saves, less what it spends. Blue pays; "
-        f"\N{MULTIPLICATION SIGN} is declined.\n{', '.join(prices)}",
+        "Simulated: the worth of the GPU-hours that one hint saves, less what it spends. "
+        f"Blue pays; \N{MULTIPLICATION SIGN} is declined.\n{', '.join(prices)}",
         fontsize=10,
     )
     figure.savefig(file, dpi=100)
 
 
 def _row(kind: Kind, cells: list[list[Cell]]) -> list[str]:
-    net, declined = _net(cells, "simulated"), _net(cells, "expected") < 0
+    net, declined = _net(cells, "simulated"), _declined(kind, cells)
     precisions = [p for p, value in zip(_PRECISIONS, net[:, -1], strict=True) if value > 0]
     leads = [lead for lead, value in zip(_LEADS, net[0], strict=True) if value > 0]
     return [

@@ -13,6 +13,7 @@ struct Request {
   uint32_t copies = 0;  // That a client knows of.
   uint32_t level = node::kAnyLevel;
   bool is_from_client = false;
+  std::vector<uint64_t> passed;  // Hashes of members.
 };
 
 struct Answer {

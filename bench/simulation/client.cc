@@ -4,6 +4,11 @@
 #include "simulation/control.h"
 
 namespace headrace::simulation {
+namespace {
+
+constexpr uint64_t kMemberBytes = 220;
+
+}  // namespace
 
 cluster::Members Rankings::of(const std::shared_ptr<const cluster::View>& view, size_t zone,
                               const File& file, uint64_t index, size_t count) {
@@ -24,33 +29,68 @@ struct Client::Asking {
   std::optional<cluster::NodeLoad::Read> counted;
 };
 
-Client::Client(World& world, Rankings& rankings, Host& host, uint64_t turn)
-    : world_(world), rankings_(rankings), host_(host), turn_(turn), caller_(world, host) {}
+Client::Client(World& world, Rankings& rankings, Host& host, uint64_t turn, uint64_t processes)
+    : world_(world),
+      rankings_(rankings),
+      host_(host),
+      turn_(turn),
+      processes_(processes),
+      caller_(world, host) {}
 
+// All are told of the same node, and ask it who the others are.
 void Client::run(std::span<const Stage* const> stages, Action done) {
-  view_ = world_.control->view();
   stages_.assign(stages.begin(), stages.end());
   done_ = std::move(done);
-  next_stage();
+  fetch_view(*world_.control->nodes().front(), [this] { next_stage(); });
 }
 
-// Opening a file asks a node, which asks the origin.
 void Client::next_stage() {
   if (stages_.empty()) {
     done_();
     return;
   }
   next_read_ = 0;
-  const auto opened = [this] {
-    const auto known = world_.control->nodes().front()->known();
-    for (const Read& read : stages_.front()->reads) {
-      const uint32_t copies = known->copies_of(read.file->object.place, kZones.at(host_.zone));
-      if (copies > 1) copies_[read.file] = copies;
-    }
-    read_more();
-  };
-  const double way = host_.zone == 0 ? world_.machine.round_trip : world_.machine.link_round_trip;
-  world_.events.after(way + world_.machine.origin_latency, opened);
+  std::vector<const File*> fresh;
+  for (const Read& read : stages_.front()->reads) {
+    if (opened_.insert(read.file).second) fresh.push_back(read.file);
+  }
+  const Action one_is_open = after_all(fresh.size(), [this] { read_more(); });
+  for (const File* file : fresh) open(*file, one_is_open);
+}
+
+// A node says what version it has, and how many copies.
+void Client::open(const File& file, const Action& done) {
+  const cluster::Members nodes = rankings_.of(view_, host_.zone, file, 0, 1 + cluster::kSpareNodes);
+  const auto living = std::ranges::find_if(nodes, [this](const cluster::Member* member) {
+    return !world_.nodes.at(member->hash)->is_dead();
+  });
+  Node& node = *world_.nodes.at((living == nodes.end() ? nodes[0] : *living)->hash);
+  world_.events.at(
+      node.turn(world_.events.now()) + world_.machine.round_trip, [this, &file, &node, done] {
+        node.look_up(file, [this, &file, &node, done] {
+          const uint32_t copies = node.known()->copies_of(file.object.place, kZones.at(host_.zone));
+          if (copies > 1) copies_[&file] = copies;
+          done();
+        });
+      });
+}
+
+// At most four times a second, after a silence or an answer that shows a newer view.
+void Client::refresh() {
+  if (world_.events.now() < refresh_after_) return;
+  refresh_after_ = HUGE_VAL;
+  const auto& nodes = world_.control->nodes();
+  fetch_view(*nodes[world_.events.draw() % nodes.size()], [] {});
+}
+
+void Client::fetch_view(Node& from, Action done) {
+  world_.network.send(from.host(), host_,
+                      processes_ * kMemberBytes * world_.control->nodes().size(),
+                      [this, view = world_.control->view(), done = std::move(done)] {
+                        view_ = view;
+                        refresh_after_ = world_.events.now() + 0.25;
+                        done();
+                      });
 }
 
 void Client::read_more() {
@@ -95,6 +135,9 @@ void Client::choose(Asking& asking, size_t copies, bool has_turned_hot) {
 
 void Client::ask(const std::shared_ptr<Asking>& asking) {
   while (asking->next < asking->nodes.size()) {
+    if (asking->next > 0 && world_.machine.silence > 0 &&
+        caller_.is_resting(*asking->nodes[asking->next - 1]))
+      asking->request.passed.push_back(asking->nodes[asking->next - 1]->hash);
     const cluster::Member& member = *asking->nodes[asking->next++];
     if (caller_.is_resting(member)) continue;
     caller_.read(member, asking->request,
@@ -109,7 +152,7 @@ void Client::ask(const std::shared_ptr<Asking>& asking) {
 
 void Client::hear(const std::shared_ptr<Asking>& asking, const Answer& answer) {
   const File* const file = asking->request.file;
-  view_ = world_.control->view();
+  if (answer.kind == Answer::kSilence || view_ != world_.control->view()) refresh();
   if (answer.kind <= Answer::kSpread && (answer.copies > 1 || copies_.contains(file)))
     copies_[file] = answer.copies;
   if (answer.kind == Answer::kBytes) {

@@ -2,6 +2,8 @@
 // a copy.
 #pragma once
 
+#include <set>
+
 #include "cluster/node_load.h"
 #include "simulation/caller.h"
 
@@ -33,7 +35,8 @@ class Rankings {
 
 class Client {
  public:
-  Client(World& world, Rankings& rankings, Host& host, uint64_t turn);
+  // It stands for so many `processes`, which share a host's cache.
+  Client(World& world, Rankings& rankings, Host& host, uint64_t turn, uint64_t processes);
 
   Host& host() { return host_; }
   // The stages must outlast it.
@@ -47,6 +50,9 @@ class Client {
   };
 
   void next_stage();
+  void open(const File& file, const Action& done);
+  void refresh();
+  void fetch_view(Node& from, Action done);
   void read_more();
   void choose(Asking& asking, size_t copies, bool has_turned_hot);
   void ask(const std::shared_ptr<Asking>& asking);
@@ -57,9 +63,12 @@ class Client {
   Rankings& rankings_;
   Host& host_;
   uint64_t turn_;
+  uint64_t processes_;
   Caller caller_;
   cluster::NodeLoad load_;
   std::shared_ptr<const cluster::View> view_;
+  double refresh_after_ = 0;
+  std::set<const File*> opened_;
   std::unordered_map<const File*, uint32_t> copies_;
 
   std::deque<const Stage*> stages_;

@@ -7,7 +7,7 @@
 namespace headrace::simulation {
 namespace {
 
-constexpr uint64_t kReadingBytes = 6000;
+constexpr uint64_t kReadingBytes = 25'000;
 constexpr uint64_t kRowBytes = 60;
 
 }  // namespace

@@ -89,7 +89,7 @@ Workload first_batch(World& world, const Field& job) {
   Recipe recipe{.origin = "the recipe",
                 .shuffle = {.seed = world.events.draw() >> 1U},
                 .curriculum = {.seq_len = kSeqLen, .global_batch = hosts * kRanksOfHost}};
-  Workload workload;
+  Workload workload{.processes_of_reader = kRanksOfHost};
   Stage& manifests = workload.stages.emplace_back(Stage{{}, kReadsAtOnce});
   for (uint64_t number = 0; number < count; ++number) {
     const std::string name = fmt::format("source-{}", number);

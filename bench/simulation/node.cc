@@ -11,6 +11,7 @@ namespace {
 
 constexpr unsigned kMostTries = 8;
 constexpr uint64_t kHeadBytes = 200;
+constexpr double kRemembered = 30;
 
 Duration duration_of(double seconds) { return Duration(static_cast<int64_t>(1e6 * seconds)); }
 
@@ -105,6 +106,36 @@ bool Node::bring(const node::Errand& errand, const node::Order& order, Done done
   return false;
 }
 
+// As Lookups: a checkpoint's files are remembered, and those who ask while a request is under way
+// share the next.
+void Node::look_up(const File& file, Action done) {
+  const auto seen = seen_at_.find(&file);
+  const bool is_known =
+      (seen != seen_at_.end() && world_.events.now() - seen->second < kRemembered) ||
+      std::ranges::any_of(known_->intents, [&file](const auto& entry) {
+        return entry.second->find(file.object.place) != nullptr;
+      });
+  if (file.is_sealed && is_known) {
+    done();
+    return;
+  }
+  const auto [found, is_new] = lookups_.try_emplace(&file);
+  found->second.push_back(std::move(done));
+  if (is_new) ask_origin(file);
+}
+
+void Node::ask_origin(const File& file) {
+  world_.network.get(host_, 0, [this, &file, askers = std::exchange(lookups_[&file], {})] {
+    seen_at_[&file] = world_.events.now();
+    if (lookups_[&file].empty()) {
+      lookups_.erase(&file);
+    } else {
+      ask_origin(file);
+    }
+    for (const Action& done : askers) done();
+  });
+}
+
 // The heat is as BlockCache has it, and the rest as in Reads.
 uint32_t Node::spread_of(const Request& request, Block& block, uint32_t copies) {
   const double idle = world_.events.now() - std::exchange(block.used_at, world_.events.now());
@@ -140,8 +171,8 @@ void Node::serve(const Request& request, Host& asker, Answered answered) {
   if (answer.spread > 0 || (slices_of(request.range) & ~block.present) == 0) {
     reply(false);
   } else {
-    ensure(
-        {request.file, request.index, slices_of(request.range), request.level, std::move(reply)});
+    ensure({request.file, request.index, slices_of(request.range), request.level, std::move(reply),
+            request.passed});
   }
 }
 
@@ -160,8 +191,9 @@ void Node::ensure(Want want) {
     fill.waiters.push_back(std::move(want));
     return;
   }
-  const node::Standpoint standpoint{&self_, known_->view, 0, [this](const cluster::Member& member) {
-                                      return caller_.is_resting(member);
+  const node::Standpoint standpoint{&self_, known_->view, 0, [&](const cluster::Member& member) {
+                                      return std::ranges::count(want.passed, member.hash) > 0 ||
+                                             caller_.is_resting(member);
                                     }};
   Fill& fill = block.fills.emplace_back(
       Fill{span_of(first_run_of(missing), bytes),

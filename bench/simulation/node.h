@@ -29,6 +29,7 @@ class Node final : public node::Workplace {
 
   // When it can take up one more request.
   double turn(double now) { return requests_.next(now); }
+  void look_up(const File& file, Action done);
   void serve(const Request& request, Host& asker, Answered answered);
 
   Clock::time_point now() const override { return world_.events.time_point(); }
@@ -55,6 +56,7 @@ class Node final : public node::Workplace {
     Slices slices = 0;
     uint32_t level = node::kAnyLevel;
     Filled filled;
+    std::vector<uint64_t> passed;
     unsigned tries = 0;
   };
   struct Fill {
@@ -73,6 +75,7 @@ class Node final : public node::Workplace {
 
   Block& block_of(const File& file, uint64_t index);
   uint32_t spread_of(const Request& request, Block& block, uint32_t copies);
+  void ask_origin(const File& file);
   void ensure(Want want);
   void start_fills();
   void fetch(Fills::iterator fill, size_t next);
@@ -90,6 +93,8 @@ class Node final : public node::Workplace {
   uint64_t ticks_ = 0;
   bool is_woken_ = false;
 
+  std::unordered_map<const File*, std::vector<Action>> lookups_;
+  std::unordered_map<const File*, double> seen_at_;
   std::unordered_map<uint64_t, Block> blocks_;
   std::map<uint32_t, std::deque<std::pair<uint64_t, Fills::iterator>>> queues_;  // By level.
   std::map<uint32_t, unsigned> running_;                                         // The same.

@@ -42,9 +42,9 @@ def start_up(_: Workspace) -> None:
     for ranks, nodes in [(size, size // _RANKS_OF_NODE) for size in _SIZES] + [(20_000, 2500)]:
         cold = _scenario(Job("first batch", ranks // 8), nodes)
         cases[f"{ranks:,} ranks, {nodes:,} nodes: cold"] = cold
-        cases[f"{ranks:,} ranks, {nodes:,} nodes: hinted"] = replace(
-            cold, hint=Hint(readers=ranks // 8)
-        )
+        hinted = replace(cold, hint=Hint(readers=ranks // 8))
+        cases[f"{ranks:,} ranks, {nodes:,} nodes: hinted"] = hinted
+    cases["The same, 10 nodes dead just before"] = replace(hinted, kills=Kills(10, after=0))
     _print_reads("First batch", cases)
 
 
@@ -53,7 +53,7 @@ def restart(_: Workspace) -> None:
     for ranks in _SIZES:
         nodes = ranks // _RANKS_OF_NODE
         job = Job("restore", ranks, 8, files=ranks, file_bytes=_CHECKPOINT // ranks, parts=ranks)
-        cold, hint = _scenario(job, nodes), Hint(readers=1)
+        cold, hint = _scenario(job, nodes), Hint(readers=1, names=5 * ranks)
         cases[f"{ranks:,} ranks: cold"] = cold
         cases[f"{ranks:,} ranks: hinted"] = replace(cold, hint=hint)
         cases[f"{ranks:,} ranks: hinted, {nodes // 25} nodes die"] = replace(
@@ -75,7 +75,7 @@ def checkpoint(workspace: Workspace) -> None:
             crossed = f"{run['crossed_bytes'] / _WEIGHTS:.3f}"
             row = *times, ready, f"{run['seconds']:.1f}", crossed, _catalog(run)
             rows.append([f"{ranks:,} ranks: {name}", *row])
-    header = "Written, s", "Committed", "All ranks told", "Intent ready", "Evaluation's read, s"
+    header = "Written, s", "Committed", "Other ranks told", "Intent ready", "Evaluation's read, s"
     print_table(
         ["Saving 4 TB, simulated", *header, "Crossed over weights", "Catalog: cores, wait ms"], rows
     )
@@ -88,7 +88,7 @@ def rollout(_: Workspace) -> None:
         job = Job("files", ranks // 8, 1, ("a", "b"), _MODEL_FILES, _MODEL // _MODEL_FILES)
         machine = catalog.with_costs(Machine(), nodes)
         zones = {"a": nodes // 2, "b": nodes // 2}
-        for copies in 1, 4:
+        for copies in (4,) if ranks > 4000 else (1, 4):
             hint = Hint(("a", "b"), copies=copies)
             run = simulate(Scenario(job, zones, machine, hint, release=True))
             least = run["read_bytes"] / (nodes * machine.node_rate)

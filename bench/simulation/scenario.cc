@@ -11,7 +11,7 @@ namespace headrace::simulation {
 namespace {
 
 constexpr double kLongestRun = 86'400;
-constexpr uint64_t kMemberBytes = 220;
+constexpr uint64_t kAnswerBytes = 200;
 // A follower's poll and report, and the notice of a switch.
 constexpr double kPoll = 0.5;
 constexpr double kBetweenReports = 3;
@@ -69,7 +69,8 @@ class Scenario {
                             world_.machine.host_rate);
       // A process with no rank draws its turn.
       clients_.emplace_back(world_, rankings_, hosts_.back(),
-                            root_["release"].boolean() ? world_.events.draw() : number);
+                            root_["release"].boolean() ? world_.events.draw() : number,
+                            workload_.processes_of_reader);
     }
   }
 
@@ -143,16 +144,15 @@ class Scenario {
     uint64_t bytes = 0;
     for (const ObjectVersion& file : *files) blocks += file.blocks(), bytes += file.size;
     intent.kind = save_ ? Intent::Kind::kCheckpoint : Intent::Kind::kFiles;
-    intent.within = Duration();
     intent.copies = copies_ =
         std::max(static_cast<uint32_t>(hint["copies"].integer()),
                  node::copies_for_readers(static_cast<uint32_t>(hint["readers"].integer()), blocks,
                                           nodes, world_.most_copies));
     hinted_bytes_ += bytes;
     held_bytes_ += bytes * intent.zones.size() * std::min<uint64_t>(copies_, nodes);
-    // It is admitted once the origin has listed it.
-    const double listing =
-        world_.machine.page_seconds * static_cast<double>(1 + (files->size() / 1000));
+    // It is admitted once the origin has listed its whole folder.
+    const uint64_t names = std::max<uint64_t>(files->size(), hint["names"].integer());
+    const double listing = world_.machine.page_seconds * static_cast<double>(1 + (names / 1000));
     world_.events.after(listing, [this, intent, files, one_is_ready] {
       control_.submit({.id = "files",
                        .intent = std::make_shared<const Intent>(intent),
@@ -180,16 +180,12 @@ class Scenario {
                             [this, number, one_is_done] { follow(number, one_is_done); });
         continue;
       }
-      // All are told of the same node, and ask it who the others are.
-      world_.network.send(control_.nodes().front()->host(), clients_[number].host(),
-                          kMemberBytes * control_.nodes().size(), [this, number, one_is_done] {
-                            clients_[number].run(workload_.readers[number], one_is_done);
-                          });
+      clients_[number].run(workload_.readers[number], one_is_done);
     }
   }
 
   void keep_reporting(Host& host) {
-    control_.transact(host, world_.machine.heartbeat_cost, kMemberBytes, [this, &host] {
+    control_.transact(host, world_.machine.heartbeat_cost, kAnswerBytes, [this, &host] {
       world_.events.after(kBetweenReports + (kPoll / 2), [this, &host] { keep_reporting(host); });
     });
   }
@@ -207,7 +203,7 @@ class Scenario {
                                            static_cast<double>(control_.nodes().size())));
     clients_[number].run(workload_.readers[number], [this, &host, last_bytes, cost, ready] {
       world_.events.after(last_bytes / world_.machine.disk_rate, [this, &host, cost, ready] {
-        control_.transact(host, cost, kMemberBytes, ready);
+        control_.transact(host, cost, kAnswerBytes, ready);
       });
     });
   }

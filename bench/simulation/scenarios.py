@@ -39,6 +39,7 @@ class Hint:
     copies: int = 0
     lead: float | None = None  # From the hint, or a save's commit. None: until it is ready.
     precision: float = 1  # The share of it that the job reads.
+    names: int = 0  # In its folder, if that has more than its files.
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,8 @@ Workload whole_files(World& world, const Field& job) {
   Workload workload;
   Stage& stage = workload.stages.emplace_back(Stage{{}, kFollowerBlocks, kFollowerFiles});
   for (uint64_t number = 0; number < job["files"].integer(); ++number) {
-    workload.files.push_back(&world.file(name_of(number, ""), job["file_bytes"].integer()));
+    workload.files.push_back(
+        &world.file(fmt::format("model/{:05}", number), job["file_bytes"].integer()));
     stage.reads.push_back(all_of(*workload.files.back()));
   }
   workload.readers.assign(job["readers"].integer(), {&stage});

@@ -9,6 +9,7 @@ struct Workload {
   std::deque<Stage> stages;
   std::vector<std::vector<const Stage*>> readers;
   size_t readers_of_host = 1;
+  uint64_t processes_of_reader = 1;
   std::vector<const File*> files;    // For a hint of files.
   std::vector<node::Order> planned;  // For one of a plan.
 

@@ -18,6 +18,7 @@ struct File {
   ObjectVersion object;
   uint64_t name = 0;
   uint32_t number = 0;
+  bool is_sealed = false;  // It is a checkpoint's.
 };
 
 struct World {
@@ -45,8 +46,10 @@ struct World {
 
 inline const File& World::file(std::string_view key, uint64_t bytes) {
   const std::string place = fmt::format("{}/{}", kOrigin, key);
-  const File fresh{
-      {place, "1", bytes}, object_name("", place), static_cast<uint32_t>(files.size())};
+  const File fresh{{place, "1", bytes},
+                   object_name("", place),
+                   static_cast<uint32_t>(files.size()),
+                   key.starts_with("run/")};
   return files.try_emplace(place, fresh).first->second;
 }
 

@@ -78,6 +78,12 @@ class CachedStore final : public ForwardingStore {
     return ForwardingStore::list(folder);
   }
 
+  std::vector<ObjectInfo> list_starting(const std::string& folder,
+                                        std::span<const std::string> starts) const override {
+    const ExitGate gate;
+    return ForwardingStore::list_starting(folder, starts);
+  }
+
   std::shared_ptr<Reader> open(const std::string& key) const override {
     const ExitGate gate;
     return ForwardingStore::open(key);

@@ -138,10 +138,11 @@ void Sweeper::clear_abandoned(std::string_view run, const std::set<std::string>&
     const std::string name = name_of(entry);
     if (entry.is_folder) {
       names.insert(*with_receipts.insert(name).first);
-    } else if (name.ends_with(kOutcomeSuffix) &&
-               (over.contains(name.substr(0, name.size() - kOutcomeSuffix.size())) ||
-                std::chrono::milliseconds(holds.now_ms() - entry.modified_ms) > lease_)) {
-      place_.store->remove(entry.key);
+    } else if (name.ends_with(kOutcomeSuffix)) {
+      const std::string folder = name.substr(0, name.size() - kOutcomeSuffix.size());
+      const bool is_old = std::chrono::milliseconds(holds.now_ms() - entry.modified_ms) > lease_;
+      if (over.contains(folder) || (is_old && !holds.has_live(folder, Use::kWrite)))
+        place_.store->remove(entry.key);
     }
   }
   std::set<std::string> settled = committed;

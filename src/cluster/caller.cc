@@ -77,6 +77,12 @@ bool Caller::is_resting(const Url& node) {
   return with_health(node, [](const Health& health) { return Clock::now() < health.down_until; });
 }
 
+bool Caller::is_silent(const Url& node) {
+  return with_health(node, [](const Health& health) {
+    return health.rest == kLongestRest && Clock::now() < health.down_until;
+  });
+}
+
 bool Caller::is_alive(const Url& node, Clock::time_point asked_at) {
   if (since(asked_at) < kQuiet) return true;
   const std::optional<bool> known = with_health(node, [&](Health& health) -> std::optional<bool> {

@@ -22,6 +22,8 @@ class Caller {
   static bool is_down(const Url& node);
   // The same, for one who will not try it.
   static bool is_resting(const Url& node);
+  // Whether it rests, and its failure took a wait to find.
+  static bool is_silent(const Url& node);
 
  private:
   bool is_alive(const Url& node, Clock::time_point asked_at);

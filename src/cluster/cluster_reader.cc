@@ -81,6 +81,9 @@ class ClusterReader final : public Reader {
     if (request.copies > 1) counted.emplace(client_->load(), nodes, request.copies);
     std::optional<Error> failure;
     for (size_t next = 0; next < nodes.size();) {
+      if (next > 0 && request.passed.size() < kSpareNodes &&
+          Caller::is_silent(nodes[next - 1]->url))
+        request.passed.push_back(nodes[next - 1]->id);
       const Url& node = nodes[next++]->url;
       if (!insists && Caller::is_down(node)) continue;
       const Response response = client_->caller().read(node, request, out);

@@ -39,6 +39,12 @@ class ClusterStore final : public ForwardingStore {
     return answer ? entries_of(*answer, folder) : entries;
   }
 
+  std::vector<ObjectInfo> list_starting(const std::string& folder,
+                                        std::span<const std::string> starts) const override {
+    // NOLINTNEXTLINE(bugprone-parent-virtual-call): the nodes list only whole folders.
+    return Store::list_starting(folder, starts);
+  }
+
   void walk(const std::string& folder, const Visit& visit) const override {
     // Asking the origin whether it can be reached leaves the long walk outside the retries.
     const auto answer = look_up(folder, "walk", "", [&] { inner()->stat(folder); });

@@ -3,8 +3,11 @@
 #include <array>
 #include <nlohmann/json.hpp>
 
+#include <fmt/format.h>
+
 #include "base/text.h"
 #include "cluster/prefix.h"
+#include "cluster/settings.h"
 #include "intent/intent.h"
 #include "store/archive.h"
 #include "store/s3/encoding.h"
@@ -80,6 +83,8 @@ std::string target_of(const BlockRequest& request, std::string_view route) {
   if (request.copies > 0) target += fmt::format("&copies={}", request.copies);
   if (request.rechecks) target += "&recheck";
   if (request.refetches) target += "&refetch";
+  if (!request.passed.empty())
+    target += "&passed=" + percent_encode(fmt::format("{}", fmt::join(request.passed, ",")), ",");
   if (!request.tenant.empty()) target += "&tenant=" + percent_encode(request.tenant);
   if (request.level) target += fmt::format("&level={}", *request.level);
   if (request.is_cached_only) target += "&cached";
@@ -100,6 +105,7 @@ BlockRequest read_block_request(const Parameters& parameters) {
       .is_cached_only = parameters.has("cached"),
       .is_ahead = parameters.has("ahead"),
       .via = parameters.text("via")};
+  request.passed = split_list(parameters.text("passed").substr(0, kLongestPlace));
   if (parameters.has("level"))
     request.level = static_cast<uint32_t>(std::min<uint64_t>(parameters.number("level"), 64));
   const ObjectVersion& object = request.object;

@@ -57,6 +57,8 @@ struct BlockRequest {
   uint32_t copies = 0;
   bool rechecks = false;   // The last answer did not match its checksum.
   bool refetches = false;  // It did, but the reader knows better.
+  // The ids of better nodes that the reader has found silent, so that this one need not wait too.
+  std::vector<std::string> passed;
 
   // Only for nodes.
   std::string tenant;

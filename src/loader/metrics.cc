@@ -36,6 +36,7 @@ constexpr auto kOfRank = std::to_array<Entry>({
     {"ready_seconds", "/batching/ready_seconds", "Time to fetch and build a batch"},
     {"attention_cost_total", "/batching/attention_cost", "The squares of the segments' lengths"},
     {"running_seconds_total", "/training/seconds", "Time since the first batch"},
+    {"start_seconds_total", "/training/start_seconds", "Time waiting for first batches"},
     {"stall_seconds_total", "/training/stall_seconds", "Time waiting, after the first batch"},
     {"step_seconds", "/training/step_seconds", "Time from one batch to the next"},
     {"step_jitter", "/training/step_jitter", "That time's standard deviation over its mean"},

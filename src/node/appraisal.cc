@@ -18,7 +18,7 @@ double precision_of(const Site& site, const Tenant& tenant, const Intent& intent
     rows = t.query(R"(
       SELECT CAST(SUM(read_bytes) AS BIGINT), CAST(SUM(moved_bytes) AS BIGINT), i.bytes, i.brief
       FROM (SELECT id, bytes, brief FROM intents WHERE tenant = $1 AND kind = $2 AND ended_ms > $3
-            ORDER BY ended_ms DESC LIMIT $4) i
+            AND state <> 'failed' ORDER BY ended_ms DESC LIMIT $4) i
       JOIN progress p ON p.intent = i.id GROUP BY i.id, i.bytes, i.brief)",
                    {tenant.name, name_of(intent.kind), t.now_ms() - kRecordMs, kHintsInRecord});
   });

@@ -67,7 +67,7 @@ bool grow_checkpoint(const Site& site, const IntentRecord& record) {
   if (is_sealed && files.size() == 1)
     throw Error(Code::kInvalid, "{}: has none of the files that were asked for", folder.key);
   check_files(site, *tenant, intent, files);
-  check_worth(site, *tenant, intent, bytes);
+  if (record.bytes == 0) check_worth(site, *tenant, intent, bytes);
   site.catalog.decide([&](db::Transaction& t) {
     check_quotas(t, site, *tenant, record.id, intent, bytes, files);
     t.execute(R"(UPDATE intents SET files = $2, bytes = $3, file_count = $4, sealed = $5,

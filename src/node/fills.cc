@@ -31,8 +31,8 @@ void Fills::ensure(Want want, Done done) { enter({std::move(want), std::move(don
 
 void Fills::enter(Waiter waiter) {
   const Want& want = waiter.want;
-  Route route = route_to(standpoint_of(site_), want.block.object().place, want.block.index(),
-                         want.highest_level, want.via);
+  Route route = route_to(standpoint_of(site_, want.passed), want.block.object().place,
+                         want.block.index(), want.highest_level, want.via);
   if (const cluster::Member* const from = route.view->find(want.from))
     route = {.view = route.view, .holders = {from}};
   std::unique_lock lock(mutex_);

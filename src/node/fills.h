@@ -19,7 +19,8 @@ struct Want {
   std::shared_ptr<Account> account;  // That which is charged, if any.
   uint32_t highest_level = kAnyLevel;
   std::string via;
-  std::string from;  // A node that hands it over.
+  std::vector<std::string> passed;  // See BlockRequest.
+  std::string from;                 // A node that hands it over.
   bool refetches = false;
   bool is_relayed = false;  // Another node wants it for an intent.
 };

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/text.h"
+#include "checkpoint/names.h"
 #include "node/json_reply.h"
 #include "store/links.h"
 
@@ -44,7 +45,8 @@ bool ends_in_link(const Place& place, const std::string& real) {
 
 std::optional<ObjectInfo> Lookups::recall(const Snapshot& known, const std::string& place) {
   for (const auto& [id, record] : known.intents) {
-    const bool is_fixed = record->intent->kind == Intent::Kind::kCheckpoint;
+    const bool is_fixed = record->intent->kind == Intent::Kind::kCheckpoint ||
+                          checkpoint::Attempt::named(Place{nullptr, record->place}.name());
     if (const ObjectVersion* const file = is_fixed ? record->find(place) : nullptr)
       return cluster::info_of(*file);
   }

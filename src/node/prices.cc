@@ -12,8 +12,9 @@ constexpr double kGb = 1e9;
 constexpr double kMonthSeconds = 730 * 3600;
 // To fetch, verify and store it on one node, and to send it from another.
 constexpr double kCoreSecondsOfGb = 1;
-// Nodes that fetch ahead wait for no round trips, so they can outrun a job's own reads.
-constexpr double kFasterAhead = 4;
+// Nodes fetch with more at once than a job does. In the simulation they outran followers in another
+// zone six times.
+constexpr double kFasterAhead = 8;
 
 Field table_of(const Field& list) {
   Json table = Json::object();
@@ -70,8 +71,8 @@ Balance at_prices(const Spending& spending, const Prices& prices) {
           .cpu = spending.moved_bytes / kGb * kCoreSecondsOfGb / 3600 * prices.core_hour};
 }
 
-// What is right saves its own reading, as far as the lead allows, and is held until then. What is
-// wrong is fetched for nothing, and held for the whole lease.
+// What is right saves at most its own reading, and is held until then. What is wrong is fetched for
+// nothing, and held for the whole lease.
 Spending expect_of(const Wager& wager, const Prices& prices) {
   const auto bytes = static_cast<double>(wager.bytes);
   const auto copies = static_cast<double>(wager.copies);
@@ -81,8 +82,12 @@ Spending expect_of(const Wager& wager, const Prices& prices) {
   const double lead = seconds_of(std::min(wager.lead, wager.ttl));
   const double right = wager.precision;
   const double wrong_bytes = (1 - right) * bytes;
+  const double unhinted = right * bytes / rate;
+  // The job gains what the nodes fetch in the lead; or if they stay ahead of it, it ends with them.
+  const double saved =
+      std::max(right * kFasterAhead * lead, lead + unhinted - (bytes / rate / kFasterAhead));
   return {
-      .gpu_seconds_saved = wager.gpus * right * std::min(bytes / rate, kFasterAhead * lead),
+      .gpu_seconds_saved = wager.gpus * std::min(saved, unhinted),
       .origin_bytes = wrong_bytes,
       .cross_zone_bytes = wrong_bytes * crossings,
       .moved_bytes = bytes * (copies - right),

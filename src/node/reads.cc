@@ -71,6 +71,7 @@ void Reads::advance(const std::shared_ptr<Read>& read, BlockCache::Look look) {
                    .tenant = read->asker.tenant,
                    .highest_level = asked.level.value_or(kAnyLevel),
                    .via = asked.level ? asked.via : "",
+                   .passed = asked.passed,
                    .refetches = asked.refetches,
                    .is_relayed = asked.level && asked.is_ahead},
                   [this, read, look](const std::optional<Error>& failure) {

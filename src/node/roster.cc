@@ -9,7 +9,7 @@
 namespace headrace::node {
 namespace {
 
-constexpr uint64_t kSampledNodes = 64;
+constexpr uint64_t kSampledNodes = 256;
 
 // A process never changes what it says of itself. A million of these can be summed.
 int64_t mark_of(const cluster::Member& member) {
@@ -38,7 +38,8 @@ void enlist(db::Transaction& t, const cluster::Member& self) {
 void write_heartbeat(db::Transaction& t, const cluster::Member& self, const std::string& stats,
                      const Traffic& traffic) {
   t.post(
-      R"(INSERT INTO nodes VALUES ($1, $2, 0, $3, $4, $5, $6, $7, $8) ON CONFLICT (id) DO UPDATE
+      R"(INSERT INTO nodes (id, member, draining, seen_ms, stats, traffic, mark, zone, url)
+            VALUES ($1, $2, 0, $3, $4, $5, $6, $7, $8) ON CONFLICT (id) DO UPDATE
             SET member = $2, seen_ms = $3, stats = $4, traffic = $5, mark = $6, zone = $7, url = $8)",
       {self.id, dump_json(cluster::as_json(self)), t.now_ms(), stats,
        traffic.rates.empty() ? std::string()

@@ -17,7 +17,8 @@ cluster::Members holders_of(const Standpoint& from, const cluster::View::Pool& p
   cluster::Members holders = pool.rank(self.zone, name, index, kNodesTried, true);
   std::erase_if(holders, [&](const cluster::Member* member) {
     const bool was_before = is_new && member->started_ms < self.started_ms;
-    return member->id == self.id || !(member->is_draining || was_before);
+    return member->id == self.id || from.is_resting(*member) ||
+           !(member->is_draining || was_before);
   });
   return holders;
 }

@@ -3,8 +3,8 @@
 // Taking turns at each node is not enough: TCP favours some nodes, and a tenant may have work at
 // only a few. So the nodes tell each other what every tenant gets, and while the path has a queue
 // one that fetches ahead is paced to its share of what the path carries, plus what the others are
-// far from using. In a large zone each node goes by a sample of the others, which has the same
-// proportions.
+// far from using. In a zone of over 256 each node goes by a sample of the others, which may miss
+// a tenant that has work at only a few.
 #pragma once
 
 #include <mutex>

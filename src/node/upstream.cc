@@ -12,9 +12,11 @@ constexpr Duration kUsualWait = std::chrono::milliseconds(500);
 
 }  // namespace
 
-Standpoint standpoint_of(const Site& site) {
-  return {&site.self, site.snapshot()->view, now_ms(),
-          [](const cluster::Member& member) { return cluster::Caller::is_resting(member.url); }};
+Standpoint standpoint_of(const Site& site, const std::vector<std::string>& passed) {
+  return {&site.self, site.snapshot()->view, now_ms(), [&passed](const cluster::Member& member) {
+            return std::ranges::count(passed, member.id) > 0 ||
+                   cluster::Caller::is_resting(member.url);
+          }};
 }
 
 std::optional<Timing> fetch(Site& site, const Route& route, cluster::BlockRequest request,

@@ -6,7 +6,8 @@
 
 namespace headrace::node {
 
-Standpoint standpoint_of(const Site& site);
+// The nodes that a reader has `passed` count as resting. They must outlast it.
+Standpoint standpoint_of(const Site& site, const std::vector<std::string>& passed);
 
 // A time that a queue on the way makes longer. Those with one `kind` are alike when there is none.
 struct Timing {

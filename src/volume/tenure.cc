@@ -79,7 +79,7 @@ void check_marks(const Description& volume, MemberId id, const Place& folder, co
   if (!marks.tenure) {
     throw Error(Code::kDenied, "{}: is missing, so this is not the pool of the volume {}",
                 tenure_file(folder).key, quote(volume.name))
-        .with_hint("a pool must be the same place on every host");
+        .with_hint("see that its disk is there and mounted, and is the same place on every host");
   }
   if (marks.tenure != volume.tenure + "\n") {
     throw Error(Code::kDenied,

@@ -99,7 +99,7 @@ TEST_F(Roster, GivesASampleOfALargeZonesTrafficAndAllOfASmallOnes) {
   EXPECT_EQ(catalog.load(first, 1h, true, member(0)).traffic.size(), 3);
   const Snapshot known = catalog.load(first, 1h, true, member(500));
   EXPECT_TRUE(known.traffic.contains("n500"));
-  EXPECT_NEAR(static_cast<double>(known.traffic.size()), 62, 25);
+  EXPECT_NEAR(static_cast<double>(known.traffic.size()), 250, 50);
 }
 
 TEST(Heartbeats, ThinOutInALargeClusterButLeaveRoomToMissSome) {

@@ -8,6 +8,8 @@ import pytest
 from support import HEADRACE, ROOT, command, command_json, tree_of, write_tree
 from volume_fixtures import mounted
 
+from tests.servers.nodes import ADMINISTRATOR
+
 pytest_plugins = ["cluster_fixtures"]
 
 
@@ -22,7 +24,9 @@ def follow_guide(section, title, folder, status=0):
         text=True,
         timeout=300,
     )
-    assert done.returncode == status, done.stdout + done.stderr
+    assert done.returncode == status or (status is None and done.returncode != 0), (
+        done.stdout + done.stderr
+    )
     return done.stdout
 
 
@@ -44,6 +48,10 @@ def test_a_lost_catalog_comes_back(kind, shared_postgres, tmp_path, monkeypatch)
         write_tree(mount, {"later": os.urandom(2**21), "overwritten": os.urandom(2**21)})
     command("volume", "gc", "corpus", "--grace", "0")
 
+    lost = tmp_path / "gone.db" if kind == "SQLite" else shared_postgres.url("gone")
+    monkeypatch.setenv("HEADRACE_CATALOG", str(lost))
+    follow_guide("Backing up the catalog", kind, tmp_path, status=None)
+
     use_new_catalog("new.db")
     follow_guide("Restoring it", kind, tmp_path)
     report = follow_guide("Restoring it", "Each volume", tmp_path, status=1)
@@ -55,3 +63,32 @@ def test_a_lost_catalog_comes_back(kind, shared_postgres, tmp_path, monkeypatch)
         assert tree_of(mount) == files | new
     command("volume", "gc", "corpus", "--grace", "0")
     follow_guide("Restoring it", "Each volume", tmp_path)
+
+
+@pytest.mark.parametrize("kind", ["PostgreSQL", "One volume"])
+def test_a_volume_on_nodes_disks_comes_back(kind, nodes, shared_postgres, tmp_path, use):
+    use({**ADMINISTRATOR, "HEADRACE_CATALOG": nodes.catalog, "HEADRACE_CACHE_SIZE": 0})
+    for name in "disk", "local":
+        (tmp_path / name).mkdir()
+    flags = "--disk", f"one={tmp_path / 'disk'}"
+    node = nodes.start(*flags)
+    pool = f"hot=replicas:2:{node.disk('one')}/v,{tmp_path}/local"
+    command("volume", "create", "corpus", "--pool", pool)
+    write_tree(tmp_path / "files", files := {"large": os.urandom(2**21)})
+    command("cp", "-r", tmp_path / "files", "headrace://corpus/files")
+    follow_guide("Backing up the catalog", kind, tmp_path)
+    command("cp", "-r", tmp_path / "files", "headrace://corpus/later")
+    node.stop()
+
+    nodes.catalog = shared_postgres.new_database()
+    use({"HEADRACE_CATALOG": nodes.catalog})
+    steps = [
+        lambda: follow_guide("Restoring it", kind, tmp_path),
+        lambda: nodes.start(*flags, like=node),
+    ]
+    for step in steps if kind == "PostgreSQL" else reversed(steps):
+        step()
+    follow_guide("Restoring it", "Each volume", tmp_path)
+    (tmp_path / "local").rename(tmp_path / "away")
+    command("cp", "-r", "headrace://corpus/files", tmp_path / "back")
+    assert tree_of(tmp_path / "back") == files

@@ -5,6 +5,7 @@ import sqlite3
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from urllib.parse import urlencode
 
 import pytest
 from cluster_support import BLOCK, MIB, fetch, files, origin_bytes, reading, size_of, upload
@@ -40,6 +41,25 @@ def test_blocks_follow_the_weights(nodes, start, origin):
     command("warm", origin, "--wait")
     assert light.figure("blocks") + heavy.figure("blocks") == 400
     assert 55 < light.figure("blocks") < 145
+
+
+def test_a_node_does_not_ask_one_that_the_reader_has_passed(start, origin):
+    tree = files(24, 100)
+    write_tree(origin, tree)
+    other, asked = start(2)
+
+    def read_all(**more):
+        for name, data in tree.items():
+            found = asked.ask("GET", "/v1/stat?" + urlencode({"place": origin / name}))["object"]
+            query = {"place": origin / name, "version": found["version"], "size": 100, "offset": 0}
+            target = "/v1/blocks?" + urlencode(query | {"length": 100} | more)
+            assert asked.request("GET", target)[2] == data
+
+    read_all(passed=f"unknown,{other.id}")
+    assert (asked.figure("origin_bytes"), other.figure("origin_bytes")) == (size_of(tree), 0)
+    write_tree(origin, tree := files(48, 100, seed=1))
+    read_all()
+    assert other.figure("origin_bytes") > 0
 
 
 def test_a_block_crosses_into_a_zone_once(nodes, start, origin):

@@ -60,10 +60,12 @@ def test_wrong_hints_make_a_tenants_next_one_not_worth_it(start, origin, places)
 
 def test_a_short_lead_or_many_copies_can_tip_it(start, places, tmp_path):
     config = tmp_path / "node.toml"
-    config.write_text('[prices]\ngpu_hour = 3600\norigin_rate = "1MB"\ncore_hour = 9e6\ngpus = 4')
-    start(3, "--config", config)  # A copy too many costs 2.5 for a megabyte, which is worth 4.
+    config.write_text(
+        '[prices]\ngpu_hour = 3600\norigin_rate = "1MB"\ncore_hour = 1.38e7\ngpus = 4'
+    )
+    start(3, "--config", config)  # A copy too many costs 3.8 for a megabyte, which is worth 4.
     assert "cannot pay" in command("warm", places[0], "--copies", 3, status=1).stderr
-    command("warm", places[0], "--copies", 3, "--gpus", 6)
+    command("warm", places[0], "--copies", 3, "--gpus", 8)
     assert (
         "cannot pay"
         in command("warm", places[1], "--copies", 2, "--within", "0.1s", status=1).stderr

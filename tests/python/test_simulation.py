@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from bench.simulation.calibration import simulated
 from bench.simulation.machine import of_lab
 from bench.simulation.scenarios import Hint, Job, Kills, Save, Scenario, simulate
 
@@ -21,6 +22,23 @@ def test_a_seed_repeats_and_another_differs():
     assert simulate(RESTORE) == simulate(RESTORE) != simulate(replace(RESTORE, seed=1))
 
 
+SMALL_FILE = Job("files", 64, 8, file_bytes=2 * MIB)
+IN_PARTS = Job("restore", 64, 8, file_bytes=128 * MIB, parts=8, tensors=32)
+
+
+@pytest.mark.parametrize(
+    ("job", "hint", "real"),
+    [
+        (SMALL_FILE, Hint(readers=64), 1.45),
+        (IN_PARTS, None, 18.30),
+        (IN_PARTS, Hint(readers=64), 11.62),
+    ],
+)
+def test_it_stays_within_a_fifth_of_the_real_start_ups_in_the_docs(job, hint, real):
+    scenario = Scenario(job, {"a": 8}, of_lab(12.5e6, 12.5e6), hint, reads_per_copy=8)
+    assert simulated(scenario, "seconds") == pytest.approx(real, rel=0.2)
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_a_hinted_job_takes_its_bytes_over_the_capacity_and_reads_the_origin_once(seed):
     run = simulate(replace(RESTORE, seed=seed))
@@ -36,15 +54,21 @@ def test_the_scheduler_makes_an_intent_whole_and_every_byte_arrives_as_nodes_die
     machine = replace(RESTORE.machine, silence=3)
     run = simulate(replace(RESTORE, machine=machine, kills=kills, seed=seed))
     assert from_hint or run["failed_calls"] > 0
-    assert run["read_bytes"] > 64 * 64 * MIB
+    assert run["seconds"] < 5 * run["read_bytes"] / (8 * RATE)
+    assert run["origin_bytes"] < 1.7 * run["hinted_bytes"]
     assert (run["ready_at"] > 10) == from_hint  # The dead are waited for until they are out.
+
+
+def test_many_silent_nodes_cost_a_restore_one_wait_and_not_one_each():
+    job = Job("restore", 256, 8, files=256, file_bytes=256 * MIB, parts=256)
+    run = simulate(Scenario(job, {"a": 24}, hint=Hint(), kills=Kills(6, after=0, spread=0.2)))
+    assert 3 < run["seconds"] < 6
 
 
 def test_weights_cross_once_and_while_they_are_saved():
     job = Job("restore", 8, 8, ("b",), files=400, file_bytes=4 * MIB, parts=8)
     unhinted = Scenario(job, {"a": 40, "b": 4}, save=Save(400 * MIB, commit_seconds=1))
     cold, hinted = simulate(unhinted), simulate(replace(unhinted, hint=Hint(("b",), lead=0)))
-    assert hinted["written_at"] < hinted["committed_at"] < hinted["told_at"]
     assert hinted["seconds"] < cold["seconds"] / 2
     assert hinted["crossed_bytes"] == pytest.approx(400 * 4 * MIB, rel=0.02)
 

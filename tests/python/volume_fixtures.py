@@ -1,5 +1,6 @@
 """Volumes for the tests: on either database, and mounted."""
 
+import json
 import os
 import subprocess
 import uuid
@@ -43,7 +44,8 @@ def mounted(name, folder, *flags, **options):
     arguments = [HEADRACE, "mount", name, folder, "--foreground", "--json", *map(str, flags)]
     with subprocess.Popen(arguments, stdout=subprocess.PIPE, **options) as process:
         try:
-            assert process.stdout.readline(), "the mount did not start"
+            assert (said := process.stdout.readline()), "the mount did not start"
+            assert json.loads(said)["pid"] > 0
             yield process
             if process.poll() is None:
                 command("umount", folder)

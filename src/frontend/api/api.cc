@@ -100,12 +100,13 @@ void Api::route(Incoming& request, const Respond& respond) {
     });
   } else if (path == "/v1/sync" && call.asker.is_node) {
     syncer_.post(0, [&site, respond] { respond(refreshed(site)); });
-  } else if (path == "/metrics") {
+  } else if (const bool is_of_pools = path == "/metrics/pools"; is_of_pools || path == "/metrics") {
     call.asker.tenant->check_admin("read the metrics");
-    post(callers_, tenant, respond, [this] {
+    post(callers_, tenant, respond, [this, is_of_pools] {
       return Reply{200,
                    {{"content-type", "text/plain; version=0.0.4; charset=utf-8"}},
-                   metrics_text(metrics_of(node_.site(), node_.http_counters()))};
+                   metrics_text(is_of_pools ? overview_.metrics_of_pools()
+                                            : metrics_of(node_.site(), node_.http_counters()))};
     });
   } else if (is_for_disks(call)) {
     call.body = std::move(request.body);
