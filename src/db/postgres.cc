@@ -160,6 +160,7 @@ class PostgresConnection final : public TwoPhaseConnection {
   }
 
   void queue_begin() {
+    wire_.tend();
     // A reader's first statement fixes what it sees, so its wait is a transaction of its own.
     if (access_ == Access::kRead && !awaited_.empty()) {
       wire_.queue("BEGIN");

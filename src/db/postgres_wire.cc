@@ -136,6 +136,7 @@ PostgresWire::PostgresWire(const std::string& url, std::string name)
   if (PQsetnonblocking(handle, 1) != 0 || PQenterPipelineMode(handle) == 0) {
     throw breakage("cannot connect");
   }
+  post("SELECT pg_backend_pid()");
 }
 
 void PostgresWire::queue(std::string_view statement, Values values) {
@@ -154,9 +155,21 @@ void PostgresWire::queue(std::string_view statement, Values values) {
   }
   last_statement_ = statement;
   has_queued_ = true;
-  if (PQsendQueryParams(handle_.get(), last_statement_.c_str(), static_cast<int>(values.size()),
-                        types.data(), texts.data(), lengths.data(), are_binary.data(),
-                        /*resultFormat=*/0) == 0) {
+  PGconn* handle = handle_.get();
+  const char* text = last_statement_.c_str();
+  const int count = static_cast<int>(values.size());
+  const PreparedStatements::Name name =
+      prepared_ ? prepared_->name_for(statement, {reinterpret_cast<const char*>(types.data()),
+                                                  types.size() * sizeof(Oid)})
+                : PreparedStatements::Name();
+  const bool is_sent =
+      name.text == nullptr
+          ? PQsendQueryParams(handle, text, count, types.data(), texts.data(), lengths.data(),
+                              are_binary.data(), /*resultFormat=*/0) != 0
+          : (!name.is_new || PQsendPrepare(handle, name.text, text, count, types.data()) != 0) &&
+                PQsendQueryPrepared(handle, name.text, count, texts.data(), lengths.data(),
+                                    are_binary.data(), /*resultFormat=*/0) != 0;
+  if (!is_sent) {
     is_sound_ = false;
     throw breakage("the connection broke");
   }
@@ -167,10 +180,12 @@ Outcome PostgresWire::exchange() {
   has_queued_ = false;
   last_heard_ = Clock::now();
   if (PQpipelineSync(handle_.get()) == 0) throw breakage("the connection broke");
-  for (; posted_batches_ > 0; --posted_batches_) read_batch();
+  read_posted();
   const Result result = read_batch();
   is_sound_ = true;
-  if (PQresultStatus(result.get()) == PGRES_FATAL_ERROR) throw_refusal(result.get());
+  const bool has_failed = PQresultStatus(result.get()) == PGRES_FATAL_ERROR;
+  if (prepared_) prepared_->settle(!has_failed);
+  if (has_failed) throw_refusal(result.get());
   return outcome_of(result.get());
 }
 
@@ -181,6 +196,22 @@ void PostgresWire::post(const char* statement) noexcept {
               PQpipelineSync(handle) != 0 && PQflush(handle) == 0;
   ++posted_batches_;
   has_queued_ = false;
+  if (prepared_) prepared_->settle(false);
+}
+
+void PostgresWire::tend() noexcept {
+  if (const char* statement = prepared_ ? prepared_->upkeep() : nullptr) post(statement);
+}
+
+void PostgresWire::read_posted() {
+  for (; posted_batches_ > 0; --posted_batches_) {
+    const Result result = read_batch();
+    // A pooler greets its client with a process id that it has made up.
+    if (!std::exchange(has_heard_, true) && PQntuples(result.get()) == 1 &&
+        PQgetvalue(result.get(), 0, 0) == std::to_string(PQbackendPID(handle_.get()))) {
+      prepared_.emplace();
+    }
+  }
 }
 
 bool PostgresWire::await(int events) {

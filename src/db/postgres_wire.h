@@ -2,7 +2,10 @@
 // call `check_interrupt` and end after `kPatience` of silence, except libpq's look-up of a name.
 #pragma once
 
+#include <optional>
+
 #include "db/connection.h"
+#include "db/postgres_prepared.h"
 
 struct pg_conn;
 struct pg_result;
@@ -26,6 +29,9 @@ class PostgresWire {
   // Sends a batch of one statement, whose answer the next `exchange` discards.
   void post(const char* statement) noexcept;
 
+  // Between transactions. It costs no round trip.
+  void tend() noexcept;
+
   // False once it has broken, or a wait has been cut short.
   bool is_sound() const { return is_sound_; }
 
@@ -40,14 +46,18 @@ class PostgresWire {
   bool await(int events);
   void transfer();
   Result read_batch();
+  void read_posted();
   Error breakage(std::string_view action) const;
   [[noreturn]] void throw_refusal(const pg_result* result) const;
 
   std::string name_;
   std::unique_ptr<pg_conn, Release> handle_;
+  // Only if the session is ours alone, which behind a pooler it is not.
+  std::optional<PreparedStatements> prepared_;
   std::string last_statement_;
   Clock::time_point last_heard_ = Clock::now();
   unsigned posted_batches_ = 0;
+  bool has_heard_ = false;
   bool has_queued_ = false;
   bool is_sound_ = true;
 };

@@ -257,6 +257,44 @@ TEST_F(DatabaseConformance, EachMigrationRunsOnce) {
   EXPECT_EQ(integer("SELECT SUM(id) FROM made"), 21);
 }
 
+TEST_F(DatabaseConformance, AStatementWhoseFirstUseFailedRunsLater) {
+  constexpr const char* kOfMade = "SELECT COUNT(*) FROM made";
+  constexpr const char* kSkipped = "UPDATE things SET n = n + 2 WHERE id = 1";
+  constexpr const char* kUnheard = "UPDATE things SET n = n + 4 WHERE id = 1";
+  EXPECT_THROW(integer(kOfMade), Error);
+  for (const char* statement : {kSkipped, kUnheard}) {
+    EXPECT_THROW(database->transact([&](Transaction& transaction) {
+      transaction.post("INSERT INTO things (id) VALUES (1)");
+      transaction.post(statement);
+      if (statement == kUnheard) throw Error(Code::kUsage, "second thoughts");
+    }),
+                 Error);
+  }
+  execute(*database, "CREATE TABLE made (id BIGINT)");
+  EXPECT_EQ(integer(kOfMade), 0);
+  for (const char* statement : {kSkipped, kUnheard}) execute(*database, statement);
+  EXPECT_EQ(total(), 6);
+}
+
+TEST_F(DatabaseConformance, OneTextTakesValuesOfSeveralKinds) {
+  for (const Value& value : {Value(nullptr), Value(2.5), Value(int64_t{3})})
+    execute(*database, "UPDATE things SET x = $1 WHERE id = 1", {value});
+  EXPECT_EQ(query(*database, "SELECT x FROM things WHERE id = 1").at(0).number(0), 3);
+}
+
+TEST_F(DatabaseConformance, TheServerKeepsOnlySoManyStatements) {
+  const auto kept = [&] {
+    return database->is_sqlite() ? -1 : integer("SELECT COUNT(*) FROM pg_prepared_statements");
+  };
+  for (int number = 0; number < 600; ++number)
+    ASSERT_EQ(integer(fmt::format("SELECT {}", number)), number);
+  EXPECT_LE(kept(), 256);
+  sleep_interruptibly(std::chrono::milliseconds(1100));
+  EXPECT_EQ(integer("SELECT 7"), 7);
+  EXPECT_NE(kept(), 0);
+  EXPECT_LT(kept(), 256);
+}
+
 TEST_F(DatabaseConformance, ManyMigrateAnEmptyDatabaseAtOnce) {
   constexpr unsigned kStarters = 12;
   const std::vector<Migration> steps{{"CREATE TABLE made (id BIGINT)"},

@@ -1,0 +1,54 @@
+#include "db/postgres_prepared.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/process.h"
+
+namespace headrace::db {
+namespace {
+
+constexpr uint64_t kMostKept = 256;
+constexpr size_t kLongestStatement = 2048;
+// A plan suits the sizes that its tables had, and the server notices growth only by the minute.
+constexpr Duration kPlanLife = std::chrono::seconds(1);
+
+// The best way to a page of rows depends on the values, such as how large that directory is.
+bool has_one_good_plan(std::string_view statement) {
+  constexpr std::array kVerbs = {"SELECT ", "INSERT ", "UPDATE ", "DELETE "};
+  return std::ranges::any_of(kVerbs,
+                             [&](const char* verb) { return statement.starts_with(verb); }) &&
+         statement.find(" LIMIT ") == std::string_view::npos;
+}
+
+}  // namespace
+
+PreparedStatements::Name PreparedStatements::name_for(std::string_view statement,
+                                                      std::string_view types) {
+  if (statement.size() > kLongestStatement || !has_one_good_plan(statement)) return {};
+  std::string key = std::string(statement).append(1, '\0').append(types);
+  if (const auto known = names_.find(key); known != names_.end()) return {known->second.c_str()};
+  if (made_ - made_when_cleared_ == kMostKept) return {};
+  if (prefix_.empty()) prefix_ = random_id();
+  unsettled_.push_back(
+      names_.emplace(std::move(key), fmt::format("{}-{}", prefix_, ++made_)).first);
+  return {unsettled_.back()->second.c_str(), true};
+}
+
+void PreparedStatements::settle(bool has_succeeded) {
+  for (const auto one : std::exchange(unsettled_, {})) {
+    if (!has_succeeded) names_.erase(one);
+  }
+}
+
+const char* PreparedStatements::upkeep() {
+  if (made_ == made_when_cleared_ || since(planned_at_) < kPlanLife) return nullptr;
+  planned_at_ = Clock::now();
+  if (made_ - made_when_cleared_ < kMostKept) return "DISCARD PLANS";
+  made_when_cleared_ = made_;
+  unsettled_.clear();
+  names_.clear();
+  return "DEALLOCATE ALL";
+}
+
+}  // namespace headrace::db
