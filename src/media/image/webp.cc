@@ -13,6 +13,7 @@ namespace {
 constexpr size_t kBytesBetweenChecks = 64 * kKiB;
 // Colour is interpolated from neighbours, which the library lacks at the edges of a crop.
 constexpr uint32_t kCropMargin = 2;
+constexpr uint8_t kWhite = 255;
 
 // The library reports some failed allocations as bad data. `errno` was cleared before the call.
 [[noreturn]] void fail(std::string_view cause) {
@@ -32,8 +33,8 @@ Interval interval_of(int begin, int size) {
   return {static_cast<uint64_t>(begin), static_cast<uint64_t>(begin) + static_cast<uint64_t>(size)};
 }
 
-// An animation's first frame may cover only a part of the canvas. The rest is transparent, or
-// black in a file that has no alpha.
+// An animation's first frame may cover only a part of the canvas. The rest is transparent, even
+// in a file that says it has no alpha.
 class Webp final : public Picture {
  public:
   explicit Webp(std::string_view bytes) {
@@ -47,7 +48,6 @@ class Webp final : public Picture {
     if (!file || WebPDemuxGetFrame(file.get(), 1, &frame_) == 0) fail("damaged in its header");
     size_ = {WebPDemuxGetI(file.get(), WEBP_FF_CANVAS_HEIGHT),
              WebPDemuxGetI(file.get(), WEBP_FF_CANVAS_WIDTH)};
-    if ((WebPDemuxGetI(file.get(), WEBP_FF_FORMAT_FLAGS) & ALPHA_FLAG) != 0) background_ = 255;
     WebPChunkIterator exif{};
     if (WebPDemuxGetChunk(file.get(), "EXIF", 1, &exif) != 0)
       orientation_ =
@@ -74,7 +74,7 @@ class Webp final : public Picture {
 
   void read_row(uint8_t* row) override {
     const uint64_t number = next_row_++;
-    std::fill_n(row, wanted_.size() * kPixelBytes, background_);
+    std::fill_n(row, wanted_.size() * kPixelBytes, kWhite);
     const uint64_t begin = std::max(wanted_.begin, columns_.begin);
     const uint64_t end = std::min(wanted_.end, columns_.end);
     if (!pixels_ || !rows_.contains(number) || begin >= end) return;
@@ -123,7 +123,6 @@ class Webp final : public Picture {
   Size size_;
   Orientation orientation_;
   WebPIterator frame_{};
-  uint8_t background_ = 0;
   // These are on the canvas.
   uint64_t next_row_ = 0;
   Interval wanted_;
