@@ -16,6 +16,7 @@ constexpr Duration kDeadAfter = std::chrono::hours(1);
 
 std::vector<cluster::Member> members_of(size_t count) {
   std::vector<cluster::Member> members;
+  members.reserve(count);
   for (size_t number = 0; number < count; ++number) {
     members.push_back(
         {.id = fmt::format("{:012x}", number),

@@ -17,6 +17,11 @@ namespace headrace::simulation {
 struct Machine {
   explicit Machine(const Field& root);
 
+  double listing_seconds(uint64_t names) const {
+    const uint64_t pages = 1 + (names / 1000);
+    return page_seconds * static_cast<double>(pages);
+  }
+
   double node_rate, node_requests, host_rate, disk_rate, round_trip;
   double link_rate, link_round_trip, silence;
   double origin_rate, origin_requests, origin_latency, origin_stream, page_seconds;

@@ -88,8 +88,7 @@ void Save::start(Action committed) {
 // start. Only the names that the intent includes are listed.
 void Save::watch(const std::string& id) {
   const bool is_sealed = committed_at > 0;
-  const double seconds =
-      world_.machine.page_seconds * static_cast<double>(1 + (whole_.size() / 1000));
+  const double seconds = world_.machine.listing_seconds(whole_.size());
   world_.events.after(seconds, [this, id, is_sealed, seconds, count = whole_.size()] {
     if (std::exchange(listed_, count) != count) {
       node::Files files;

@@ -113,10 +113,13 @@ class Scenario {
     double owed = 0;
     for (const node::Order& order : workload_.planned) {
       world_.planned.push_back(order);
-      for (owed += wrong_share; owed >= 1; owed -= 1) {
+      owed += wrong_share;
+      const auto due = static_cast<uint64_t>(owed);
+      owed -= static_cast<double>(due);
+      for (uint64_t number = due; number > 0; --number) {
         world_.planned.push_back(order);
         world_.planned.back().object =
-            wrong_file(order.object.place, static_cast<uint64_t>(owed), order.object.size).object;
+            wrong_file(order.object.place, number, order.object.size).object;
       }
     }
     for (const node::Order& order : world_.planned) hinted_bytes_ += order.bytes();
@@ -152,7 +155,7 @@ class Scenario {
     held_bytes_ += bytes * intent.zones.size() * std::min<uint64_t>(copies_, nodes);
     // It is admitted once the origin has listed its whole folder.
     const uint64_t names = std::max<uint64_t>(files->size(), hint["names"].integer());
-    const double listing = world_.machine.page_seconds * static_cast<double>(1 + (names / 1000));
+    const double listing = world_.machine.listing_seconds(names);
     world_.events.after(listing, [this, intent, files, one_is_ready] {
       control_.submit({.id = "files",
                        .intent = std::make_shared<const Intent>(intent),

@@ -66,7 +66,7 @@ Workload restore(World& world, const Field& job) {
     by_part.push_back({&opening, &heads, &tensors});
   }
   workload.files.push_back(&manifest);
-  for (uint64_t rank = 0; rank < job["readers"].integer(); ++rank)
+  for (uint64_t rank = 0; rank < job["readers"].integer() && parts > 0; ++rank)
     workload.readers.push_back(by_part[rank % parts]);
   return workload;
 }

@@ -118,6 +118,15 @@ void Sweeper::remove_spent(const Holds& holds, const std::set<std::string>& sett
   }
 }
 
+void Sweeper::remove_outcome_if_spent(const ObjectInfo& outcome, const Holds& holds,
+                                      const std::set<std::string>& over) const {
+  const std::string name = name_of(outcome);
+  const std::string folder = name.substr(0, name.size() - kOutcomeSuffix.size());
+  const bool is_old = std::chrono::milliseconds(holds.now_ms() - outcome.modified_ms) > lease_;
+  if (over.contains(folder) || (is_old && !holds.has_live(folder, Use::kWrite)))
+    place_.store->remove(outcome.key);
+}
+
 void Sweeper::clear_abandoned(std::string_view run, const std::set<std::string>& over,
                               Duration queue_time) {
   std::set<std::string> names;
@@ -139,10 +148,7 @@ void Sweeper::clear_abandoned(std::string_view run, const std::set<std::string>&
     if (entry.is_folder) {
       names.insert(*with_receipts.insert(name).first);
     } else if (name.ends_with(kOutcomeSuffix)) {
-      const std::string folder = name.substr(0, name.size() - kOutcomeSuffix.size());
-      const bool is_old = std::chrono::milliseconds(holds.now_ms() - entry.modified_ms) > lease_;
-      if (over.contains(folder) || (is_old && !holds.has_live(folder, Use::kWrite)))
-        place_.store->remove(entry.key);
+      remove_outcome_if_spent(entry, holds, over);
     }
   }
   std::set<std::string> settled = committed;

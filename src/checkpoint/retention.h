@@ -37,6 +37,8 @@ class Sweeper {
   void remove_receipts(const std::string& name);
 
  private:
+  void remove_outcome_if_spent(const ObjectInfo& outcome, const Holds& holds,
+                               const std::set<std::string>& over) const;
   void remove_spent(const Holds& holds, const std::set<std::string>& settled,
                     const std::set<std::string>& over) const;
   bool is_abandoned(const std::string& name, const Holds& holds, Duration idle) const;

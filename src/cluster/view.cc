@@ -80,7 +80,8 @@ Members View::Pool::rank(std::string_view zone, uint64_t name, uint64_t index, s
 
 std::optional<size_t> View::Pool::rank_of(const Member* own, uint64_t name, uint64_t index,
                                           size_t count) const {
-  const auto found = own == nullptr || own->is_draining ? zones.end() : zones.find(own->zone);
+  if (own == nullptr || own->is_draining) return std::nullopt;
+  const auto found = zones.find(own->zone);
   if (found == zones.end()) return std::nullopt;
   const std::pair arrival(distance(*own, name, index).value_or(HUGE_VAL), own);
   size_t ahead = 0;

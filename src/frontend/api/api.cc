@@ -70,6 +70,13 @@ void Api::handle(Incoming request, const Respond& respond) {
   }
 }
 
+Reply Api::metrics(bool is_of_pools) {
+  return {200,
+          {{"content-type", "text/plain; version=0.0.4; charset=utf-8"}},
+          metrics_text(is_of_pools ? overview_.metrics_of_pools()
+                                   : metrics_of(node_.site(), node_.http_counters()))};
+}
+
 void Api::route(Incoming& request, const Respond& respond) {
   node::Site& site = node_.site();
   const std::string_view path =
@@ -100,14 +107,10 @@ void Api::route(Incoming& request, const Respond& respond) {
     });
   } else if (path == "/v1/sync" && call.asker.is_node) {
     syncer_.post(0, [&site, respond] { respond(refreshed(site)); });
-  } else if (const bool is_of_pools = path == "/metrics/pools"; is_of_pools || path == "/metrics") {
+  } else if (path == "/metrics" || path == "/metrics/pools") {
     call.asker.tenant->check_admin("read the metrics");
-    post(callers_, tenant, respond, [this, is_of_pools] {
-      return Reply{200,
-                   {{"content-type", "text/plain; version=0.0.4; charset=utf-8"}},
-                   metrics_text(is_of_pools ? overview_.metrics_of_pools()
-                                            : metrics_of(node_.site(), node_.http_counters()))};
-    });
+    post(callers_, tenant, respond,
+         [this, is_of_pools = path != "/metrics"] { return metrics(is_of_pools); });
   } else if (is_for_disks(call)) {
     call.body = std::move(request.body);
     answer_for_disks(node_.disks(), std::move(call), respond);

@@ -15,6 +15,7 @@ class Api {
   void handle(Incoming request, const Respond& respond);
 
  private:
+  Reply metrics(bool is_of_pools);
   void route(Incoming& request, const Respond& respond);
   bool route_reads(const Call& call, const Respond& respond);
   void look_up(const Call& call, const Respond& respond);
