@@ -304,7 +304,8 @@ SOUNDS = {
 def sound(name):
     container, codec, rate = SOUNDS[name]
     seconds = 2 if codec in ("aac", "libopus") else 8
-    options = {"b": "8000"} if name == "thin mp3" else None
+    # At 128 kb/s, LAME's last frames overflow the buffer that PyAV's FFmpeg gives it.
+    options = {"thin mp3": {"b": "8000"}, "mp3": {"b": "64000"}}.get(name)
     samples = tones(seconds, rate, 2)
     return sound_bytes(samples, rate, container=container, codec=codec, options=options)
 
