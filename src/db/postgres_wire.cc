@@ -191,11 +191,15 @@ Outcome PostgresWire::exchange() {
 
 void PostgresWire::post(const char* statement) noexcept {
   PGconn* handle = handle_.get();
+  // The server would skip it, with the rest of their batch, if one of those that wait failed.
+  if (std::exchange(has_queued_, false)) {
+    is_sound_ = is_sound_ && PQpipelineSync(handle) != 0;
+    ++posted_batches_;
+  }
   is_sound_ = is_sound_ &&
               PQsendQueryParams(handle, statement, 0, nullptr, nullptr, nullptr, nullptr, 0) != 0 &&
               PQpipelineSync(handle) != 0 && PQflush(handle) == 0;
   ++posted_batches_;
-  has_queued_ = false;
   if (prepared_) prepared_->settle(false);
 }
 
