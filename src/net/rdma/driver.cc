@@ -44,11 +44,12 @@ void Driver::stop() {
 }
 
 void Driver::rest(Endpoint* endpoint, Duration idle) const {
-  const int descriptor = endpoint == nullptr ? -1 : endpoint->wait_descriptor();
-  if (descriptor < 0 && idle < std::chrono::milliseconds(2)) {
+  // Being woken costs more than a block's transfer can spare.
+  if (idle < std::chrono::milliseconds(2)) {
     std::this_thread::yield();
     return;
   }
+  const int descriptor = endpoint == nullptr ? -1 : endpoint->wait_descriptor();
   // Some providers take up a new connection only when they are polled.
   const timespec most{0, descriptor < 0 ? 100'000 : 5'000'000};
   std::array<pollfd, 2> both{{{descriptor, POLLIN, 0}, {waker_, POLLIN, 0}}};
