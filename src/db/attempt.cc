@@ -128,11 +128,14 @@ void Attempt::lock(std::span<const Lock> locks) {
   if (is_sqlite_) return;
   for (size_t at = 0; at < locks.size(); at += kMostAtOnce) {
     std::string statement;
+    std::vector<Value> keys;
     for (const Lock& one : locks.subspan(at, std::min(kMostAtOnce, locks.size() - at))) {
-      statement += fmt::format("{} pg_advisory_xact_lock{}({})", statement.empty() ? "SELECT" : ",",
-                               one.is_shared ? "_shared" : "", one.key);
+      keys.emplace_back(one.key);
+      statement +=
+          fmt::format("{} pg_advisory_xact_lock{}(${})", statement.empty() ? "SELECT" : ",",
+                      one.is_shared ? "_shared" : "", keys.size());
     }
-    post(statement, {});
+    post(statement, Values(keys));
   }
 }
 

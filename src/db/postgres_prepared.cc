@@ -13,12 +13,16 @@ constexpr size_t kLongestStatement = 2048;
 // A plan suits the sizes that its tables had, and the server notices growth only by the minute.
 constexpr Duration kPlanLife = std::chrono::seconds(1);
 
-// The best way to a page of rows depends on the values, such as how large that directory is.
+// The best way to a page of rows, or to those of a list, depends on the values, such as how large
+// that directory is.
 bool has_one_good_plan(std::string_view statement) {
   constexpr std::array kVerbs = {"SELECT ", "INSERT ", "UPDATE ", "DELETE "};
+  constexpr size_t kNone = std::string_view::npos;
+  const size_t list = statement.find(" IN ($");
   return std::ranges::any_of(kVerbs,
                              [&](const char* verb) { return statement.starts_with(verb); }) &&
-         statement.find(" LIMIT ") == std::string_view::npos;
+         statement.find(" LIMIT ") == kNone &&
+         (list == kNone || statement.find(',', list) > statement.find(')', list));
 }
 
 }  // namespace
