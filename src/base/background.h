@@ -7,4 +7,8 @@ namespace headrace {
 // the thread that woke it. Threads that it starts inherit this.
 void run_in_background();
 
+// The calling thread gets a tenth of the share of others, and so do threads that it starts. It may
+// hold locks, since it does not starve.
+void lower_priority();
+
 }  // namespace headrace

@@ -1,6 +1,7 @@
 // `volume lifecycle` and `recall`.
 #include <nlohmann/json.hpp>
 
+#include "base/background.h"
 #include "base/settings.h"
 #include "cli/volume_pools.h"
 #include "volume/pools/holds.h"
@@ -55,6 +56,7 @@ int run_volume_lifecycle(const Context& context, const ClusterArguments& argumen
     throw Error(Code::kUsage, "--config needs --dry-run")
         .with_hint("`headrace volume set NAME --config FILE` puts it in force");
   }
+  lower_priority();
   volume::Volume volume = open_volume(context, volume_name_of(arguments.first));
   volume::Mender mender(volume, volume::Patience::kWatching);
   if (wishes)

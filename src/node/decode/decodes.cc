@@ -1,7 +1,6 @@
 #include "node/decode/decodes.h"
 
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include <nlohmann/json.hpp>
@@ -31,7 +30,7 @@ constexpr uint64_t kTaskBytes = 16 * kKiB;
 // To plain reads. Unlike a worker this thread shares locks with them, so it must not starve.
 void give_way() {
   run_in_background();
-  ::setpriority(PRIO_PROCESS, static_cast<id_t>(::gettid()), 10);
+  lower_priority();
 }
 
 Duration duration_of(double time) {
