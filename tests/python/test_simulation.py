@@ -29,9 +29,9 @@ IN_PARTS = Job("restore", 64, 8, file_bytes=128 * MIB, parts=8, tensors=32)
 @pytest.mark.parametrize(
     ("job", "hint", "real"),
     [
-        (SMALL_FILE, Hint(readers=64), 1.45),
-        (IN_PARTS, None, 18.30),
-        (IN_PARTS, Hint(readers=64), 11.62),
+        (SMALL_FILE, Hint(readers=64), 1.42),
+        (IN_PARTS, None, 20.16),
+        (IN_PARTS, Hint(readers=64), 11.27),
     ],
 )
 def test_it_stays_within_a_fifth_of_the_real_start_ups_in_the_docs(job, hint, real):
