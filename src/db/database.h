@@ -1,7 +1,7 @@
 // Hard state, in SQLite on one machine or PostgreSQL on many. Statements are written once, in what
 // the two share: parameters $1, $2, ..., the types BIGINT, DOUBLE PRECISION, TEXT and BYTEA, ON
-// CONFLICT and RETURNING. Nothing is left in a session, so a pooler may stand in front of
-// PostgreSQL.
+// CONFLICT and RETURNING. A pooler may stand in front of PostgreSQL, and nothing is then left in a
+// session.
 #pragma once
 
 #include <concepts>

@@ -25,11 +25,17 @@ bool has_one_good_plan(std::string_view statement) {
          (list == kNone || statement.find(',', list) > statement.find(')', list));
 }
 
+// Each order of shared and exclusive locks is a text of its own.
+bool is_one_off(std::string_view statement) {
+  return statement.size() > kLongestStatement || (statement.starts_with("SELECT pg_advisory") &&
+                                                  statement.find("$4") != std::string_view::npos);
+}
+
 }  // namespace
 
 PreparedStatements::Name PreparedStatements::name_for(std::string_view statement,
                                                       std::string_view types) {
-  if (statement.size() > kLongestStatement || !has_one_good_plan(statement)) return {};
+  if (is_one_off(statement) || !has_one_good_plan(statement)) return {};
   std::string key = std::string(statement).append(1, '\0').append(types);
   if (const auto known = names_.find(key); known != names_.end()) return {known->second.c_str()};
   if (made_ - made_when_cleared_ == kMostKept) return {};

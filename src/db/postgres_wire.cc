@@ -185,7 +185,12 @@ Outcome PostgresWire::exchange() {
   is_sound_ = true;
   const bool has_failed = PQresultStatus(result.get()) == PGRES_FATAL_ERROR;
   if (prepared_) prepared_->settle(!has_failed);
-  if (has_failed) throw_refusal(result.get());
+  if (has_failed) {
+    // The server has lost a statement, or one no longer fits its table.
+    const std::string_view state = field_of(result.get(), PG_DIAG_SQLSTATE);
+    if (state == "26000" || state == "0A000") prepared_.reset();
+    throw_refusal(result.get());
+  }
   return outcome_of(result.get());
 }
 
@@ -204,7 +209,8 @@ void PostgresWire::post(const char* statement) noexcept {
 }
 
 void PostgresWire::tend() noexcept {
-  if (const char* statement = prepared_ ? prepared_->upkeep() : nullptr) post(statement);
+  if (const char* statement = prepared_ && is_sound_ ? prepared_->upkeep() : nullptr)
+    post(statement);
 }
 
 void PostgresWire::read_posted() {

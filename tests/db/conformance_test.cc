@@ -276,6 +276,15 @@ TEST_F(DatabaseConformance, AStatementWhoseFirstUseFailedRunsLater) {
   EXPECT_EQ(total(), 6);
 }
 
+TEST_F(DatabaseConformance, AServerThatForgetsItsStatementsFailsOnlyOnce) {
+  EXPECT_EQ(total(), 0);
+  if (!database->is_sqlite()) {
+    execute(*database, "DEALLOCATE ALL");
+    EXPECT_THROW(total(), Error);
+  }
+  EXPECT_EQ(total(), 0);
+}
+
 TEST_F(DatabaseConformance, OneTextTakesValuesOfSeveralKinds) {
   for (const Value& value : {Value(nullptr), Value(2.5), Value(int64_t{3})})
     execute(*database, "UPDATE things SET x = $1 WHERE id = 1", {value});
