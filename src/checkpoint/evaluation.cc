@@ -64,6 +64,19 @@ void EvaluationHints::keep_only(size_t count) {
   while (kept_.size() > count && cancel(kept_.front())) kept_.pop_front();
 }
 
+// Or each run that was killed would leave its own, until the tenant may have no more files.
+void EvaluationHints::adopt_earlier() {
+  if (has_adopted_ || !evaluation_.intent.destination.empty()) return;
+  try {
+    const auto sink = place_.store->intents(place_.key);
+    if (!sink) return;
+    const std::vector<std::string> live = sink->cached_saves(place_.typed());
+    kept_.assign(live.begin(), live.end());
+    has_adopted_ = true;
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the next save tries again.
+  }
+}
+
 void EvaluationHints::check_keys(const Attempt& attempt, const std::vector<Entry>& entries) const {
   for (const std::string& key : evaluation_.keys) {
     const auto is_under = [&key](const Entry& entry) {
@@ -77,6 +90,7 @@ void EvaluationHints::check_keys(const Attempt& attempt, const std::vector<Entry
 void EvaluationHints::begin(const Attempt& attempt) {
   if (!evaluation_.has_step(attempt.step)) return;
   worker_.post(0, [this, attempt] {
+    adopt_earlier();
     // The oldest makes room first. A durable copy ends by itself.
     keep_only(evaluation_.keep - 1);
     send(attempt, false);

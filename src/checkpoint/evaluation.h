@@ -41,12 +41,14 @@ class EvaluationHints {
   // False if it is worth another try.
   bool cancel(const std::string& id) const;
   void keep_only(size_t count);
+  void adopt_earlier();
 
   Place place_;
   Evaluation evaluation_;
   // The worker's own.
   std::map<std::string, std::string> sent_;  // Ids, by attempt.
   std::deque<std::string> kept_;
+  bool has_adopted_ = false;
   Workers worker_{1};
 };
 

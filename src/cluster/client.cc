@@ -235,4 +235,21 @@ void Client::renew(const std::string& id, std::optional<RunPace> pace) {
 
 void Client::cancel(const std::string& id) { ask("DELETE", "/v1/intents/" + percent_encode(id)); }
 
+std::vector<std::string> Client::cached_saves(const std::string& place) {
+  const std::string real = without_links(place);
+  const Typed parts = split_typed(real);
+  std::string_view folder = parts.key;
+  while (folder.ends_with('/')) folder.remove_suffix(1);
+  const Field live = ask("GET", "/v1/intents");
+  std::vector<std::string> ids;
+  for (const Field& one : live.elements()) {
+    const std::string id = one["id"].text();
+    if (one["kind"].text() == name_of(Intent::Kind::kCheckpoint) && !one.find("destination") &&
+        one["place"].text() == fmt::format("{}/{}{}", folder, id, parts.query)) {
+      ids.push_back(id);
+    }
+  }
+  return ids;
+}
+
 }  // namespace headrace::cluster

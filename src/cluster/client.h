@@ -51,6 +51,7 @@ class Client final : public IntentSink {
   std::string submit(const Intent& intent) override;
   void renew(const std::string& id, std::optional<RunPace> pace) override;
   void cancel(const std::string& id) override;
+  std::vector<std::string> cached_saves(const std::string& place) override;
 
  private:
   Field ask_for_members(std::vector<Url> nodes);

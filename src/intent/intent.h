@@ -74,6 +74,9 @@ class IntentSink {
   // Starts the lease again. Throws kNotFound if it has run out, and kState if it was ended.
   virtual void renew(const std::string& id, std::optional<RunPace> pace) = 0;
   virtual void cancel(const std::string& id) = 0;
+  // The live intents that keep a job's saves in `place` cached, oldest first. Durable copies are
+  // not among them.
+  virtual std::vector<std::string> cached_saves(const std::string& /*place*/) { return {}; }
 };
 
 }  // namespace headrace

@@ -216,6 +216,24 @@ def test_an_old_intent_that_could_not_be_cancelled_goes_at_the_next_save(
         wait_until(lambda: live_steps() == [3])
 
 
+def test_a_resumed_job_counts_the_intents_of_its_earlier_runs(start, origin):
+    start()
+    cached = Evaluation(zone="default", keep=2)
+
+    def run(place, steps, evaluation=cached):
+        with Checkpointer(origin / place, evaluation=evaluation) as checkpoints:
+            for step in steps:
+                checkpoints.save(step, state(step)).wait()
+        return [int(one["id"].split("-")[1]) for one in headrace.Cluster().intents()]
+
+    (origin / "copies").write_text("in the way, so that the copy stays unfinished")
+    assert run("job/inner", [1]) == [1]
+    assert run("job", [2], Evaluation(store=origin / "copies")) == [1, 2]
+    assert run("job", [3, 4]) == [1, 2, 3, 4]
+    assert run("job", [5]) == [1, 2, 4, 5]
+    assert run("job", [6, 7]) == [1, 2, 6, 7]
+
+
 def test_evaluation_needs_a_cluster_and_a_target(tmp_path):
     with pytest.raises(headrace.UsageError, match="needs a cluster"):
         Checkpointer(tmp_path, evaluation=Evaluation(zone="b"))
