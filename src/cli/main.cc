@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <cstdlib>
 #include <filesystem>
 
 #include "cli/cli.h"
@@ -13,6 +14,9 @@ int main(int argc, char** argv) {
   if (argc == 3 && argv[1] == headrace::node::kWorkerFlag)
     headrace::node::run_worker(std::strtoull(argv[2], nullptr, 10));
   static_cast<void>(std::signal(SIGXFSZ, SIG_IGN));  // A file size limit is then a failed write.
+  // libfabric's cache of registrations would keep a card's keys valid after their transfer, and for
+  // writing too. The library leaves it alone, since a trainer's NCCL may depend on it.
+  if (std::getenv("HEADRACE_RDMA") != nullptr) ::setenv("FI_MR_CACHE_MAX_COUNT", "0", 0);
   try {
     return headrace::run_cli({argv + 1, argv + argc}, {}, {}, headrace::fuse::serve);
   } catch (const headrace::Error& needs_python) {

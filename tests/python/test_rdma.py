@@ -2,6 +2,7 @@
 
 import http.client
 import os
+import re
 import signal
 import subprocess
 import time
@@ -11,7 +12,7 @@ from pathlib import Path
 
 import pytest
 from cluster_support import MIB, add_tenant, fetch, noise
-from support import HEADRACE, command, wait_until, write_tree
+from support import HEADRACE, command, missing, wait_until, write_tree
 
 from tests.servers.nodes import make_certificate
 
@@ -105,8 +106,23 @@ def test_tls_is_never_bypassed(nodes, start, origin, tmp_path):
     assert transfers(node)["sent_bytes"] == 0
 
 
+def test_the_command_turns_off_the_cache_of_registrations(start, origin, tmp_path):
+    write_tree(origin, TREE)
+    start(1, environment=setting("tcp;ofi_rxm"))
+
+    def cache_size(**more):
+        environment = os.environ | setting("tcp;ofi_rxm") | {"FI_LOG_LEVEL": "info"} | more
+        said = command("cp", origin / "large", tmp_path / f"out{len(more)}", env=environment).stderr
+        return re.findall(r"read long var mr_cache_max_count=(\d+)", said)
+
+    assert cache_size() == ["0"]
+    assert cache_size(FI_MR_CACHE_MAX_COUNT="7") == ["7"]
+
+
 def apart(*arguments):
     """A command's warnings, where `shm` does not reach the node."""
+    if os.geteuid() != 0:
+        missing("a /dev/shm of its own needs root")
     script = 'mount -t tmpfs none /dev/shm && exec "$@"'
     words = ["unshare", "--mount", "sh", "-c", script, "sh", HEADRACE, *arguments]
     return subprocess.run(
