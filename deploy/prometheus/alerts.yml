@@ -95,7 +95,9 @@ groups:
           summary: "The pool {{ $labels.pool }} of {{ $labels.volume }} lacks a member or shards"
 
       - alert: HeadracePoolsUnknown
-        expr: max by (job) (headrace_pools_known) == 0
+        expr: |
+          max by (job) (headrace_pools_known) == 0
+          or max by (job) (up{job="headrace-pools"}) == 0
         for: 30m
         labels: {severity: warning}
         annotations:

@@ -51,6 +51,21 @@ tests:
           - {labels: '{alertname="HeadracePoolDegraded"}', value: 2}
           - {labels: '{alertname="HeadracePoolsUnknown"}', value: 1}
 
+  - name: Neither of the nodes that examine the pools can be scraped
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'up{job="headrace-pools", instance="a"}', values: 0+0x60}
+      - {series: 'up{job="headrace-pools", instance="b"}', values: 1+0x20 0+0x40}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 45m
+        exp_samples: []
+      - expr: *firing
+        eval_time: 1h
+        exp_samples:
+          - {labels: '{alertname="HeadracePoolsUnknown"}', value: 1}
+
   - name: The catalog is down
     interval: 1m
     input_series:

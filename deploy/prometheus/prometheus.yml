@@ -1,4 +1,4 @@
-# The alerts know the nodes by their job's name.
+# The alerts know the nodes and the pools by their jobs' names.
 rule_files: [alerts.yml]
 
 scrape_configs:

@@ -15,13 +15,13 @@ release() {
 }
 trap release EXIT
 
-# It returns at once, and the nodes do the work behind this job's own reads. The lease must outlast
-# this job and the next one's wait in the queue. A hint that is refused costs only speed.
+# It opens the next job's sources, and the nodes do the rest behind this job's own reads. The lease
+# must outlast this job and the next one's wait in the queue. A hint that fails costs only speed.
 if [ -n "$next" ]; then
   earlier=$(cat "$next.intent" 2> /dev/null) || true # This job's, before it was requeued.
   [ -z "$earlier" ] || [ "$earlier" = "$own" ] || headrace intents cancel "$earlier" || true
-  headrace warm --steps "${WARM_STEPS:-0:200}" --priority background --ttl "${WARM_TTL:-2d}" \
-    -- "$next" > "$next.intent" || echo "The next job will start cold." >&2
+  timeout --kill-after 5 60 headrace warm --steps "${WARM_STEPS:-0:200}" --priority background \
+    --ttl "${WARM_TTL:-2d}" -- "$next" > "$next.intent" || echo "The next job will start cold." >&2
 fi
 
 srun "$trainer" "$recipe"

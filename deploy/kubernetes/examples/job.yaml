@@ -52,7 +52,8 @@ spec:
       containers:
         - name: copy
           image: debian:12-slim
-          command: [cp, -r, /corpus/., /scratch/web]
+          # While a mount that has died is being replaced, its folder is empty.
+          command: [sh, -c, 'test -n "$(ls -A /corpus)" && cp -r /corpus/. /scratch/web']
           volumeMounts:
             - name: corpus
               mountPath: /corpus

@@ -81,6 +81,8 @@ class Node:
         except CallError as error:
             error.code = StatusCode.UNAVAILABLE
             raise
+        except OSError as error:
+            raise CallError(StatusCode.UNAVAILABLE, str(error)) from error
 
     def unpublish(self, request: m.Published) -> m.Empty:
         volume = volume_of(required(request.volume_id, "volume id"))
