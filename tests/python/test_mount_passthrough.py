@@ -5,6 +5,7 @@ import errno
 import mmap
 import os
 import random
+import re
 import signal
 import subprocess
 import sys
@@ -12,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from support import HEADRACE, command, wait_until
+from support import HEADRACE, command, missing, wait_until
 from volume_fixtures import mounted, new_volume, refused
 
 pytest_plugins = ["volume_fixtures"]
@@ -30,6 +31,12 @@ def is_copied(file):
 def copied(file):
     wait_until(lambda: is_copied(file))
     return file
+
+
+@pytest.fixture(autouse=True)
+def _kernel():
+    if tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) < (6, 9):
+        missing("passthrough needs Linux 6.9")
 
 
 @pytest.fixture
