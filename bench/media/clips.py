@@ -191,7 +191,9 @@ def _sound(container: str, codec: str, rate: int, seconds: int) -> bytes:
     samples = (noise + 0.3 * np.sin(np.arange(seconds * rate) / 20)).astype(np.float32)
     file = io.BytesIO()
     with av.open(file, "w", container) as output:
-        stream: Any = output.add_stream(codec, rate, layout="stereo")
+        # At 128 kb/s, LAME's last frames overflow the buffer that PyAV's FFmpeg gives it.
+        options = {"b": "64000"} if codec == "libmp3lame" else {}
+        stream: Any = output.add_stream(codec, rate, options, layout="stereo")
         frame = av.AudioFrame.from_ndarray(samples, "fltp", "stereo")
         frame.sample_rate, frame.pts = rate, 0
         output.mux([*stream.encode(frame), *stream.encode()])
