@@ -248,6 +248,7 @@ def save_back_to_back(place):
         saving = checkpoints.save(step, state)
         dist.barrier()
     saving.wait()
+    dist.barrier()  # Rank 0 removes the old step after it has told the others.
     assert [row["step"] for row in checkpoints.list()] == [11]
     target = {"model": {}}
     checkpoints.restore(target)
