@@ -24,8 +24,11 @@ constexpr size_t kObjects = 16;
 constexpr uint64_t kReadBytes = 4 * kMiB;
 constexpr uint64_t kSmallReadBytes = 128 * kKiB;
 
+// As in a volume, objects take nothing from the pool that keeps the shards' buffers warm.
+Buffer allocate(uint64_t bytes) { return BufferPool(0).acquire(bytes); }
+
 Buffer noise(uint64_t bytes) {
-  const Buffer buffer = acquire_for_shards(bytes);
+  const Buffer buffer = allocate(bytes);
   for (uint64_t at = 0; at < bytes; at += sizeof at) {
     const uint64_t word = mix(0, at);
     std::memcpy(buffer.get() + at, &word, sizeof word);
@@ -41,7 +44,7 @@ double seconds_for(const std::function<void()>& work) {
 
 // What a store in memory does.
 void keep(Pieces pieces) {
-  thread_local const Buffer shelf = acquire_for_shards(kObjectBytes);
+  thread_local const Buffer shelf = allocate(kObjectBytes);
   char* next = shelf.get();
   for (const std::string_view piece : pieces) {
     bulk_copy(next, piece.data(), piece.size());
@@ -61,7 +64,7 @@ Coding bare_isal(Scheme scheme, bool copies) {
   ec_init_tables(data, parity, &matrix[scheme.data * scheme.data], tables.data());
   const uint64_t bytes = kObjectBytes / scheme.data / 64 * 64;
   return [=](const Buffer& object) {
-    thread_local const Buffer spare = acquire_for_shards(scheme.parity * bytes);
+    thread_local const Buffer spare = allocate(scheme.parity * bytes);
     std::vector<uint8_t*> shards;
     shards.reserve(scheme.shards());
     for (unsigned shard = 0; shard < scheme.shards(); ++shard) {
@@ -155,7 +158,7 @@ class Reads {
  private:
   std::shared_ptr<File> file_;
   Buffer expected_ = noise(kObjectBytes);
-  Buffer out_ = acquire_for_shards(kReadBytes);
+  Buffer out_ = allocate(kReadBytes);
 };
 
 // A read starts every 2 ms, and one that starts late counts from when it was due.

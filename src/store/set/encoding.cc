@@ -12,7 +12,8 @@ namespace headrace {
 Buffer acquire_for_shards(size_t bytes) {
   struct Shared {
     uint64_t generation = fork_generation();
-    BufferPool buffers{8 * kMiB, 48 * kMiB};
+    // An object's parity must fit in the idle bytes, or a busy writer faults it in each time.
+    BufferPool buffers{12 * kMiB, 44 * kMiB};
   };
   // It is never dropped. The child of a fork may have inherited its lock, and makes another.
   static std::atomic<Shared*> current{nullptr};
