@@ -161,14 +161,13 @@ class PostgresConnection final : public TwoPhaseConnection {
 
   void queue_begin() {
     wire_.tend();
-    // A reader's first statement fixes what it sees, so its wait is a transaction of its own.
-    if (access_ == Access::kRead && !awaited_.empty()) {
-      wire_.queue("BEGIN");
-      queue_wait();
-      wire_.queue("COMMIT");
-    }
     wire_.queue(access_ == Access::kRead ? "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
                                          : "BEGIN ISOLATION LEVEL READ COMMITTED");
+    // A reader's first statement fixes what it sees, so its wait is a transaction of its own.
+    if (access_ == Access::kRead && !awaited_.empty()) {
+      queue_wait();
+      wire_.queue("COMMIT AND CHAIN");
+    }
     wire_.queue(std::string(kSetLimits).append(access_ == Access::kRead ? "" : kInsistOnSync));
     if (access_ == Access::kWriteUnsynced) wire_.queue(kSkipSync);
     queue_wait();

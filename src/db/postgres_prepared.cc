@@ -11,7 +11,10 @@ namespace {
 constexpr uint64_t kMostKept = 256;
 constexpr size_t kLongestStatement = 2048;
 // A plan suits the sizes that its tables had, and the server notices growth only by the minute.
-constexpr Duration kPlanLife = std::chrono::seconds(1);
+constexpr Duration kLeastPlanLife = std::chrono::seconds(1);
+// Planning costs several runs, so a connection that is little used keeps its plans for longer.
+constexpr Duration kMostPlanLife = std::chrono::seconds(10);
+constexpr uint64_t kUsesWorthPlanning = 1000;
 
 // The best way to a page of rows, or to those of a list, depends on the values, such as how large
 // that directory is.
@@ -36,6 +39,7 @@ bool is_one_off(std::string_view statement) {
 PreparedStatements::Name PreparedStatements::name_for(std::string_view statement,
                                                       std::string_view types) {
   if (is_one_off(statement) || !has_one_good_plan(statement)) return {};
+  ++uses_;
   std::string key = std::string(statement).append(1, '\0').append(types);
   if (const auto known = names_.find(key); known != names_.end()) return {known->second.c_str()};
   if (made_ - made_when_cleared_ == kMostKept) return {};
@@ -52,9 +56,12 @@ void PreparedStatements::settle(bool has_succeeded) {
 }
 
 const char* PreparedStatements::upkeep() {
-  if (made_ == made_when_cleared_ || since(planned_at_) < kPlanLife) return nullptr;
+  const bool is_full = made_ - made_when_cleared_ == kMostKept;
+  const Duration life = is_full || uses_ >= kUsesWorthPlanning ? kLeastPlanLife : kMostPlanLife;
+  if (made_ == made_when_cleared_ || since(planned_at_) < life) return nullptr;
   planned_at_ = Clock::now();
-  if (made_ - made_when_cleared_ < kMostKept) return "DISCARD PLANS";
+  uses_ = 0;
+  if (!is_full) return "DISCARD PLANS";
   made_when_cleared_ = made_;
   unsettled_.clear();
   names_.clear();

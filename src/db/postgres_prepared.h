@@ -34,6 +34,7 @@ class PreparedStatements {
   uint64_t made_ = 0;
   uint64_t made_when_cleared_ = 0;
   Clock::time_point planned_at_ = Clock::now();
+  uint64_t uses_ = 0;  // Since then.
 };
 
 }  // namespace headrace::db
