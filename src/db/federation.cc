@@ -18,7 +18,7 @@ constexpr size_t kMostForgotten = 100'000;
 }  // namespace
 
 Federation::Federation(std::string name, std::vector<std::shared_ptr<Database>> servers)
-    : name_(std::move(name)), servers_(std::move(servers)), finished_(servers_.size()) {}
+    : name_(std::move(name)), servers_(std::move(servers)) {}
 
 void Federation::furnish(Transaction& transaction, const std::string& name) {
   transaction.execute(fmt::format(

@@ -7,6 +7,7 @@
 // Whoever has to wait for long settles it by that row, so no coordinator has to stay alive.
 #pragma once
 
+#include <map>
 #include <mutex>
 
 #include "base/interrupt.h"
@@ -72,8 +73,9 @@ class Federation {
   std::vector<std::shared_ptr<Database>> servers_;
 
   std::mutex mutex_;
-  // By decider: the ids that all have followed. Their rows go with its next decision.
-  std::vector<std::vector<int64_t>> finished_;
+  // The ids that all have followed, by their servers. A standby may not have that yet, so their
+  // rows go with the next decision of the same servers, whose PREPARE it confirms.
+  std::map<Servers, std::vector<int64_t>> finished_;
   int64_t clock_ms_ = 0;
   Clock::time_point clock_read_at_;
 };

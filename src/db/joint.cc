@@ -161,7 +161,7 @@ void Joint::commit_in_two_phases(size_t decider) {
   std::vector<int64_t> finished;
   {
     const std::lock_guard lock(federation_.mutex_);
-    finished.swap(federation_.finished_[decider]);
+    finished.swap(federation_.finished_[bound_]);
   }
   turn_to(decider, true, [&](Branch& branch) {
     const std::string table = federation_.decisions();
@@ -209,7 +209,7 @@ void Joint::settle_all(size_t decider, int64_t id, Servers prepared, bool commit
     }
   }
   const std::lock_guard lock(federation_.mutex_);
-  if (is_finished) federation_.finished_[decider].push_back(id);
+  if (is_finished) federation_.finished_[bound_].push_back(id);
 }
 
 }  // namespace headrace::db

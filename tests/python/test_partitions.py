@@ -7,6 +7,7 @@ import os
 import subprocess
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from threading import Event
 
 import pytest
@@ -21,6 +22,16 @@ from tests.servers.pgbouncer import run_pgbouncer
 from tests.servers.postgres import PASSWORD, run_postgres
 
 TABLES = "SELECT count(*) FROM pg_tables WHERE tablename LIKE 'p%' AND schemaname = 'public'"
+# A commit that has written a decision waits for a row in `released`.
+HOLD_DECISIONS = """
+CREATE TABLE released (one INT);
+CREATE FUNCTION hold() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+  WHILE NOT EXISTS (SELECT FROM released) LOOP PERFORM pg_sleep(0.01); END LOOP;
+  RETURN NULL;
+END $$;
+CREATE CONSTRAINT TRIGGER held AFTER INSERT ON {table} INITIALLY DEFERRED
+  FOR EACH ROW EXECUTE FUNCTION hold()
+"""
 
 
 @pytest.fixture(scope="module")
@@ -299,6 +310,47 @@ def test_a_mount_follows_a_promoted_standby(tmp_path, monkeypatch):
         command("cp", "-r", "headrace://v", tmp_path / "out")
         found = {file.parent.name: file.read_text() for file in (tmp_path / "out").rglob("file")}
         assert found == {str(number): str(number) for number in done}
+        assert command_json("volume", "check", "v")["problems"] == []
+
+
+def test_a_rename_that_a_failover_puts_in_doubt_stays_whole(servers, urls, tmp_path):
+    """The standby of server 1 gets the rename's PREPARE, and not its COMMIT PREPARED."""
+    catalog = partial(servers[0].postgres.sql, urls[0])
+    local = {"synchronous_commit": "local"}
+    with (
+        server(run_postgres(tmp_path / "primary", settings=local)) as primary,
+        primary.standby(tmp_path / "standby") as standby,
+    ):
+        url = primary.new_database()
+        hosts = f"127.0.0.1:{primary.port},127.0.0.1:{standby.port}"
+        partition("add", "v", url.replace(f"127.0.0.1:{primary.port}", hosts))
+        partition("add", "v", urls[2])
+        prepared = "SELECT count(*) FROM pg_prepared_xacts"
+        with mounted("v", top := tmp_path / "mount", "--no-gc"), ThreadPoolExecutor(1) as threads:
+            for name in "abc":
+                (top / name).mkdir()
+                (top / name / name).write_text(name)
+            # Ids rise with their ranges, and so here with their servers.
+            home, one, two = sorted(top.iterdir(), key=lambda folder: folder.stat().st_ino)
+            token = catalog("SELECT token FROM volume_maps")
+            catalog(HOLD_DECISIONS.format(table=f"{token}_decisions"))
+            renaming = threads.submit((one / one.name).rename, home / one.name)
+            wait_until(lambda: primary.sql(url, prepared) == "1" or renaming.done())
+            primary.sql(url, "SET synchronous_commit = on; CREATE TABLE flushed ()")
+            standby.stop()
+            primary.sql(url, "ALTER SYSTEM RESET synchronous_standby_names")
+            primary.sql(url, "SELECT pg_reload_conf()")
+            catalog("INSERT INTO released VALUES (1)")
+            renaming.result()
+            # This one must not take the first one's decision away.
+            (two / two.name).rename(home / two.name)
+        primary.stop()
+        standby.start()
+        standby.promote()
+        assert standby.sql(standby.url("postgres"), prepared) == "1"
+        command("cp", "-r", "headrace://v", out := tmp_path / "out")
+        found = {file: file.read_text() for file in out.rglob("*") if file.is_file()}
+        assert found == {out / home.name / name: name for name in "abc"}
         assert command_json("volume", "check", "v")["problems"] == []
 
 
