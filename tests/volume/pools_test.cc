@@ -157,6 +157,40 @@ TEST_F(PoolsTest, ACopyIsNotDroppedInFavourOfADamagedOne) {
   EXPECT_TRUE(are_whole(*open_another()));
 }
 
+TEST_F(PoolsTest, ParityIsNotDroppedInFavourOfDamagedShardsWhileAMemberLeaves) {
+  use_pool("erasure:2+2", 4);
+  add_files(12);
+  const MemberId leaver = members().layout()->pools[0].members.back().id;
+  for (const auto& [name, content] : files) {
+    const std::vector<MemberId> holders = Placement::decode(object_of_file(name).version).members();
+    for (unsigned shard = 0, left = 2; left > 0; ++shard) {
+      if (holders[shard] == leaver) continue;
+      flip_bit(shard_file(name, shard), 0);
+      --left;
+    }
+  }
+  use_pool("erasure:2+1", 3);
+  repair();
+  EXPECT_TRUE(are_whole(*open_another()));
+}
+
+TEST_F(PoolsTest, KnownDamageOutlastsItsMembersSilence) {
+  use_pool("erasure:2+1", 3);
+  add_files(1);
+  flip_bit(shard_file("f0", 2), 5);
+  const MemberId member = Placement::decode(object_of_file("f0").version).members().at(2);
+  const std::string name =
+      std::filesystem::path(members().layout()->find(member)->place).filename();
+  Pacer pacer(0);
+  scrub_some(volume, Mender(volume, Patience::kWatching), 0, std::chrono::hours(1), pacer);
+  unplug(name);
+  repair(Patience::kUsual);
+  plug(name);
+  EXPECT_EQ(health(), "degraded 1");
+  repair();
+  EXPECT_EQ(problems_of(volume), Words());
+}
+
 TEST_F(PoolsTest, AMemberLeavesOnlyOnceNothingCanComeToNeedIt) {
   use_pool("replicas:2", 2);
   add_files(5);

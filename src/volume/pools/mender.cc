@@ -127,7 +127,9 @@ Mended Mender::carry_out(const Object& object, const Plan& plan, uint64_t step_b
       .has_substitutes = plan.need != Need::kMove || &source != &target || plan.is_like_write,
       .step_bytes = step_bytes};
   // Shards that stay must be sound if others go with nothing in their place.
-  if (plan.kept.members().size() + plan.targets.size() < plan.holders &&
+  const auto is_new = [&](const auto& one) { return !plan.kept.holdings[one.first]; };
+  const size_t added = std::ranges::count_if(plan.targets, is_new);
+  if (plan.kept.members().size() + added < plan.holders &&
       verify_set(members_.set_of(object, plan.kept)).sound() < plan.kept.members().size()) {
     throw Error(Code::kCorrupt, "object {}: has a damaged shard, so it keeps them all", object.id)
         .with_errno(EIO);
@@ -211,7 +213,13 @@ bool Mender::adopt_strays(Object& object) {
 bool Mender::verify(Object& object) {
   std::optional<SetFindings> findings = examine(object, true);
   if (findings && !findings->is_readable && adopt_strays(object)) findings = examine(object, true);
-  replace_damage(object.id, damage_in(object, findings));
+  Damage found = damage_in(object, findings);
+  // A member that is silent has not been examined.
+  for (const MemberId member : Placement::decode(object.version).members()) {
+    if (!situation_.is_up(member) && situation_.damage.contains({object.id, member}))
+      found.emplace(object.id, member);
+  }
+  replace_damage(object.id, found);
   return findings.has_value();
 }
 
