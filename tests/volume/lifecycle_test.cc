@@ -105,6 +105,19 @@ TEST_F(LifecycleTest, AHoldRecallsATreeAndKeepsItWhileItLasts) {
   EXPECT_EQ(run(), Words{"a/b/f rule cold"});
 }
 
+TEST_F(LifecycleTest, AHoldKeepsWhatComesBelowItDuringATurn) {
+  use_tiers("", "[[rules]]\npath = '*'\nto = 'cold'");
+  const Id held = make_directory(volume, {kRoot, "held"});
+  add_files(2);
+  hold_for("held", 60'000);
+  const auto bring_the_other = [&](const Shift& shift) {
+    if (!shift.path.starts_with("held"))
+      rename(volume, {kRoot, shift.path == "f0" ? "f1" : "f0"}, {held, "late"});
+  };
+  run_lifecycle(volume, Mender(volume, Patience::kWatching), {.report = bring_the_other});
+  EXPECT_EQ(health(), "healthy 1, healthy 1");
+}
+
 TEST_F(LifecycleTest, ATurnEndsWhenItsRulesChange) {
   use_tiers("", "[[rules]]\npath = '*'\nto = 'cold'");
   add_files(3);

@@ -20,8 +20,7 @@ void add_objects_of(const Tables& tables, const std::vector<Id>& files,
 }
 
 // A path that leads nowhere holds nothing, for now.
-void add_objects_at(const Tables& tables, const std::string& path,
-                    std::unordered_set<Id>& objects) {
+void add_path(const Tables& tables, const std::string& path, Held& held) {
   std::optional<Inode> found;
   try {
     found = tables.get([&](Scope& scope) {
@@ -32,7 +31,8 @@ void add_objects_at(const Tables& tables, const std::string& path,
     return;
   }
   if (!found) return;
-  add_objects_of(tables, {found->id}, objects);
+  held.tops.insert(found->id);
+  add_objects_of(tables, {found->id}, held.objects);
   if (!found->is_directory()) return;
   walk_directories(tables, {*found, path}, [&](const Spot& spot) {
     for_each_page(tables, spot.inode.id, [&](const std::vector<Listed>& page) {
@@ -40,7 +40,7 @@ void add_objects_at(const Tables& tables, const std::string& path,
       for (const Listed& one : page) {
         if (one.inode.extents > 0) files.push_back(one.inode.id);
       }
-      add_objects_of(tables, files, objects);
+      add_objects_of(tables, files, held.objects);
     });
     return true;
   });
@@ -78,17 +78,17 @@ std::set<std::string> holders_in(const Scope& scope) {
   return holders;
 }
 
-std::unordered_set<Id> held_objects(const Volume& volume) {
-  std::unordered_set<Id> objects;
+Held read_held(const Volume& volume) {
+  Held held;
   for (const db::Row& row : volume.tables().get([](Scope& scope) {
          return scope.transaction().query(
              "SELECT DISTINCT path FROM volume_holds WHERE volume = $1 AND until_ms > $2",
              {scope.tables().volume(), scope.transaction().now_ms()});
        })) {
-    add_objects_at(volume.tables(), row.text(0), objects);
+    add_path(volume.tables(), row.text(0), held);
   }
-  objects.erase(0);
-  return objects;
+  held.objects.erase(0);
+  return held;
 }
 
 }  // namespace headrace::volume

@@ -15,6 +15,11 @@ void release(const Scope& scope, const std::string& holder);
 // Those that have any.
 std::set<std::string> holders_in(const Scope& scope);
 
-std::unordered_set<Id> held_objects(const Volume& volume);
+struct Held {
+  std::unordered_set<Id> tops;     // The inodes that holds name.
+  std::unordered_set<Id> objects;  // All that were at or below them.
+};
+
+Held read_held(const Volume& volume);
 
 }  // namespace headrace::volume

@@ -137,6 +137,14 @@ class Lifecycle {
                layout_.pace.warm_reads * static_cast<double>(size);
   }
 
+  // For what has come there since the holds were read. Its parents must lead to the root.
+  bool is_below_a_hold(Ancestry& ancestry, Id id) const {
+    for (; !held_.tops.contains(id); id = ancestry.find(id)->parent) {
+      if (id == kRoot) return false;
+    }
+    return true;
+  }
+
   Verdict verdict_on(Id object, uint64_t size, size_t pool, const Heat& heat) const {
     return volume_.tables().get([&](Scope& scope) {
       std::set<Id> files;
@@ -159,6 +167,7 @@ class Lifecycle {
         verdict.pool = std::min(verdict.pool, pool_for(layout_, facts, 0, warm));
         verdict.pool_for_room = std::min(verdict.pool_for_room,
                                          pool_for(layout_, facts, fills_[pool].fullness(), warm));
+        if (facts.path && is_below_a_hold(ancestry, id)) verdict.pool = verdict.pool_for_room = 0;
         if (verdict.path.empty()) verdict.path = facts.path.value_or("");
       }
       return verdict;
@@ -179,7 +188,7 @@ class Lifecycle {
       if (done_.is_cut_short) return Mended::kUnchanged;
       Plan plan = plan_for(mender_.situation(), id, placed.placement, &target);
       const bool is_archived = !layout_.pools[from].storage_class.empty();
-      plan.is_like_write = to == 0 && (is_archived || held_.contains(id));
+      plan.is_like_write = to == 0 && (is_archived || held_.objects.contains(id));
       if (plan.targets.size() <
           (plan.is_like_write ? target.least_shards() : target.scheme.shards()))
         throw Error(Code::kIo, "too few members of the pool {} answer", quote(target.name));
@@ -203,11 +212,12 @@ class Lifecycle {
   }
 
   void recall_held() {
-    held_ = held_objects(volume_);
-    if (held_.empty()) return;
+    held_ = read_held(volume_);
+    if (held_.objects.empty()) return;
     scan_objects(volume_.tables(), [&](const std::vector<Placed>& page) {
       for (const Placed& object : page) {
-        if (held_.contains(object.id) && index_of(object.placement) > 0) raise(object, "held");
+        if (held_.objects.contains(object.id) && index_of(object.placement) > 0)
+          raise(object, "held");
       }
       return !done_.is_cut_short;
     });
@@ -215,7 +225,7 @@ class Lifecycle {
 
   void sink(Id id, size_t to, std::string_view why, const std::string& path) {
     if (options_.has_news && options_.has_news()) recall_held();
-    if (!held_.contains(id)) shift(id, to, why, path);
+    if (!held_.objects.contains(id)) shift(id, to, why, path);
   }
 
   // What would only sink again stays where it is, unless it cannot be read there.
@@ -226,7 +236,7 @@ class Lifecycle {
   }
 
   void judge(const Placed& object, const Heat& heat) {
-    if (held_.contains(object.id)) return;
+    if (held_.objects.contains(object.id)) return;
     const size_t pool = index_of(object.placement);
     const bool is_archived = !layout_.pools[pool].storage_class.empty();
     if ((is_archived && heat.read_bytes >= kDemandBytes) ||
@@ -264,7 +274,7 @@ class Lifecycle {
   std::vector<Fill> fills_;
   int64_t now_ms_ = 0;
   int64_t heat_since_ms_ = 0;
-  std::unordered_set<Id> held_;
+  Held held_;
   std::vector<Candidate> candidates_;  // A heap.
   Tended done_;
 };
