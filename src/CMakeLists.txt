@@ -6,6 +6,11 @@ function(headrace_layer name)
   list(FILTER sources EXCLUDE REGEX "/main\\.cc$")
   add_library(headrace_${name} STATIC ${sources})
   target_link_libraries(headrace_${name} PUBLIC headrace_options ${ARGN})
+  if(name STREQUAL "base")
+    target_precompile_headers(headrace_base PRIVATE ${HEADRACE_COMMON_HEADERS})
+  else()
+    target_precompile_headers(headrace_${name} REUSE_FROM headrace_base)
+  endif()
 endfunction()
 
 headrace_layer(base fmt::fmt nlohmann_json::nlohmann_json Threads::Threads
@@ -71,7 +76,8 @@ add_custom_command(OUTPUT ${xdr}/nfs_wire.h ${xdr}/nfs_wire.cc DEPENDS ${xdr}/nf
                    COMMAND ${RPCGEN} -h nfs_wire.x > nfs_wire.h
                    COMMAND ${RPCGEN} -c -i 0 nfs_wire.x > nfs_wire.cc WORKING_DIRECTORY ${xdr})
 target_sources(headrace_frontend PRIVATE ${xdr}/nfs_wire.cc)
-set_source_files_properties(${xdr}/nfs_wire.cc PROPERTIES COMPILE_OPTIONS "-w;-Dregister=")
+set_source_files_properties(${xdr}/nfs_wire.cc PROPERTIES COMPILE_OPTIONS "-w;-Dregister="
+                            SKIP_PRECOMPILE_HEADERS ON)
 add_library(headrace_xdr INTERFACE)
 target_include_directories(headrace_xdr SYSTEM INTERFACE ${xdr} ${TIRPC_INCLUDE_DIR})
 target_link_libraries(headrace_xdr INTERFACE ${TIRPC_LIBRARY})

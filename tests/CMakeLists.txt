@@ -6,6 +6,7 @@ add_executable(headrace_tests ${sources})
 target_include_directories(headrace_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 # Tests compile far faster with less optimization, and spend their time in the libraries.
 target_compile_options(headrace_tests PRIVATE -O1)
+target_precompile_headers(headrace_tests PRIVATE ${HEADRACE_COMMON_HEADERS} <gtest/gtest.h>)
 target_link_libraries(headrace_tests PRIVATE headrace_cli headrace_db GTest::gtest_main)
 set_source_files_properties(media/image_test.cc PROPERTIES
                             COMPILE_DEFINITIONS HEADRACE_GOLDEN="${CMAKE_CURRENT_SOURCE_DIR}/golden/v1")

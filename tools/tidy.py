@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import shlex
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -12,13 +13,33 @@ from pathlib import Path
 _ROOT = Path(__file__).resolve().parent.parent
 _TIDY = Path(sys.executable).with_name("clang-tidy")
 _PASSED = Path(os.environ.get("XDG_CACHE_HOME", "~/.cache")).expanduser() / "headrace-tidy"
+_ONLY_GCC = "-Wno-restrict", "-Wno-maybe-uninitialized", "-Wno-stringop-"
+_MODULES = _ROOT / "build/tidy"
+_WITH_MODULES = (
+    *("-fmodules", "-fno-implicit-module-maps"),
+    *(f"-fmodule-map-file={_MODULES}/map", f"-fmodules-cache-path={_MODULES}"),
+)
 
 
 def _flags(command: str) -> list[str]:
     """A compile command's flags, less its files and what only GCC knows."""
     words = shlex.split(command)
     kept = words[1 : words.index("-o")]
-    return [flag for flag in kept if flag not in ("-Wno-restrict", "-Wno-maybe-uninitialized")]
+    if "-include" in kept:
+        at = kept.index("-include") + 1
+        kept[at] = str(_as_module(Path(kept[at]).read_text()))
+    return [flag for flag in kept if not flag.startswith(_ONLY_GCC)]
+
+
+def _as_module(header: str) -> Path:
+    """clang-tidy cannot read GCC's precompiled header, but it builds a module once by itself."""
+    name = f"common_{hashlib.sha256(header.encode()).hexdigest()[:8]}"
+    file = _MODULES / f"{name}.h"
+    if not file.exists():
+        file.write_text(header)
+        with (_MODULES / "map").open("a") as text:
+            text.write(f'module {name} [system] {{ header "{file.name}" export * }}\n')
+    return file
 
 
 def _key(file: Path, flags: list[str], version: bytes) -> str:
@@ -33,7 +54,8 @@ def _key(file: Path, flags: list[str], version: bytes) -> str:
 def _passes(file: Path, flags: list[str], version: bytes) -> bool:
     receipt = _PASSED / _key(file, flags, version)
     if not receipt.exists():
-        done = subprocess.run([_TIDY, "--quiet", file, "--", *flags], capture_output=True)
+        modules = _WITH_MODULES if "-include" in flags else ()
+        done = subprocess.run([_TIDY, "--quiet", file, "--", *flags, *modules], capture_output=True)
         if done.returncode != 0:
             print((done.stdout or done.stderr).decode(errors="replace"), flush=True)
             return False
@@ -42,6 +64,8 @@ def _passes(file: Path, flags: list[str], version: bytes) -> bool:
 
 
 def main() -> None:
+    shutil.rmtree(_MODULES, ignore_errors=True)
+    _MODULES.mkdir(parents=True)
     commands = json.loads(Path(sys.argv[1], "compile_commands.json").read_text())
     flags = {Path(entry["file"]): _flags(entry["command"]) for entry in commands}
     files = sorted(
