@@ -8,6 +8,8 @@
 #include <csignal>
 #include <cstring>
 #include <map>
+#include <mutex>
+#include <vector>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -138,10 +140,17 @@ Held<Object> opened(std::string_view action, const Open& open) {
 
 constexpr unsigned kMostAbandoned = 16;
 
-std::atomic<unsigned>& abandoned_count() {
-  static std::atomic<unsigned> count{0};
-  return count;
-}
+// The handles of endpoints that cannot be closed. It is never dropped, so none counts as a leak.
+struct Abandoned {
+  static Abandoned& all() {
+    static Abandoned& one = *new Abandoned;
+    return one;
+  }
+
+  std::atomic<unsigned> endpoints{0};
+  std::mutex mutex;
+  std::vector<void*> handles;
+};
 
 class FabricEndpoint final : public Endpoint {
  public:
@@ -178,10 +187,13 @@ class FabricEndpoint final : public Endpoint {
   // polled again.
   ~FabricEndpoint() override {
     if (under_way_ == 0) return;
-    ++abandoned_count();
-    for (auto& [number, region] : regions_) std::ignore = region.release();
-    std::ignore = std::tuple(endpoint_.release(), queue_.release(), peers_.release(),
-                             domain_.release(), fabric_.release());
+    Abandoned& abandoned = Abandoned::all();
+    ++abandoned.endpoints;
+    const std::lock_guard lock(abandoned.mutex);
+    for (auto& [number, region] : regions_) abandoned.handles.push_back(region.release());
+    abandoned.handles.insert(abandoned.handles.end(),
+                             {endpoint_.release(), queue_.release(), peers_.release(),
+                              domain_.release(), fabric_.release()});
   }
   FabricEndpoint(const FabricEndpoint&) = delete;
   FabricEndpoint& operator=(const FabricEndpoint&) = delete;
@@ -268,7 +280,7 @@ class FabricEndpoint final : public Endpoint {
 std::unique_ptr<Endpoint> Endpoint::open(const std::string& setting) {
   static std::mutex one_at_a_time;
   const std::lock_guard lock(one_at_a_time);
-  if (abandoned_count() >= kMostAbandoned)
+  if (Abandoned::all().endpoints >= kMostAbandoned)
     throw Error(Code::kIo, "{} reads have been given up, and each keeps its memory",
                 kMostAbandoned);
   const KeptSignals kept;
