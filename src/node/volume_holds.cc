@@ -3,6 +3,7 @@
 #include "base/exit_gate.h"
 #include "base/random.h"
 #include "cluster/prefix.h"
+#include "node/accounts.h"
 #include "plan/run.h"
 #include "store/links.h"
 #include "volume/pools/holds.h"
@@ -74,7 +75,8 @@ void VolumeHolds::follow(const Snapshot& known) {
     const auto before = held_.find(id);
     const bool is_held = before != held_.end() && before->second.revision == record->revision &&
                          before->second.until_ms >= record->expires_ms;
-    wanted[id] = is_held ? before->second : Held{record->revision, record->expires_ms + kSlackMs};
+    const int64_t until_ms = std::min(record->expires_ms, kForever - kSlackMs) + kSlackMs;
+    wanted[id] = is_held ? before->second : Held{record->revision, until_ms};
     has_news = has_news || !is_held;
   }
   if (!has_news && wanted.size() == held_.size() &&

@@ -137,6 +137,17 @@ def test_a_hold_ends_with_its_intent_though_the_node_that_made_it_has_died(
     wait_until(lambda: health()["hot"] == ("healthy", 0))
 
 
+def test_a_published_model_is_held(sqlite_nodes, tmp_path, use):
+    tiers = "--pool", f"hot={tmp_path}/hot", "--pool", f"cold={tmp_path}/cold"
+    command("volume", "create", "v", *tiers, *config(tmp_path, SINK + QUICK + "warm_reads = 99"))
+    store(tmp_path, TREE)
+    command("volume", "lifecycle", "v")
+    sqlite_nodes.start("--origin", "headrace://v")
+    use(sqlite_nodes.environment())
+    command("publish", "headrace://v/in", "--channel", "chat")
+    wait_until(lambda: health()["hot"] == ("healthy", 3))
+
+
 def test_a_write_cache_drains_after_a_crash(sqlite_nodes, tmp_path):
     command("volume", "create", "v", "--pool", f"replicas:2:{folders(tmp_path, 2)}")
     cached = "--write-cache", tmp_path / "cache", "--no-gc"
